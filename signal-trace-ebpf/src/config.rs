@@ -1,0 +1,96 @@
+//! What the loader tells the programs, and the map entries that it reads or writes.
+
+/// The size of the ring that carries records, in bytes.
+pub const RING_BYTES: u32 = 4 << 20;
+
+/// How much of a path or a command line is matched against a target.
+pub const TEXT_BYTES: usize = 512;
+
+/// The bit that stands for signal `number` in a set, as in the kernel's `sigset_t`.
+#[must_use]
+pub const fn signal_bit(number: u32) -> u64 {
+    1 << (number.wrapping_sub(1) & 63)
+}
+
+shared! {
+    /// Fixed at load, so the verifier removes the branches that a run does not need.
+    pub struct Config {
+        /// The signals worth a record.
+        pub recorded: u64,
+        /// The signals that can ask for a stop or a reload.
+        pub requests: u64,
+        /// The tool's own pid, in its own namespace.
+        pub own_pid: u32,
+        /// Non-zero when every process is watched, marked or not.
+        pub whole_host: u32,
+        /// Non-zero when faults that a handler takes are recorded too.
+        pub handled_faults: u32,
+        /// The start state of the automaton for process names.
+        pub names: u16,
+        /// The start state of the automaton for cgroup paths.
+        pub cgroups: u16,
+    }
+
+    /// Where the tool stands, as only the kernel can tell.
+    pub struct Home {
+        /// The address of its pid namespace.
+        pub namespace: u64,
+        /// The depth of that namespace.
+        pub level: u64,
+        /// The kernel's clock, which a time namespace does not shift.
+        pub clock: u64,
+    }
+
+    /// What the programs remember about a live process.
+    pub struct Mark {
+        /// The signals whose deliveries are recorded, because their sending was.
+        pub deliveries: u64,
+        /// When the current burst of requests began.
+        pub burst_began: u64,
+        /// The requests in that burst.
+        pub burst: u32,
+        /// Any of the constants of this type.
+        pub flags: u32,
+    }
+}
+
+impl Mark {
+    /// A main process.
+    pub const MAIN: u32 = 1;
+    /// It, or an ancestor, matched a name.
+    pub const NAMED: u32 = 1 << 1;
+    /// Its exit is recorded.
+    pub const FOLLOWED: u32 = 1 << 2;
+    /// It was sent a request, so the children it leaves behind are recorded.
+    pub const ASKED: u32 = 1 << 3;
+
+    /// A fresh mark.
+    #[must_use]
+    pub const fn new(flags: u32) -> Self {
+        Self {
+            deliveries: 0,
+            burst_began: 0,
+            burst: 0,
+            flags,
+        }
+    }
+}
+
+/// A state of a matching automaton: the next state for each byte.
+pub type State = [u16; 256];
+
+/// The state from which nothing matches.
+pub const REJECT: u16 = 0;
+
+/// The state that a match ends in.
+pub const ACCEPT: u16 = 1;
+
+/// What the loss of a record costs. Also the index of its counter.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u32)]
+pub enum Priority {
+    /// No verdict depends on it.
+    Ordinary,
+    /// A verdict may depend on it.
+    Critical,
+}

@@ -1,0 +1,85 @@
+//! Which processes are watched.
+//!
+//! With targets, a process is watched if it has a mark. On a whole host it gets its mark with its
+//! first signal, so forks cost nothing and exits one lookup.
+
+use aya_ebpf::{
+    bindings::{BPF_ANY, BPF_NOEXIST},
+    macros::map,
+    maps::{HashMap, LruHashMap},
+};
+use signal_trace_ebpf::config::{Mark, Priority};
+
+use crate::{loaded, ring, task::Process};
+
+#[map]
+static MARKS: HashMap<u32, Mark> = HashMap::with_max_entries(1 << 16, 0);
+
+/// The flags of processes that have just exited, by start time: their zombies are still signalled,
+/// and their other threads may still be on the way out.
+#[map]
+static DEPARTED: LruHashMap<u64, u32> = LruHashMap::with_max_entries(1 << 12, 0);
+
+#[inline(always)]
+pub fn get(pid: u32) -> Option<&'static mut Mark> {
+    // SAFETY: map entries are preallocated, so the memory stays valid. The signal programs write a
+    // mark under the process's signal lock, and others only set flags.
+    MARKS.get_ptr_mut(pid).map(|mark| unsafe { &mut *mark })
+}
+
+/// The mark of `pid`, made if it has none.
+#[inline(always)]
+pub fn obtain(pid: u32) -> Option<&'static mut Mark> {
+    if let Some(mark) = get(pid) {
+        return Some(mark);
+    }
+    // This fails too when another CPU has just made it, so only the lookup tells.
+    let _ = MARKS.insert(pid, Mark::new(0), BPF_NOEXIST.into());
+    let mark = get(pid);
+    if mark.is_none() {
+        ring::count_lost(Priority::Critical);
+    }
+    mark
+}
+
+/// Gives a new process its mark, or none, whatever an earlier owner of the pid left. Returns
+/// whether there was room.
+#[inline(always)]
+pub fn reset(pid: u32, flags: Option<u32>) -> bool {
+    let Some(flags) = flags else {
+        let _ = MARKS.remove(pid);
+        return true;
+    };
+    let marked = MARKS.insert(pid, Mark::new(flags), BPF_ANY.into()).is_ok();
+    if !marked {
+        ring::count_lost(Priority::Critical);
+    }
+    marked
+}
+
+/// Takes the mark from a dead process. Two threads can both find it dead; this is true for one.
+#[inline(always)]
+pub fn retire(process: Process, pid: u32, flags: u32) -> bool {
+    let _ = DEPARTED.insert(process.started() ^ u64::from(pid), flags, BPF_ANY.into());
+    MARKS.remove(pid).is_ok()
+}
+
+/// The flags of a watched process, dying or not.
+#[inline(always)]
+pub fn flags(process: Process, pid: u32) -> Option<u32> {
+    if let Some(mark) = get(pid) {
+        return Some(mark.flags);
+    }
+    if !process.is_dead() {
+        return None;
+    }
+    let flags = DEPARTED.get_ptr(process.started() ^ u64::from(pid))?;
+    // SAFETY: map entries are preallocated, so the memory stays valid.
+    Some(unsafe { *flags })
+}
+
+/// Whether `pid` is watched without having a mark.
+#[inline(always)]
+pub fn watched_anyway(pid: u32) -> bool {
+    loaded!(CONFIG.whole_host) != 0 && pid != loaded!(CONFIG.own_pid)
+}

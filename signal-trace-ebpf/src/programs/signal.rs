@@ -1,0 +1,279 @@
+//! The two signal tracepoints. Both run under the receiver's signal lock.
+
+use aya_ebpf::{EbpfContext as _, macros::btf_tracepoint, programs::BtfTracePointContext};
+use signal_trace_ebpf::{
+    config::{Mark, Priority, signal_bit},
+    record::{Delivered, Generated, Header, Receiver, Sender, fate},
+};
+
+use crate::{
+    SECOND, home,
+    kernel::{
+        FAULTS, IGNORED_BY_DEFAULT, Pointer, Probed, SA_RESETHAND, SI_KERNEL, SI_QUEUE, SI_TKILL,
+        SI_USER, SIG_DFL, SIG_IGN, SIGCONT, SIGKILL, Typed,
+    },
+    loaded, marks, now,
+    relay::{self, Road},
+    ring,
+    task::{Process, Task},
+};
+
+// The `result` of `signal_generate`. Its other values mean queued.
+const IGNORED: u32 = 1;
+const ALREADY_PENDING: u32 = 2;
+const OVERFLOW_FAIL: u32 = 3;
+
+/// Requests to one process within a second that count as critical. The rest are a flood.
+const BURST: u32 = 8;
+
+#[btf_tracepoint(function = "signal_generate")]
+fn signal_generate(ctx: BtfTracePointContext) -> i32 {
+    generate(&ctx);
+    0
+}
+
+#[inline(always)]
+fn generate(ctx: &BtfTracePointContext) -> Option<()> {
+    let signal: u32 = ctx.arg(0);
+    let bit = signal_bit(signal);
+    if loaded!(CONFIG.recorded) & bit == 0 {
+        return None;
+    }
+    let task = Task::at(ctx.arg(2));
+    let to = task.process()?;
+    let pid = to.pid()?;
+    let is_request = is_request(signal);
+    let mark = marks::get(pid);
+    let watched = mark.is_some()
+        || (marks::watched_anyway(pid) && !task.is_kernel_thread())
+        || (to.is_dead() && marks::flags(to, pid).is_some());
+    if !watched && !is_request {
+        return None;
+    }
+
+    let code = code(ctx);
+    if FAULTS & bit != 0
+        && code > 0
+        && loaded!(CONFIG.handled_faults) == 0
+        && task.handler(signal) > SIG_IGN
+    {
+        return None;
+    }
+    let current = Task::current();
+    let from = if matches!(code, SI_USER | SI_QUEUE | SI_TKILL)
+        && !current.is_exiting()
+        && !current.is_kernel_thread()
+    {
+        current.process()
+    } else {
+        // A timer or a terminal fires on whichever task happens to be running.
+        None
+    };
+    let at = now();
+    let road = if is_request {
+        relay::note(at, signal, from, to)
+    } else {
+        Road::default()
+    };
+    if !watched {
+        return None;
+    }
+
+    let fate = fate_when_sent(signal, ctx.arg(4), task, to);
+    // A process that is already leaving may be past its exit, and nothing would remove a new mark.
+    let mut mark = match mark {
+        None if fate != fate::TOO_LATE => marks::obtain(pid),
+        mark => mark,
+    };
+    let mut priority = Priority::Ordinary;
+    let mut flags = 0;
+    if let Some(mark) = &mut mark {
+        priority = follow(mark, at, signal, fate);
+        flags = flag(mark.flags & Mark::MAIN != 0, Generated::TO_MAIN);
+    }
+    flags |= flag(from.is_some(), Generated::FROM_PROCESS)
+        | flag(current.is_exiting(), Generated::FROM_EXIT)
+        | flag(ctx.arg::<u32>(3) == 0, Generated::TO_THREAD)
+        | flag(road.hangup, Generated::HANGUP);
+
+    let sent = ring::send(priority, |record: &mut Generated| {
+        record.header = header(at, Generated::KIND, signal, fate, flags);
+        record.code = code;
+        record.from.asked = road.sender_asked;
+        record.limit_reached = 0;
+        if signal == SIGKILL && code == SI_KERNEL {
+            record.limit_reached = task.memory_limit_reached().unwrap_or(0);
+        }
+        record.header.flags |= describe_receiver(&mut record.to, task, to, pid);
+        if let Some(from) = from {
+            describe_sender(&mut record.from, from, at);
+        }
+    });
+    let mark = mark?;
+    if sent && (fate == fate::QUEUED || fate == fate::MERGED) {
+        mark.deliveries |= bit;
+    } else if fate == fate::QUEUED {
+        mark.deliveries &= !bit;
+    }
+    Some(())
+}
+
+#[inline(always)]
+fn is_request(signal: u32) -> bool {
+    loaded!(CONFIG.requests) & signal_bit(signal) != 0
+}
+
+/// The `si_code` behind `info`, which is a pointer or one of two sentinels.
+#[inline(always)]
+fn code(ctx: &BtfTracePointContext) -> i32 {
+    // Some verifiers take the argument for a valid pointer and drop any test of it as dead code.
+    // A copy made by a helper is a plain number to them all.
+    match Probed::new(ctx.as_ptr() as u64).read::<u64>(8) {
+        0 => SI_USER,
+        1 => SI_KERNEL,
+        info => Probed::new(info).read(loaded!(LAYOUT.siginfo_code)),
+    }
+}
+
+#[inline(always)]
+fn fate_when_sent(signal: u32, result: u32, task: Task, to: Process) -> u8 {
+    let queued = !matches!(result, IGNORED | ALREADY_PENDING | OVERFLOW_FAIL);
+    if to.is_dying() {
+        // The tracepoint fires after a fatal signal has started the group's exit.
+        let fatal = queued && to.group_exit() == Some(signal) && !to.is_dead();
+        return if fatal { fate::DEFAULT } else { fate::TOO_LATE };
+    }
+    match result {
+        IGNORED => fate_under(task.handler(signal), signal, to),
+        ALREADY_PENDING => fate::MERGED,
+        OVERFLOW_FAIL => fate::OVERFLOW,
+        _ if signal == SIGKILL => fate::DEFAULT,
+        _ => fate::QUEUED,
+    }
+}
+
+/// What `handler` makes of a signal.
+#[inline(always)]
+fn fate_under(handler: u64, signal: u32, to: Process) -> u8 {
+    match handler {
+        SIG_IGN => fate::IGNORED,
+        SIG_DFL if IGNORED_BY_DEFAULT & signal_bit(signal) != 0 => fate::IGNORED,
+        SIG_DFL if signal != SIGCONT && to.is_shielded() => fate::SHIELDED,
+        SIG_DFL => fate::DEFAULT,
+        _ => fate::HANDLED,
+    }
+}
+
+/// Arranges to see the receiver's exit, and says how much this signal's record matters.
+#[inline(always)]
+fn follow(mark: &mut Mark, at: u64, signal: u32, fate: u8) -> Priority {
+    let is_request = is_request(signal);
+    let wanted = Mark::FOLLOWED | flag(is_request, Mark::ASKED);
+    if mark.flags & wanted != wanted {
+        mark.flags |= wanted;
+    }
+    if fate == fate::DEFAULT && signal != SIGCONT {
+        return Priority::Critical;
+    }
+    if !is_request || fate == fate::TOO_LATE {
+        return Priority::Ordinary;
+    }
+    if at.wrapping_sub(mark.burst_began) > SECOND {
+        mark.burst_began = at;
+        mark.burst = 0;
+    }
+    mark.burst += 1;
+    if mark.burst <= BURST {
+        Priority::Critical
+    } else {
+        Priority::Ordinary
+    }
+}
+
+/// Returns the flags that the description adds to the record.
+#[inline(always)]
+fn describe_receiver(receiver: &mut Receiver, task: Task, to: Process, pid: u32) -> u32 {
+    receiver.id = to.id(pid);
+    receiver.comm = to.comm();
+    receiver.ns_pid = to
+        .leader
+        .pid_object()
+        .and_then(home::innermost)
+        .unwrap_or(0);
+    receiver.uid = to.uid();
+    receiver.session = to.session();
+    receiver.tid = task.tid();
+    let parent = to.parent().unwrap_or(to);
+    receiver.parent = parent.id(parent.pid().unwrap_or(0));
+    flag(to.is_fork_of(parent), Generated::TO_FORK)
+}
+
+/// `kill`, `sudo` and `runc` live for a moment, so their ancestors are named with them.
+#[inline(always)]
+fn describe_sender(sender: &mut Sender, from: Process, at: u64) {
+    sender.id = from.id(from.pid().unwrap_or(0));
+    sender.comm = from.comm();
+    sender.uid = from.uid();
+    sender.parent = from.parent().and_then(Process::pid).unwrap_or(0);
+    sender.behind = [0; 4];
+    let mut process = from;
+    for slot in &mut sender.behind {
+        if at.wrapping_sub(process.started()) > SECOND {
+            break;
+        }
+        let Some(parent) = process.parent() else {
+            break;
+        };
+        let Some(pid) = parent.pid() else { break };
+        *slot = pid;
+        sender.behind_comm = parent.comm();
+        process = parent;
+    }
+}
+
+#[btf_tracepoint(function = "signal_deliver")]
+fn signal_deliver(ctx: BtfTracePointContext) -> i32 {
+    deliver(&ctx);
+    0
+}
+
+#[inline(always)]
+fn deliver(ctx: &BtfTracePointContext) -> Option<()> {
+    let signal: u32 = ctx.arg(0);
+    let bit = signal_bit(signal);
+    // This tracepoint shows a SIGKILL for every thread that a dying process takes with it.
+    if loaded!(CONFIG.recorded) & bit == 0 || signal == SIGKILL {
+        return None;
+    }
+    let to = Task::current().process()?;
+    let pid = to.pid()?;
+    if marks::get(pid)?.deliveries & bit == 0 {
+        return None;
+    }
+    let action = Typed::new(ctx.arg(2));
+    let fate = fate_under(action.read(loaded!(LAYOUT.action_handler)), signal, to);
+    let one_shot = action.read::<u64>(loaded!(LAYOUT.action_flags)) & SA_RESETHAND != 0;
+    // Critical, or a handled signal would look waited for. Each follows a larger record that had room.
+    ring::send(Priority::Critical, |record: &mut Delivered| {
+        let flags = flag(one_shot, Delivered::ONE_SHOT);
+        record.header = header(now(), Delivered::KIND, signal, fate, flags);
+        record.to = to.id(pid);
+    });
+    Some(())
+}
+
+#[inline(always)]
+fn header(at: u64, kind: u16, signal: u32, fate: u8, flags: u32) -> Header {
+    Header {
+        at,
+        kind,
+        signal: signal.to_le_bytes()[0],
+        fate,
+        flags,
+    }
+}
+
+#[inline(always)]
+fn flag(set: bool, flag: u32) -> u32 {
+    if set { flag } else { 0 }
+}

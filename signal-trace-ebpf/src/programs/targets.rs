@@ -1,0 +1,144 @@
+//! Keeps the marks true as processes fork, exec, rename themselves and change cgroup.
+//!
+//! The loader attaches only those that the run's targets need.
+
+use aya_ebpf::{macros::btf_tracepoint, programs::BtfTracePointContext};
+use aya_log_ebpf::{debug, warn};
+use signal_trace_ebpf::config::{Mark, REJECT};
+
+use crate::{
+    kernel::{Pointer, Probed, Typed},
+    loaded, marks,
+    matcher::{Owner, Text},
+    task::Task,
+};
+
+/// The levels of a cgroup path that are matched.
+const CGROUP_DEPTH: usize = 16;
+
+#[btf_tracepoint(function = "sched_process_fork")]
+fn sched_process_fork(ctx: BtfTracePointContext) -> i32 {
+    fork(&ctx, Task::at(ctx.arg(0)), Task::at(ctx.arg(1)));
+    0
+}
+
+#[inline(always)]
+fn fork(ctx: &BtfTracePointContext, parent: Task, child: Task) -> Option<()> {
+    if !child.is_leader() {
+        return None;
+    }
+    let pid = child.process()?.pid()?;
+    let flags = match parent.process()?.pid() {
+        // The tool starts nothing but the command that it was asked to watch.
+        Some(parent) if parent == loaded!(CONFIG.own_pid) => Some(Mark::MAIN),
+        parent => parent
+            .and_then(marks::get)
+            .map(|mark| mark.flags & Mark::NAMED),
+    };
+    let flags = flags.or_else(|| born_into_target(parent, child).then_some(0));
+    if !marks::reset(pid, flags) {
+        warn!(ctx, "no room to watch pid {}", pid);
+    }
+    Some(())
+}
+
+/// `clone3` can start a child in another cgroup, and fires no attach event when it does.
+#[inline(always)]
+fn born_into_target(parent: Task, child: Task) -> bool {
+    if loaded!(CONFIG.cgroups) == REJECT {
+        return false;
+    }
+    let cgroups = |task: Task| task.0.probed().read::<u64>(loaded!(LAYOUT.task_cgroups));
+    let born_into = cgroups(child);
+    born_into != cgroups(parent)
+        && is_target_cgroup(
+            Owner::Fork,
+            Probed::new(Probed::new(born_into).read(loaded!(LAYOUT.css_set_cgroup))),
+        )
+}
+
+#[btf_tracepoint(function = "cgroup_attach_task")]
+fn cgroup_attach_task(ctx: BtfTracePointContext) -> i32 {
+    if is_target_cgroup(Owner::Attach, Probed::new(ctx.arg(0)))
+        && let Some(pid) = other_pid(Task::at(ctx.arg(2)))
+        && marks::obtain(pid).is_some()
+    {
+        debug!(&ctx, "pid {} joined a target cgroup", pid);
+    }
+    0
+}
+
+/// The path is matched from the leaf up, and ends with the root's empty name.
+#[inline(always)]
+fn is_target_cgroup(owner: Owner, mut cgroup: Probed) -> bool {
+    let Some(mut path) = Text::new(owner) else {
+        return false;
+    };
+    for _ in 0..CGROUP_DEPTH {
+        let node = Probed::new(cgroup.read(loaded!(LAYOUT.cgroup_node)));
+        path.push(node.read(loaded!(LAYOUT.node_name)));
+        // The parent is given as its `self` member, which comes first.
+        let Some(parent) = cgroup.follow(loaded!(LAYOUT.cgroup_parent)) else {
+            break;
+        };
+        cgroup = parent;
+    }
+    path.matches(loaded!(CONFIG.cgroups))
+}
+
+#[btf_tracepoint(function = "sched_process_exec")]
+fn sched_process_exec(ctx: BtfTracePointContext) -> i32 {
+    exec(&ctx, Task::at(ctx.arg(0)), Typed::new(ctx.arg(2)));
+    0
+}
+
+#[inline(always)]
+fn exec(ctx: &BtfTracePointContext, task: Task, binprm: Typed) -> Option<()> {
+    let mut text = Text::new(Owner::Exec)?;
+    text.push(binprm.read(loaded!(LAYOUT.binprm_filename)));
+    if !text.matches(loaded!(CONFIG.names)) {
+        let memory = task.0.follow(loaded!(LAYOUT.task_mm))?;
+        text.copy_from_user(
+            memory.read(loaded!(LAYOUT.mm_arg_start)),
+            memory.read(loaded!(LAYOUT.mm_arg_end)),
+        );
+        if !text.matches(loaded!(CONFIG.names)) {
+            return None;
+        }
+    }
+    watch_named(ctx, task)
+}
+
+#[btf_tracepoint(function = "task_rename")]
+fn task_rename(ctx: BtfTracePointContext) -> i32 {
+    rename(&ctx, Task::at(ctx.arg(0)), ctx.arg(1));
+    0
+}
+
+#[inline(always)]
+fn rename(ctx: &BtfTracePointContext, task: Task, name: u64) -> Option<()> {
+    let mut text = Text::new(Owner::Rename)?;
+    text.push(name);
+    if task.is_leader() && text.matches(loaded!(CONFIG.names)) {
+        watch_named(ctx, task)?;
+    }
+    Some(())
+}
+
+#[inline(always)]
+fn watch_named(ctx: &BtfTracePointContext, task: Task) -> Option<()> {
+    let pid = other_pid(task)?;
+    let mark = marks::obtain(pid)?;
+    if mark.flags & Mark::NAMED == 0 {
+        mark.flags |= Mark::NAMED | Mark::MAIN;
+        debug!(ctx, "pid {} matches a target name", pid);
+    }
+    Some(())
+}
+
+/// The pid of a task's process, unless that is the tool or the kernel.
+#[inline(always)]
+fn other_pid(task: Task) -> Option<u32> {
+    let pid = task.process()?.pid()?;
+    (pid != loaded!(CONFIG.own_pid) && !task.is_kernel_thread()).then_some(pid)
+}

@@ -1,0 +1,184 @@
+//! The records in the ring. Each begins with a [`Header`].
+//!
+//! Pids are those of the tool's namespace, and 0 for a process outside it. Times are nanoseconds of
+//! the kernel's monotonic clock.
+
+/// A process name as the kernel keeps it: up to 15 bytes, then NUL.
+pub type Comm = [u64; 2];
+
+shared! {
+    /// What every record begins with.
+    pub struct Header {
+        /// When it happened.
+        pub at: u64,
+        /// The `KIND` of the record's type.
+        pub kind: u16,
+        /// The signal, where the record is about one.
+        pub signal: u8,
+        /// What became of it: one of [`fate`].
+        pub fate: u8,
+        /// Flags, defined by each type.
+        pub flags: u32,
+    }
+
+    /// A process: a pid is reused, a pid with its start time is not.
+    pub struct Id {
+        /// When it was forked, by the boot clock that procfs shows.
+        pub start: u64,
+        /// Its pid.
+        pub pid: u64,
+    }
+
+    /// The process that a signal was sent to.
+    pub struct Receiver {
+        /// Which process.
+        pub id: Id,
+        /// Its parent.
+        pub parent: Id,
+        /// Its name.
+        pub comm: Comm,
+        /// Its pid in its own namespace, or 0 if that is the tool's.
+        pub ns_pid: u32,
+        /// Its real user.
+        pub uid: u32,
+        /// Its session, by global id.
+        pub session: u32,
+        /// The global id of the thread addressed.
+        pub tid: u32,
+    }
+
+    /// The process that sent a signal. It is often gone before anyone could read procfs.
+    pub struct Sender {
+        /// Which process.
+        pub id: Id,
+        /// Its name.
+        pub comm: Comm,
+        /// The name of the last process in `behind`.
+        pub behind_comm: Comm,
+        /// If it has only just started, its ancestors up to the first that has not.
+        pub behind: [u32; 4],
+        /// Its parent's pid.
+        pub parent: u32,
+        /// Its real user.
+        pub uid: u32,
+        /// The last request that it was sent itself.
+        pub asked: Asked,
+    }
+
+    /// The last request sent to a process, watched or not.
+    pub struct Asked {
+        /// When it was sent, or 0 if none was.
+        pub at: u64,
+        /// When the first in its chain of relays was sent.
+        pub origin: u64,
+    }
+
+    /// A signal was sent.
+    pub struct Generated {
+        /// The signal and its fate so far.
+        pub header: Header,
+        /// Its receiver.
+        pub to: Receiver,
+        /// Its sender, if `FROM_PROCESS` is set.
+        pub from: Sender,
+        /// Its `si_code`.
+        pub code: i32,
+        /// For the kernel's SIGKILL: the memory limit, in pages, that the receiver's cgroup had reached.
+        pub limit_reached: u32,
+    }
+
+    /// A queued signal reached its action.
+    pub struct Delivered {
+        /// The signal and its fate.
+        pub header: Header,
+        /// Its receiver.
+        pub to: Id,
+    }
+
+    /// The last thread of a process exited.
+    pub struct Exited {
+        /// `flags` is the wait status.
+        pub header: Header,
+        /// Which process.
+        pub id: Id,
+        /// The signals that it never took.
+        pub pending: u64,
+    }
+
+    /// An exiting process left a live child in its session.
+    pub struct Orphaned {
+        /// When.
+        pub header: Header,
+        /// The process that is exiting.
+        pub parent: Id,
+        /// The child.
+        pub child: Id,
+        /// The child's name.
+        pub comm: Comm,
+    }
+
+    /// The OOM killer chose a thread.
+    pub struct Victim {
+        /// `flags` is the thread's global id.
+        pub header: Header,
+    }
+}
+
+impl Generated {
+    /// The header's `kind`.
+    pub const KIND: u16 = 1;
+    /// A process sent it.
+    pub const FROM_PROCESS: u32 = 1;
+    /// The kernel sent it on behalf of a process that was exiting.
+    pub const FROM_EXIT: u32 = 1 << 1;
+    /// It was addressed to one thread.
+    pub const TO_THREAD: u32 = 1 << 2;
+    /// The receiver is a main process.
+    pub const TO_MAIN: u32 = 1 << 3;
+    /// The receiver runs the program image of the parent that forked it.
+    pub const TO_FORK: u32 = 1 << 4;
+    /// A SIGHUP that means a closed terminal, first-hand or relayed.
+    pub const HANGUP: u32 = 1 << 5;
+}
+
+impl Delivered {
+    /// The header's `kind`.
+    pub const KIND: u16 = 2;
+    /// Running the handler restores the default action.
+    pub const ONE_SHOT: u32 = 1;
+}
+
+impl Exited {
+    /// The header's `kind`.
+    pub const KIND: u16 = 3;
+}
+
+impl Orphaned {
+    /// The header's `kind`.
+    pub const KIND: u16 = 4;
+}
+
+impl Victim {
+    /// The header's `kind`.
+    pub const KIND: u16 = 5;
+}
+
+/// What became of a signal.
+pub mod fate {
+    /// Queued; a [`Delivered`](super::Delivered) may follow.
+    pub const QUEUED: u8 = 0;
+    /// A handler runs.
+    pub const HANDLED: u8 = 1;
+    /// The default action is taken.
+    pub const DEFAULT: u8 = 2;
+    /// Discarded.
+    pub const IGNORED: u8 = 3;
+    /// Discarded, because the receiver is PID 1 and has no handler.
+    pub const SHIELDED: u8 = 4;
+    /// One was already queued.
+    pub const MERGED: u8 = 5;
+    /// The receiver was already exiting.
+    pub const TOO_LATE: u8 = 6;
+    /// The real-time queue was full.
+    pub const OVERFLOW: u8 = 7;
+}
