@@ -1,9 +1,9 @@
 //! `cargo xtask ebpf`: builds the committed BPF object.
 
+mod sysroot;
 mod toolchain;
 
 use anyhow::{Result, ensure};
-use xshell::cmd;
 
 pub use self::toolchain::Toolchain;
 use crate::workspace::{Executables, Workspace};
@@ -38,10 +38,8 @@ fn build(workspace: &Workspace) -> Result<Vec<u8>> {
     let linked = Executables::build(toolchain.cargo("build"))?.get("programs")?;
 
     // DWARF goes. BTF and the symbols stay, since aya loads by them.
-    let objcopy = toolchain.objcopy();
     let stripped = linked.with_extension("o");
-    cmd!(workspace.sh, "{objcopy} --strip-debug {linked} {stripped}")
-        .quiet()
-        .run()?;
+    let strip = toolchain.objcopy().arg("--strip-debug");
+    strip.args([&linked, &stripped]).quiet().run()?;
     Ok(workspace.sh.read_binary_file(stripped)?)
 }
