@@ -1,6 +1,13 @@
 //! The project's chores, as `cargo xtask COMMAND`.
 
+mod bench;
 mod ebpf;
+mod host;
+mod lint;
+mod passthrough;
+mod run;
+mod test;
+mod vm;
 mod workspace;
 
 use std::process::ExitCode;
@@ -14,14 +21,40 @@ use crate::workspace::Workspace;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Build the tool and start it, under sudo if it needs that
+    Run(run::Args),
+    /// Install what the tests need, and run them
+    Test(test::Args),
+    /// Check formatting, lints and docs
+    Lint,
     /// Build the BPF object from its source
     Ebpf(ebpf::Args),
+    /// Run the kernel tests on Debian's kernels, in QEMU
+    Vm(vm::Args),
+    /// Measure what tracing costs a process, beside other tracers
+    Bench(bench::Args),
+
+    // What the tasks above start as processes of their own.
+    #[command(hide = true)]
+    TestRunner(test::RunnerArgs),
+    #[command(hide = true)]
+    BenchMeasure(bench::MeasureArgs),
+    #[command(hide = true)]
+    BenchWorkload,
 }
 
 impl Task {
     fn perform(self) -> Result<()> {
         match self {
+            Self::Run(args) => run::main(&Workspace::find()?, &args),
+            Self::Test(args) => test::main(&Workspace::find()?, &args),
+            Self::Lint => lint::main(&Workspace::find()?),
             Self::Ebpf(args) => ebpf::main(&Workspace::find()?, &args),
+            Self::Vm(args) => vm::main(&Workspace::find()?, &args),
+            Self::Bench(args) => bench::main(&Workspace::find()?, &args),
+            Self::TestRunner(args) => test::runner(&args),
+            Self::BenchMeasure(args) => bench::measure(&args),
+            Self::BenchWorkload => bench::workload::serve(),
         }
     }
 }

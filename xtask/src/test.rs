@@ -1,0 +1,113 @@
+//! `cargo xtask test`: builds every test as the caller, and runs the end-to-end ones as root.
+
+use std::{env, hint, num::NonZeroU32, path::PathBuf, process::Command, thread};
+
+use anyhow::{Context, Result};
+use xshell::cmd;
+
+use crate::{
+    host::{
+        self,
+        apt::{self, Need},
+    },
+    passthrough::Passthrough,
+    workspace::{TESTS, Workspace},
+};
+
+const NEEDS: &[Need] = &[
+    apt::GO,
+    apt::STATIC_BUSYBOX,
+    Need::program("gunicorn", "gunicorn"),
+    Need::program("javac", "default-jdk-headless"),
+    Need::program("make", "make"),
+    Need::program("nginx", "nginx-light"),
+    Need::program("node", "nodejs"),
+    Need::program("python3", "python3"),
+    Need::program("setcap", "libcap2-bin"),
+    Need::program("setpriv", "util-linux"),
+    Need::program("unshare", "util-linux"),
+    Need::program("sudo", "sudo"),
+    Need::program("tini", "tini"),
+    Need::program("tmux", "tmux"),
+    Need::script(
+        "command -v initdb || ls /usr/lib/postgresql/*/bin/initdb",
+        "postgresql",
+    ),
+];
+
+/// More than a small machine has cores: the tests mostly wait.
+const THREADS: &str = "6";
+
+/// The variables that follow the end-to-end tests through sudo.
+const KEPT: &[&str] = &[
+    "CARGO_MANIFEST_DIR",
+    "CI",
+    "PATH",
+    "RUST_BACKTRACE",
+    "RUST_TEST_THREADS",
+    "SIGNAL_TRACE_BIN",
+];
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Run the tests this many times, or until they fail
+    #[arg(long, value_name = "N", default_value = "1")]
+    repeat: NonZeroU32,
+    /// Keep one core busy meanwhile
+    #[arg(long)]
+    busy: bool,
+    #[command(flatten)]
+    cargo_test: Passthrough,
+}
+
+pub fn main(workspace: &Workspace, args: &Args) -> Result<()> {
+    let sh = &workspace.sh;
+    apt::require(sh, NEEDS)?;
+    sh.set_var("SIGNAL_TRACE_BIN", workspace.build_tool()?);
+    if sh.var_os("RUST_TEST_THREADS").is_none() {
+        sh.set_var("RUST_TEST_THREADS", THREADS);
+    }
+
+    // A JSON array of strings is a TOML one too.
+    let runner = serde_json::to_string(&(env::current_exe()?, "test-runner"))?;
+    let config = format!("target.'cfg(unix)'.runner = {runner}");
+    let cargo_test = cmd!(sh, "cargo test --workspace --config {config}")
+        .args(args.cargo_test.as_typed())
+        .quiet();
+
+    if args.busy {
+        thread::spawn(|| {
+            loop {
+                hint::black_box(());
+            }
+        });
+    }
+    for round in 1..=args.repeat.get() {
+        let name = format!("test run {round} of {}", args.repeat);
+        eprintln!("{name}");
+        cargo_test.run().ok().context(format!("{name} failed"))?;
+    }
+    Ok(())
+}
+
+#[derive(clap::Args)]
+#[command(disable_help_flag = true)]
+pub struct RunnerArgs {
+    executable: PathBuf,
+    #[command(flatten)]
+    harness: Passthrough,
+}
+
+/// Cargo starts each test executable through this.
+pub fn runner(args: &RunnerArgs) -> Result<()> {
+    let mut command = if env::var_os("CARGO_PKG_NAME").is_some_and(|name| name == TESTS) {
+        // The tool acts on these, and the tests must see one behaviour with sudo and without.
+        let mut env = host::as_root("env", KEPT);
+        env.args(["-uSUDO_UID", "-uSUDO_GID", "-uSUDO_USER"]);
+        env.arg(&args.executable);
+        env
+    } else {
+        Command::new(&args.executable)
+    };
+    host::exec(command.args(args.harness.as_typed()))
+}
