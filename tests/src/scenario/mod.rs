@@ -1,0 +1,143 @@
+//! Scenarios: a program, what is done to it, and the right verdict, written in TOML.
+
+mod expected;
+mod stage;
+mod step;
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use toml::Table;
+
+use self::{expected::Expected, stage::Stage, step::Step};
+use crate::{Report, report::Severity};
+
+/// One table of a file under `scenarios/`. Its file's `[defaults]` fill in the keys that it lacks.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Scenario {
+    /// Files to write into the lab, by name.
+    #[serde(default)]
+    files: BTreeMap<String, String>,
+    /// Commands to run before the program.
+    #[serde(default)]
+    setup: Vec<String>,
+    /// The program's command line.
+    run: String,
+    /// Where the program runs.
+    #[serde(default)]
+    place: Place,
+    /// Whether the program and the other commands run without privileges.
+    #[serde(default)]
+    unprivileged: bool,
+    /// What to wait for before the steps begin.
+    #[serde(default = "Step::default_readiness")]
+    ready: Vec<Step>,
+    /// How the tool is pointed at the program.
+    #[serde(default)]
+    target: Target,
+    /// The tool's other options.
+    #[serde(default)]
+    options: String,
+    /// The tool's exit status, which is the program's where that is its `CMD`.
+    #[serde(default)]
+    status: i32,
+    #[serde(default)]
+    steps: Vec<Step>,
+    /// The stops that must be reported, by process name; `main` is the program itself. Any other
+    /// stop may have notes at most.
+    #[serde(default)]
+    stops: BTreeMap<String, Expected>,
+    /// Early errors and warnings that the final verdicts withdraw.
+    #[serde(default)]
+    withdrawn: Vec<String>,
+}
+
+#[derive(Deserialize, Default, Clone, Copy)]
+#[serde(rename_all = "kebab-case")]
+enum Place {
+    /// In a session of its own.
+    #[default]
+    Session,
+    /// As PID 1 of a new pid namespace.
+    Pid1,
+    /// On a pseudo-terminal.
+    Terminal,
+}
+
+#[derive(Deserialize, Default, Clone, Copy, PartialEq, Eq)]
+#[serde(rename_all = "kebab-case")]
+enum Target {
+    /// `--pid`, once it is ready.
+    #[default]
+    Pid,
+    /// `--cgroup`, so that no process is a main one.
+    Cgroup,
+    /// `-- CMD`.
+    Command,
+}
+
+impl Scenario {
+    /// The scenario called `name` in the text of a file.
+    pub fn parse(file: &str, name: &str) -> Self {
+        let mut tables: BTreeMap<String, Table> = toml::from_str(file).expect("tables of TOML");
+        let mut table = tables.remove("defaults").unwrap_or_default();
+        table.extend(tables.remove(name).expect("a scenario of that name"));
+        table
+            .try_into()
+            .unwrap_or_else(|error| panic!("in {name}: {error}"))
+    }
+
+    /// Plays it on the real kernel, and asserts the whole verdict.
+    pub fn test(&self) {
+        let lab = self.furnish();
+        let mut stage = Stage::set(self, &lab);
+        self.steps.iter().for_each(|step| stage.perform(step));
+        let main = stage.main();
+        for (who, expected) in &self.stops {
+            stage
+                .trace()
+                .wait_for(format_args!("the stop of {who}"), |report| {
+                    expected.has_arrived(report, who, main).then_some(())
+                });
+        }
+        self.assert_on(&stage.finish(), main);
+    }
+
+    /// Asserts that `report` is the right one for a program whose pid was `main`.
+    pub fn assert_on(&self, report: &Report, main: i32) {
+        assert_eq!(report.lost, 0, "events were lost");
+        for (who, expected) in &self.stops {
+            expected.assert_on(report, who, main);
+        }
+
+        let foreseen = |name: &str| self.stops.values().any(|expected| expected.mentions(name));
+        for finding in report
+            .findings
+            .iter()
+            .filter(|finding| finding.severity > Severity::Note)
+        {
+            let withdrawn = self.withdrawn.contains(&finding.name);
+            assert!(
+                withdrawn || foreseen(&finding.name),
+                "a false alarm: {finding:?}"
+            );
+        }
+        for stop in &report.stops {
+            let judged = self
+                .stops
+                .iter()
+                .any(|(who, expected)| expected.judges(stop, who, main));
+            let quiet = stop
+                .findings
+                .iter()
+                .all(|finding| finding.severity == Severity::Note);
+            assert!(
+                judged || quiet,
+                "{} is blamed: {}",
+                stop.process.name,
+                stop.verdict()
+            );
+        }
+    }
+}

@@ -1,0 +1,20 @@
+//! The tests that need only the tool, the fixture and busybox, and so also run on other kernels.
+
+mod causes;
+mod cgroups;
+mod command;
+mod dispositions;
+mod gates;
+mod hostile;
+mod load;
+mod names;
+mod namespaces;
+mod output;
+mod pids;
+mod samples;
+mod start_up;
+mod stopping;
+
+mod scenarios {
+    include!(concat!(env!("OUT_DIR"), "/kernel.rs"));
+}
