@@ -39,6 +39,8 @@ impl Running {
 
     /// Has it finish its output, as Ctrl-C would.
     pub fn stop(mut self) -> Result<()> {
+        // Waiting would close its input, and perf then gives up on its output.
+        let _input = self.0.stdin.take();
         kill(Pid::from_raw(self.0.id().try_into()?), Signal::SIGINT)?;
         self.0.wait()?;
         Ok(())
