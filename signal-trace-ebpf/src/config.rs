@@ -41,6 +41,18 @@ shared! {
         pub clock: u64,
     }
 
+    /// The last request that a process was sent, watched or not.
+    pub struct LastRequest {
+        /// Tells the process from an earlier owner of its pid.
+        pub started: u64,
+        /// When.
+        pub asked: crate::record::Asked,
+        /// The sender's pid, or 0.
+        pub sender: u32,
+        /// Non-zero for a SIGHUP that means a closed terminal.
+        pub hangup: u32,
+    }
+
     /// What the programs remember about a live process.
     pub struct Mark {
         /// The signals whose deliveries are recorded, because their sending was.

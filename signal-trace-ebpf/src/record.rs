@@ -65,7 +65,7 @@ shared! {
         pub asked: Asked,
     }
 
-    /// The last request sent to a process, watched or not.
+    /// When a process was sent a request.
     pub struct Asked {
         /// When it was sent, or 0 if none was.
         pub at: u64,
@@ -139,6 +139,8 @@ impl Generated {
     pub const TO_FORK: u32 = 1 << 4;
     /// A SIGHUP that means a closed terminal, first-hand or relayed.
     pub const HANGUP: u32 = 1 << 5;
+    /// A SIGKILL whose receiver holds a network socket. Nobody can ask procfs in time.
+    pub const TO_NETWORKED: u32 = 1 << 6;
 }
 
 impl Delivered {

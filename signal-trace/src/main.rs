@@ -1,1 +1,5 @@
-fn main() {}
+//! The `signal-trace` command.
+
+fn main() -> std::process::ExitCode {
+    signal_trace::cli::main()
+}

@@ -4,21 +4,12 @@
 //! whether what it sends is news.
 
 use aya_ebpf::{bindings::BPF_ANY, macros::map, maps::LruHashMap};
-use signal_trace_ebpf::record::Asked;
+use signal_trace_ebpf::{config::LastRequest, record::Asked};
 
 use crate::{SECOND, kernel::SIGHUP, task::Process};
 
-#[derive(Clone, Copy, Default)]
-#[repr(C)]
-struct Last {
-    /// Tells the process from an earlier owner of its pid.
-    started: u64,
-    asked: Asked,
-    hangup: u64,
-}
-
 #[map]
-static LAST_REQUEST: LruHashMap<u32, Last> = LruHashMap::with_max_entries(1 << 13, 0);
+static LAST_REQUEST: LruHashMap<u32, LastRequest> = LruHashMap::with_max_entries(1 << 13, 0);
 
 /// What is known of a request from the road it came by.
 #[derive(Clone, Copy, Default)]
@@ -29,23 +20,26 @@ pub struct Road {
     pub hangup: bool,
 }
 
-/// Notes a request on its receiver. `sender` is `None` for the kernel.
+/// Notes a request on its receiver, whose pid is `pid`. `sender` is `None` for the kernel.
 #[inline(always)]
-pub fn note(at: u64, signal: u32, sender: Option<Process>, receiver: Process) -> Road {
-    let last = sender.and_then(last).unwrap_or_default();
+pub fn note(at: u64, signal: u32, sender: Option<Process>, receiver: Process, pid: u32) -> Road {
+    let sender_pid = sender.and_then(Process::pid).unwrap_or(0);
+    let last = sender
+        .and_then(|sender| last(sender, sender_pid))
+        .unwrap_or_default();
     let relayed = at.wrapping_sub(last.asked.at) < SECOND;
     let hangup = signal == SIGHUP
         && (sender.is_none() || receiver.leads_terminal_session() || (relayed && last.hangup != 0));
-    let tgid = receiver.leader.tgid();
     // What a process sends itself is no request from anyone.
-    if sender.is_none_or(|sender| sender.leader.tgid() != tgid) {
+    if sender_pid != pid {
         let origin = if relayed { last.asked.origin } else { at };
-        let noted = Last {
+        let noted = LastRequest {
             started: receiver.started(),
             asked: Asked { at, origin },
+            sender: sender_pid,
             hangup: hangup.into(),
         };
-        let _ = LAST_REQUEST.insert(tgid, noted, BPF_ANY.into());
+        let _ = LAST_REQUEST.insert(pid, noted, BPF_ANY.into());
     }
     Road {
         sender_asked: last.asked,
@@ -54,8 +48,8 @@ pub fn note(at: u64, signal: u32, sender: Option<Process>, receiver: Process) ->
 }
 
 #[inline(always)]
-fn last(process: Process) -> Option<Last> {
+fn last(process: Process, pid: u32) -> Option<LastRequest> {
     // SAFETY: map entries are preallocated, so the memory stays valid.
-    let last = unsafe { *LAST_REQUEST.get_ptr(process.leader.tgid())? };
+    let last = unsafe { *LAST_REQUEST.get_ptr(pid)? };
     (last.started == process.started()).then_some(last)
 }

@@ -71,7 +71,7 @@ fn generate(ctx: &BtfTracePointContext) -> Option<()> {
     };
     let at = now();
     let road = if is_request {
-        relay::note(at, signal, from, to)
+        relay::note(at, signal, from, to, pid)
     } else {
         Road::default()
     };
@@ -103,6 +103,9 @@ fn generate(ctx: &BtfTracePointContext) -> Option<()> {
         record.limit_reached = 0;
         if signal == SIGKILL && code == SI_KERNEL {
             record.limit_reached = task.memory_limit_reached().unwrap_or(0);
+        }
+        if signal == SIGKILL && task.holds_network_socket() {
+            record.header.flags |= Generated::TO_NETWORKED;
         }
         record.header.flags |= describe_receiver(&mut record.to, task, to, pid);
         if let Some(from) = from {

@@ -95,6 +95,27 @@ impl<P: Pointer> Task<P> {
             .read(loaded!(LAYOUT.sighand_actions) + loaded!(LAYOUT.action_handler))
     }
 
+    /// Whether one of its first descriptors is an IPv4 or IPv6 socket.
+    #[inline(always)]
+    pub fn holds_network_socket(self) -> bool {
+        const DESCRIPTORS: u32 = 32;
+        const AF_INET: u16 = 2;
+        const AF_INET6: u16 = 10;
+        let member = |object: Probed, offset| Probed::new(object.read(offset));
+        let files = member(self.0.probed(), loaded!(LAYOUT.task_files));
+        let table = member(files, loaded!(LAYOUT.files_table));
+        // A table never has fewer than 64 slots.
+        let slots = member(table, loaded!(LAYOUT.table_files));
+        (0..DESCRIPTORS).any(|descriptor| {
+            let file = member(slots, descriptor * 8);
+            let socket = member(file, loaded!(LAYOUT.file_private));
+            let sock = member(socket, loaded!(LAYOUT.socket_sock));
+            // Only a socket points back at its file from there.
+            matches!(sock.read(loaded!(LAYOUT.sock_family)), AF_INET | AF_INET6)
+                && socket.read::<u64>(loaded!(LAYOUT.socket_file)) == file.address()
+        })
+    }
+
     /// The memory limit, in pages, that its cgroup or one above has reached.
     #[inline(always)]
     pub fn memory_limit_reached(self) -> Option<u32> {

@@ -1,0 +1,32 @@
+//! `signal-trace explain`.
+
+use std::io::{self, Write as _};
+
+use anyhow::Result;
+use clap::Args;
+
+use crate::{
+    catalog,
+    model::{FindingKind, Runtime},
+    output::explain,
+};
+
+#[derive(Args)]
+pub(super) struct Explain {
+    /// With none, they are all listed
+    #[arg(value_parser = catalog::parse)]
+    finding: Option<FindingKind>,
+    /// Show the fix for this runtime only
+    #[arg(long, ignore_case = true, requires = "finding")]
+    runtime: Option<Runtime>,
+}
+
+impl Explain {
+    pub fn run(self) -> Result<u8> {
+        let text = self.finding.map_or_else(explain::list, |finding| {
+            explain::finding(finding, self.runtime)
+        });
+        io::stdout().write_all(text.as_bytes())?;
+        Ok(0)
+    }
+}

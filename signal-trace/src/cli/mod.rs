@@ -1,0 +1,76 @@
+//! The command line.
+
+mod explain;
+mod options;
+mod watch;
+
+use std::{io, process::ExitCode};
+
+use clap::{Parser, Subcommand};
+
+/// The job could not be done. Also what clap exits with on a bad option.
+const FAILURE: u8 = 2;
+
+const AFTER_HELP: &str = "\
+Examples:
+  sudo signal-trace                              watch the whole host
+  sudo signal-trace --name 'api-*' --grace 30s   watch a service across its restarts
+  sudo signal-trace --json -- ./server           start a program and watch it
+  signal-trace explain swallowed-repeat          what a finding means, and its fix
+
+Exit status:
+  0 fine; 1 a finding at or above --fail-on; 2 the job could not be done.
+  Otherwise a failing CMD passes its own status through.";
+
+/// Tells why a service did not stop cleanly: the verdict, the evidence and the fix.
+#[derive(Parser)]
+#[command(name = "signal-trace", version, args_conflicts_with_subcommands = true, after_help = AFTER_HELP, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    watch: watch::Watch,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Watch processes stop, live (the default)
+    #[command(after_help = AFTER_HELP)]
+    Watch(Box<watch::Watch>),
+    /// Say what a finding means, and how to fix it
+    Explain(explain::Explain),
+}
+
+/// Runs the command that the process's arguments name.
+#[must_use]
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let outcome = match cli.command {
+        None => cli.watch.run(),
+        Some(Command::Watch(watch)) => watch.run(),
+        Some(Command::Explain(explain)) => explain.run(),
+    };
+    ExitCode::from(outcome.unwrap_or_else(|error| {
+        if is_closed_pipe(&error) {
+            return 0;
+        }
+        crate::output::notice(format_args!("{error:#}"));
+        FAILURE
+    }))
+}
+
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error
+        .downcast_ref::<io::Error>()
+        .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory as _;
+
+    #[test]
+    fn the_definition_is_consistent() {
+        super::Cli::command().debug_assert();
+    }
+}

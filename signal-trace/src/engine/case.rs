@@ -1,0 +1,209 @@
+//! One stop with its family and the rules, at one moment: all that a verdict needs.
+
+use std::time::Duration;
+
+use super::{
+    Rules,
+    stop::{Basis, Orphan, Stop},
+    stops::Stops,
+    timeline::{Entry, SAME_REQUEST},
+};
+use crate::model::{Cause, Grace, GraceSource, Moment, Name, Runtime, Source, Subject, Verdict};
+
+#[derive(Clone, Copy)]
+pub(super) struct Case<'a> {
+    pub stop: &'a Stop,
+    pub stops: &'a Stops,
+    pub rules: &'a Rules,
+    pub now: Moment,
+    /// Nothing more will be seen of it.
+    pub is_final: bool,
+}
+
+/// Who is answerable for a SIGKILL that came after a request.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Killer {
+    Oom,
+    /// Whoever it was, the grace had run out.
+    Deadline,
+    /// A wrapper that was itself stopping, or whose exit took the process along.
+    Wrapper,
+    Asker,
+    Stranger,
+}
+
+impl<'a> Case<'a> {
+    pub fn verdict(self) -> Verdict {
+        let stop = self.stop;
+        let ending = self.ending();
+        Verdict {
+            id: stop.number.unwrap_or_default(),
+            time: self.first().time,
+            began: stop.began(),
+            process: self.subject(),
+            ending,
+            exit: stop.exit().map(|(_, exit)| exit),
+            drain: self.drain(),
+            grace: self.grace(),
+            signals: stop
+                .timeline
+                .iter()
+                .map(|entry| entry.step.clone())
+                .collect(),
+            signals_omitted: stop.timeline.omitted,
+            findings: self.findings(ending),
+            sample: stop.snapshot.clone(),
+            uncertain: stop.loss.is_some(),
+        }
+    }
+
+    fn subject(self) -> Subject {
+        let (process, program) = (&self.stop.process, self.stop.program.as_ref());
+        let command = program.map(|program| match (&program.line, &program.script) {
+            (Some(line), _) => line.clone(),
+            (None, Some(script)) => format!("{} {}", program.name.raw(), script.raw())
+                .as_str()
+                .into(),
+            (None, None) => program.name.clone(),
+        });
+        Subject {
+            id: process.id,
+            name: process.name.clone(),
+            ns_pid: process.ns_pid,
+            uid: process.uid,
+            command,
+            title: self.title().clone(),
+            runtime: self.runtime(),
+            master: process.is_worker().then_some(process.parent),
+        }
+    }
+
+    /// The name that people know it by: the script's, or the kernel's made whole.
+    pub fn title(self) -> &'a Name {
+        let name = &self.stop.process.name;
+        match &self.stop.program {
+            Some(program) => program.script.as_ref().unwrap_or_else(|| {
+                if program.name.raw().starts_with(name.raw()) {
+                    &program.name
+                } else {
+                    name
+                }
+            }),
+            None => name,
+        }
+    }
+
+    pub fn runtime(self) -> Option<Runtime> {
+        let read = self
+            .stop
+            .program
+            .as_ref()
+            .and_then(|program| program.runtime);
+        read.or_else(|| crate::interpreter::runtime_of(self.stop.process.name.raw()))
+    }
+
+    /// The same moment, for a relative.
+    pub fn of(self, stop: &'a Stop) -> Self {
+        Self { stop, ..self }
+    }
+
+    pub fn first(self) -> &'a Entry {
+        self.stop.timeline.first()
+    }
+
+    pub fn parent(self) -> Option<&'a Stop> {
+        self.stops.get(self.stop.process.parent)
+    }
+
+    pub fn drain(self) -> Duration {
+        self.stop.alive_until(self.now) - self.stop.began()
+    }
+
+    /// How long it ran on after `entry` was sent.
+    pub fn ran_after(self, entry: &Entry) -> Duration {
+        self.stop.running_until(self.now) - entry.at
+    }
+
+    pub fn grace(self) -> Grace {
+        let observed = self.killer().and_then(|(kill, killer)| {
+            let period = kill.at - self.stop.began();
+            (killer == Killer::Asker && period >= self.rules.react).then_some(period)
+        });
+        let (period, source) = match (self.rules.grace, observed) {
+            (Some(period), _) => (period, GraceSource::Flag),
+            (None, Some(period)) => (period, GraceSource::Observed),
+            (None, None) => (self.rules.grace_or_assumed(), GraceSource::Assumed),
+        };
+        Grace { period, source }
+    }
+
+    pub fn killer(self) -> Option<(&'a Entry, Killer)> {
+        let kill = self.stop.timeline.kill()?;
+        let began = self.stop.began();
+        let killer = match &kill.from {
+            Source::Kernel(Cause::Oom(_)) => Killer::Oom,
+            _ if self.stop.basis == Basis::Kill => Killer::Stranger,
+            _ if self
+                .rules
+                .grace
+                .is_some_and(|grace| kill.at + SAME_REQUEST >= began + grace) =>
+            {
+                Killer::Deadline
+            }
+            Source::Kernel(Cause::NamespaceExit | Cause::ParentDeath) => Killer::Wrapper,
+            from if self.is_stopping(from) => Killer::Wrapper,
+            from if self
+                .stop
+                .timeline
+                .requests()
+                .any(|request| request.from.is_same_party(from)) =>
+            {
+                Killer::Asker
+            }
+            _ => Killer::Stranger,
+        };
+        Some((kill, killer))
+    }
+
+    /// Whether a sender has been asked to stop too. It may be no target, and have no stop here.
+    fn is_stopping(self, source: &Source) -> bool {
+        source.sender().is_some_and(|sender| {
+            self.stops
+                .get(sender.id)
+                .is_some_and(|stop| stop.basis == Basis::Firm)
+                || sender
+                    .asked
+                    .is_some_and(|asked| asked.at + SAME_REQUEST >= self.first().origin)
+        })
+    }
+
+    /// Whether this is a worker being retired: by its own family, or along with its master.
+    pub fn is_retired_worker(self) -> bool {
+        let process = &self.stop.process;
+        let by_family = self.first().from.sender().is_some_and(|sender| {
+            let master = process.parent.pid;
+            sender.id.pid == master || sender.parent == master || sender.parent == process.id.pid
+        });
+        let with_master = self.parent().is_some_and(|master| {
+            master.basis != Basis::Reload
+                || master.began().distance(self.stop.began()) <= SAME_REQUEST
+        });
+        process.is_worker() && (by_family || with_master)
+    }
+
+    /// Whether anyone has asked a child to stop, or its parent has sent it any signal at all.
+    pub fn was_asked(self, child: crate::model::ProcessId) -> bool {
+        self.stop.signalled.contains(&child)
+            || self
+                .stops
+                .get(child)
+                .is_some_and(|stop| stop.basis != Basis::Kill)
+    }
+
+    pub fn unasked_orphans(self) -> impl Iterator<Item = &'a Orphan> {
+        self.stop
+            .orphans
+            .iter()
+            .filter(move |orphan| !self.was_asked(orphan.id))
+    }
+}

@@ -1,0 +1,338 @@
+//! Files each event with the stop that it belongs to, and opens stops.
+
+use std::time::Duration;
+
+use super::{
+    Engine, Output,
+    pending::Evidence,
+    stop::{self, Basis, Life, Orphan, Stop, remember},
+    timeline::{Entry, SAME_REQUEST, Timeline},
+};
+use crate::model::{
+    Disposition, Exit, Moment, Name, Peer, Probe, ProcessId, Role, Sample, Sent, Signal,
+    SignalLine, SignalSet, Update,
+};
+
+/// A stop is judged this long after it changes, so that a flood of signals is not a flood of work.
+const REVIEW_AFTER: Duration = Duration::from_millis(10);
+
+/// What a signal does to its receiver's stop.
+enum Effect {
+    Open(Basis, Role),
+    Join(Role),
+}
+
+impl Engine {
+    pub(super) fn sent(&mut self, at: Moment, sent: Sent, out: &mut Output) {
+        let id = sent.to.id;
+        if let Some(evidence) = Evidence::of(&sent) {
+            self.learn(at, id, evidence, false, out);
+        }
+        let time = self.clock.time(at);
+        let matters = self.stops.get(id).is_some() || self.can_open(sent.signal);
+        if sent.disposition != Disposition::TooLate && matters {
+            self.file(Entry::new(at, time, &sent), &sent, out);
+        }
+        if sent.from.is(sent.to.parent)
+            && sent.signal != Signal::KILL
+            && let Some(parent) = self.stops.get_mut(sent.to.parent)
+        {
+            remember(&mut parent.signalled, id);
+        }
+        let to = Peer {
+            pid: id.pid,
+            name: sent.to.name,
+            ns_pid: sent.to.ns_pid,
+        };
+        let line = SignalLine {
+            time,
+            signal: sent.signal,
+            from: sent.from,
+            to,
+            disposition: sent.disposition,
+        };
+        self.ledger.add(id, at, sent.to_thread, line, out);
+    }
+
+    fn can_open(&self, signal: Signal) -> bool {
+        signal == Signal::KILL || (SignalSet::REQUESTS | self.rules.declared).contains(signal)
+    }
+
+    fn file(&mut self, entry: Entry, sent: &Sent, out: &mut Output) {
+        let (id, at) = (sent.to.id, entry.at);
+        let stop = self.stops.get(id);
+        if stop.is_some_and(|stop| stop.life != Life::Alive) {
+            return;
+        }
+        let role = match self.effect(stop, &entry, sent) {
+            None => return,
+            Some(Effect::Open(basis, role)) => {
+                self.open(
+                    Stop::new(sent.to.clone(), basis, Timeline::new(entry, role)),
+                    out,
+                );
+                role
+            }
+            Some(Effect::Join(role)) => {
+                if let Some(stop) = self.stops.get_mut(id) {
+                    stop.timeline.push(entry, role);
+                    stop.seen_alive = stop.seen_alive.max(at);
+                }
+                role
+            }
+        };
+        if let Some(sender) = sent.from.sender().filter(|_| role != Role::Other) {
+            // `sudo` relays through a child of its own.
+            self.stops.link(sender.id.pid, id);
+            self.stops.link(sender.parent, id);
+        }
+        self.touch(id);
+    }
+
+    fn effect(&self, stop: Option<&Stop>, entry: &Entry, sent: &Sent) -> Option<Effect> {
+        let basis = stop.map(|stop| stop.basis);
+        let bystander = stop.map(|_| Effect::Join(Role::Other));
+        let again = || stop.map(|stop| Effect::Join(stop.timeline.repeat_or_duplicate(entry)));
+        if !self.can_open(sent.signal) || stop.is_some_and(|stop| stop.timeline.kill().is_some()) {
+            return bystander;
+        }
+        if sent.signal == Signal::KILL {
+            let by_asker = |stop: &Stop| stop.timeline.first().from.is_same_party(&sent.from);
+            return match basis {
+                _ if sent.disposition != Disposition::Default => bystander,
+                Some(Basis::Firm) => Some(Effect::Join(Role::Kill)),
+                Some(Basis::Tentative) if stop.is_some_and(by_asker) => {
+                    Some(Effect::Join(Role::Kill))
+                }
+                _ => Some(Effect::Open(Basis::Kill, Role::Kill)),
+            };
+        }
+        let own = sent.from.is(sent.to.id);
+        if own && stop.is_some() {
+            return Some(Effect::Join(Role::Echo));
+        }
+        if basis == Some(Basis::Firm) {
+            let asks = sent.signal == Signal::INT || self.is_stop_signal(sent.signal);
+            return if asks { again() } else { bystander };
+        }
+        if !own && self.is_firm(entry, sent) {
+            return Some(Effect::Open(Basis::Firm, Role::Request));
+        }
+        if sent.disposition.is_discarded() {
+            return bystander;
+        }
+        let (opens, continues_for) = if sent.signal == Signal::HUP && !own {
+            (Basis::Reload, SAME_REQUEST)
+        } else {
+            (Basis::Tentative, self.rules.grace_or_assumed())
+        };
+        match stop {
+            Some(stop) if stop.basis == opens && entry.at - stop.began() <= continues_for => {
+                again()
+            }
+            _ => Some(Effect::Open(opens, Role::Request)),
+        }
+    }
+
+    fn is_stop_signal(&self, signal: Signal) -> bool {
+        signal == Signal::TERM || self.rules.declared.contains(signal)
+    }
+
+    /// SIGINT is firm for a main process, and for the children that the same SIGINT reaches.
+    fn is_firm(&self, entry: &Entry, sent: &Sent) -> bool {
+        let with_parent = || {
+            let parent = self.stops.get(sent.to.parent);
+            parent.is_some_and(|parent| shares_interrupt(parent, entry))
+        };
+        self.is_stop_signal(sent.signal)
+            || (sent.signal == Signal::INT && (sent.to.main || with_parent()))
+    }
+
+    fn open(&mut self, mut stop: Stop, out: &mut Output) {
+        let id = stop.id();
+        for earlier in self.stops.predecessors(id) {
+            self.gone(stop.began(), earlier, None);
+        }
+        // The request before a bare SIGKILL could have been lost as long ago as a grace.
+        let reach = if stop.basis == Basis::Kill {
+            self.rules.grace_or_assumed()
+        } else {
+            Duration::ZERO
+        };
+        stop.loss = self.loss.filter(|loss| *loss + reach >= stop.began());
+        let certain = stop.is_certain();
+        if !self.stops.insert(stop) {
+            return self.count_lost(1, 1, out);
+        }
+        if certain {
+            self.confirm(id);
+        }
+    }
+
+    /// Numbers a stop that is now certain. A group's signal reaches children before their parent,
+    /// so theirs may have been waiting for this one.
+    fn confirm(&mut self, id: ProcessId) {
+        let mut confirmed = vec![id];
+        while let Some(id) = confirmed.pop() {
+            self.number(id);
+            let Some(parent) = self.stops.get(id) else {
+                continue;
+            };
+            let waiting = self.stops.children(id).filter(|child| {
+                child.basis == Basis::Tentative
+                    && !child.reported
+                    && shares_interrupt(parent, child.timeline.first())
+            });
+            for child in waiting.map(Stop::id).collect::<Vec<_>>() {
+                if let Some(stop) = self.stops.get_mut(child) {
+                    stop.basis = Basis::Firm;
+                }
+                self.touch(child);
+                confirmed.push(child);
+            }
+        }
+    }
+
+    pub(super) fn number(&mut self, id: ProcessId) {
+        if let Some(stop) = self.stops.get_mut(id).filter(|stop| stop.number.is_none()) {
+            self.numbered += 1;
+            stop.number = Some(self.numbered);
+        }
+    }
+
+    pub(super) fn learn(
+        &mut self,
+        at: Moment,
+        id: ProcessId,
+        evidence: Evidence<'_>,
+        one_shot: bool,
+        out: &mut Output,
+    ) {
+        self.ledger.learn(id, evidence, out);
+        if let Some(stop) = self
+            .stops
+            .get_mut(id)
+            .filter(|stop| stop.life == Life::Alive)
+        {
+            stop.timeline.learn(at, evidence, one_shot);
+            self.touch(id);
+        }
+    }
+
+    pub(super) fn sampled(&mut self, began: Moment, id: ProcessId, sample: &Sample) {
+        if let Some(stop) = self
+            .stops
+            .get_mut(id)
+            .filter(|stop| stop.life == Life::Alive)
+        {
+            stop.take_sample(began, self.clock.time(began), sample);
+        }
+        if let Some(parent) = self
+            .stops
+            .left_by(id)
+            .and_then(|parent| self.stops.get_mut(parent))
+            && sample.networked
+        {
+            remember(&mut parent.networked, id.pid);
+        }
+    }
+
+    /// A process has exited, with a status if its exit was seen.
+    pub(super) fn gone(&mut self, at: Moment, id: ProcessId, exit: Option<Exit>) {
+        if let Some(stop) = self.stops.get_mut(id) {
+            match (stop.life, exit) {
+                (Life::Alive | Life::Vanished, Some(exit)) => {
+                    stop.life = Life::Exited(at.max(stop.began()), exit)
+                }
+                (Life::Alive, None) => stop.life = Life::Vanished,
+                _ => {}
+            }
+            self.touch(id);
+        }
+        let Some(parent) = self.stops.left_by(id) else {
+            return;
+        };
+        let orphans = self
+            .stops
+            .get_mut(parent)
+            .into_iter()
+            .flat_map(|stop| &mut stop.orphans);
+        for orphan in orphans.filter(|orphan| orphan.id == id) {
+            // With no exit to go by, it is not known to have outlived anything.
+            orphan.gone.get_or_insert(if exit.is_some() {
+                at
+            } else {
+                Moment::default()
+            });
+        }
+        self.touch(parent);
+    }
+
+    pub(super) fn orphaned(
+        &mut self,
+        parent: ProcessId,
+        id: ProcessId,
+        name: Name,
+        out: &mut Output,
+    ) {
+        let Some(stop) = self.stops.get_mut(parent) else {
+            return;
+        };
+        let is_new = stop.orphans.iter().all(|orphan| orphan.id != id);
+        if stop.basis == Basis::Firm
+            && !stop.reported
+            && is_new
+            && stop.orphans.len() < stop::CHILDREN
+        {
+            stop.orphans.push(Orphan {
+                id,
+                name,
+                gone: None,
+            });
+            self.stops.adopt(id, parent);
+            out.probes.push(Probe {
+                process: id,
+                deep: true,
+            });
+        }
+    }
+
+    pub(super) fn lost(&mut self, events: u64, critical: u64, until: Moment, out: &mut Output) {
+        self.count_lost(events, critical, out);
+        if critical == 0 {
+            return;
+        }
+        self.loss = Some(until);
+        for id in self.stops.ids() {
+            if let Some(stop) = self.stops.get_mut(id).filter(|stop| !stop.reported) {
+                stop.loss = Some(until);
+                self.touch(id);
+            }
+        }
+    }
+
+    fn count_lost(&mut self, events: u64, critical: u64, out: &mut Output) {
+        self.summary.lost = self.summary.lost.saturating_add(events);
+        self.summary.lost_critical = self.summary.lost_critical.saturating_add(critical);
+        out.updates.push(Update::Lost {
+            time: self.clock.time(self.now),
+            events,
+            critical,
+        });
+    }
+
+    fn touch(&mut self, id: ProcessId) {
+        self.stops.wake(id, self.now + REVIEW_AFTER);
+    }
+}
+
+/// Whether `entry` is a SIGINT that a child got along with, or from, its stopping parent.
+fn shares_interrupt(parent: &Stop, entry: &Entry) -> bool {
+    parent.basis == Basis::Firm
+        && entry.signal == Signal::INT
+        && !entry.disposition.is_discarded()
+        && parent
+            .timeline
+            .requests()
+            .any(|request| request.origin.distance(entry.origin) <= SAME_REQUEST)
+}

@@ -1,0 +1,173 @@
+//! Events in, verdicts out.
+//!
+//! The engine has no clock, file or thread, so the same events always give the same verdicts. It
+//! collects the facts of each stop, and judges them afresh whenever they change or a deadline
+//! passes. An early warning and a final finding come from the same rules, and the final one rests
+//! on the kernel's timestamps however late they were read.
+
+mod case;
+mod clock;
+mod ending;
+mod findings;
+mod intake;
+mod ledger;
+mod pending;
+mod review;
+mod rules;
+mod stop;
+mod stops;
+#[cfg(test)]
+pub(crate) mod tests;
+mod timeline;
+
+use self::{clock::Clock, ledger::Ledger, pending::Evidence, stop::Stop, stops::Stops};
+pub use self::{
+    rules::{Rules, Selector},
+    timeline::SAME_REQUEST,
+};
+use crate::model::{Event, Fact, Moment, Probe, Reading, Summary, Update};
+
+/// The version of the JSON output.
+const SCHEMA: u32 = 1;
+
+/// What the engine has to say. Its caller empties it.
+#[derive(Default)]
+pub struct Output {
+    pub updates: Vec<Update>,
+    /// The readings that it would like. It does without them.
+    pub probes: Vec<Probe>,
+}
+
+pub struct Engine {
+    rules: Rules,
+    clock: Clock,
+    now: Moment,
+    ledger: Ledger,
+    stops: Stops,
+    numbered: u64,
+    /// The end of the last loss that a verdict may depend on.
+    loss: Option<Moment>,
+    summary: Summary,
+}
+
+impl Engine {
+    #[must_use]
+    pub fn new(rules: Rules) -> Self {
+        Self {
+            rules,
+            clock: Clock::default(),
+            now: Moment::default(),
+            ledger: Ledger::default(),
+            stops: Stops::default(),
+            numbered: 0,
+            loss: None,
+            summary: Summary::default(),
+        }
+    }
+
+    pub fn handle(&mut self, event: Event, out: &mut Output) {
+        let at = event.at;
+        self.advance(at, out);
+        match event.fact {
+            Fact::Start(ready) => {
+                self.clock = Clock {
+                    at,
+                    reads: ready.time,
+                };
+                out.updates.push(Update::Ready {
+                    schema: SCHEMA,
+                    ready,
+                });
+            }
+            Fact::Clock(reads) => self.clock = Clock { at, reads },
+            Fact::Sent(sent) => self.sent(at, sent, out),
+            Fact::Delivered {
+                process,
+                signal,
+                disposition,
+                one_shot,
+            } => {
+                self.learn(
+                    at,
+                    process,
+                    Evidence::Delivered(signal, disposition),
+                    one_shot,
+                    out,
+                );
+            }
+            Fact::Exited {
+                process,
+                exit,
+                pending,
+            } => {
+                self.learn(at, process, Evidence::Exited(pending), false, out);
+                self.gone(at, process, Some(exit));
+            }
+            Fact::Orphaned {
+                parent,
+                child,
+                name,
+            } => self.orphaned(parent, child, name, out),
+            Fact::Sampled {
+                process,
+                began,
+                reading: Reading::Alive(sample),
+            } => {
+                self.learn(at, process, Evidence::Sampled(began, &sample), false, out);
+                self.sampled(began, process, &sample);
+            }
+            Fact::Sampled {
+                process,
+                reading: Reading::Gone,
+                ..
+            } => self.gone(at, process, None),
+            Fact::Lost {
+                events,
+                critical,
+                until,
+            } => self.lost(events, critical, until, out),
+            Fact::Tick => {}
+            Fact::End => self.end(out),
+        }
+    }
+
+    /// When the engine next needs to be told the time.
+    #[must_use]
+    pub fn due(&self) -> Option<Moment> {
+        match (self.ledger.due(), self.stops.due()) {
+            (Some(one), Some(other)) => Some(one.min(other)),
+            (one, other) => one.or(other),
+        }
+    }
+
+    /// Whether no verdict and no disposition is still to come.
+    #[must_use]
+    pub fn is_settled(&self) -> bool {
+        let is_open = |stop: &Stop| !stop.reported && (stop.is_certain() || stop.exit().is_some());
+        self.ledger.is_empty() && !self.stops.iter().any(is_open)
+    }
+
+    /// Does what fell due before `to`, each thing at its own moment.
+    fn advance(&mut self, to: Moment, out: &mut Output) {
+        while let Some(due) = self.due().filter(|due| *due < to) {
+            self.now = self.now.max(due);
+            if self.ledger.due() == Some(due) {
+                self.ledger.advance(self.now, out);
+            } else if let Some(id) = self.stops.pop_due() {
+                self.review(id, out);
+            }
+        }
+        self.now = self.now.max(to);
+    }
+
+    fn end(&mut self, out: &mut Output) {
+        self.ledger.flush(out);
+        let mut ids = self.stops.ids();
+        ids.sort_by_key(|id| self.stops.get(*id).map(Stop::began));
+        for id in ids {
+            self.report(id, out);
+        }
+        self.stops = Stops::default();
+        out.updates.push(Update::Summary(self.summary));
+    }
+}

@@ -1,0 +1,53 @@
+//! What the tool learns from procfs.
+
+mod cgroup;
+mod program;
+mod sample;
+mod sampler;
+mod seed;
+mod sockets;
+
+use std::io::Read as _;
+
+use anyhow::{Result, ensure};
+use procfs::{FromRead, process::Process};
+
+pub use self::{
+    cgroup::cgroup_target,
+    sampler::{Sampled, Sampler},
+    seed::{find_process, seed},
+};
+
+/// Refuses a `/proc` whose pids are not the tool's: it would describe the wrong processes.
+pub fn check_procfs() -> Result<()> {
+    let own =
+        Process::myself().is_ok_and(|process| process.pid.cast_unsigned() == std::process::id());
+    ensure!(
+        own,
+        "/proc is not that of this pid namespace.\nMount its own, as `unshare --pid --fork --mount-proc` does."
+    );
+    Ok(())
+}
+
+/// The start of a file in a process's directory.
+fn read(process: &Process, file: &str) -> Option<Vec<u8>> {
+    const LIMIT: u64 = 64 << 10;
+    let mut bytes = Vec::with_capacity(2048);
+    process
+        .open_relative(file)
+        .ok()?
+        .take(LIMIT)
+        .read_to_end(&mut bytes)
+        .ok()?;
+    Some(bytes)
+}
+
+/// Parses a file that can hold a name which is not UTF-8.
+fn parse<T: FromRead>(process: &Process, file: &str) -> Option<T> {
+    T::from_read(String::from_utf8_lossy(&read(process, file)?).as_bytes()).ok()
+}
+
+/// Whether every thread of a process has exited. A first thread that exits early shows as a zombie too.
+fn is_dead(stat: &procfs::process::Stat) -> bool {
+    matches!(stat.state, 'Z' | 'X') && stat.num_threads <= 1
+}

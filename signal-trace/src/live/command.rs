@@ -1,0 +1,155 @@
+//! Starts the command that is watched, as it would have started without the tool.
+
+use std::{
+    ffi::{CString, OsString},
+    io,
+    os::fd::OwnedFd,
+    process::Stdio,
+};
+
+use anyhow::{Context as _, Result};
+use nix::{
+    sys::signal::SigSet,
+    unistd::{self, Gid, Uid, User},
+};
+use tokio::process::Child;
+
+use crate::model::Name;
+
+pub struct Command {
+    pub program: OsString,
+    pub arguments: Vec<OsString>,
+    pub identity: Option<Identity>,
+    pub streams: Streams,
+}
+
+/// Where the command's input and output go.
+pub enum Streams {
+    /// Where the tool's do.
+    Shared,
+    /// The same, but its output joins its errors, so that the tool's stays pure.
+    OutputToStderr,
+    /// Into this pipe, with no input and away from the terminal's keys.
+    Piped(OwnedFd),
+}
+
+/// The user that the command runs as.
+pub struct Identity {
+    uid: Uid,
+    gid: Gid,
+    groups: Vec<Gid>,
+    account: Option<User>,
+}
+
+impl Identity {
+    /// The user that `--user` names, or else the one who called sudo. `None` to stay as the tool is.
+    pub fn choose(user: Option<&str>) -> Result<Option<Self>> {
+        let from_sudo = |name| {
+            std::env::var(name)
+                .ok()?
+                .parse()
+                .ok()
+                .filter(|_| user.is_none() && Uid::effective().is_root())
+        };
+        let uid = match user {
+            Some(user) => match (User::from_name(user), user.parse()) {
+                (Ok(Some(account)), _) => Some(account.uid),
+                (_, number) => {
+                    Some(Uid::from_raw(number.ok().with_context(|| {
+                        format!("there is no user {}", Name::from(user))
+                    })?))
+                }
+            },
+            None => from_sudo("SUDO_UID").map(Uid::from_raw),
+        };
+        let Some(uid) = uid.filter(|uid| *uid != Uid::effective()) else {
+            return Ok(None);
+        };
+        let account = User::from_uid(uid).ok().flatten();
+        let own_group = account
+            .as_ref()
+            .map_or(Gid::from_raw(uid.as_raw()), |account| account.gid);
+        let gid = from_sudo("SUDO_GID").map_or(own_group, Gid::from_raw);
+        let groups = match &account {
+            Some(account) => unistd::getgrouplist(&CString::new(account.name.as_str())?, gid)?,
+            None => vec![gid],
+        };
+        Ok(Some(Self {
+            uid,
+            gid,
+            groups,
+            account,
+        }))
+    }
+
+    fn assume(&self) -> io::Result<()> {
+        unistd::setgroups(&self.groups)?;
+        unistd::setgid(self.gid)?;
+        Ok(unistd::setuid(self.uid)?)
+    }
+}
+
+impl Command {
+    pub(super) fn spawn(self) -> Result<Child> {
+        let Self {
+            program,
+            arguments,
+            identity,
+            streams,
+        } = self;
+        let mut command = tokio::process::Command::new(&program);
+        command.args(arguments);
+        match streams {
+            Streams::Shared => &mut command,
+            Streams::OutputToStderr => command.stdout(io::stderr()),
+            Streams::Piped(pipe) => command
+                .stdin(Stdio::null())
+                .stdout(pipe.try_clone()?)
+                .stderr(pipe)
+                .process_group(0),
+        };
+        let mut failure = format!(
+            "cannot start {}",
+            Name::from_bytes(program.as_encoded_bytes())
+        );
+        if let Some(identity) = &identity {
+            failure = format!("{failure} as uid {}", identity.uid);
+        }
+        if let Some(account) = identity
+            .as_ref()
+            .and_then(|identity| identity.account.as_ref())
+        {
+            command
+                .env("HOME", &account.dir)
+                .env("USER", &account.name)
+                .env("LOGNAME", &account.name);
+        }
+        let prepare = move || {
+            restore_default_actions();
+            SigSet::empty().thread_set_mask()?;
+            identity.as_ref().map_or(Ok(()), Identity::assume)
+        };
+        // SAFETY: `prepare` makes only system calls, and allocates nothing.
+        unsafe { command.pre_exec(prepare) };
+        command.spawn().context(failure)
+    }
+}
+
+/// An ignored signal would stay ignored across the exec, and the verdict would be about the tool's caller.
+fn restore_default_actions() {
+    /// A kernel `sigaction` of zeros is `SIG_DFL`.
+    const DEFAULT: [u64; 4] = [0; 4];
+    for signal in 1..=64 {
+        // SAFETY: the action is readable and as large as the kernel's, and no old one is asked for.
+        // The C library's wrapper would skip the two signals that it keeps for itself.
+        unsafe {
+            libc::syscall(
+                libc::SYS_rt_sigaction,
+                signal,
+                DEFAULT.as_ptr(),
+                0_usize,
+                size_of::<u64>(),
+            )
+        };
+    }
+}

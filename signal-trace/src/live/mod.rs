@@ -1,0 +1,204 @@
+//! A live run: traces, samples and judges until something ends it.
+
+mod command;
+mod feed;
+mod steward;
+
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+
+pub use self::command::{Command, Identity, Streams};
+use self::{
+    feed::Feed,
+    steward::{News, Order, Steward, StopSignals},
+};
+use crate::{
+    engine::{Engine, Output, Rules},
+    host::{self, Sampler},
+    model::{Exit, Moment, Name, Ready, Update},
+    targets::Targets,
+    trace::{Filter, Tracer},
+};
+
+/// Time for the sample that `--react` calls for to come back.
+const SETTLE_MARGIN: Duration = Duration::from_millis(150);
+/// What a command that outlives the run gets between SIGTERM and SIGKILL, with no `--grace`.
+const COMMAND_GRACE: Duration = Duration::from_secs(5);
+
+pub struct Plan {
+    pub targets: Targets,
+    pub command: Option<Command>,
+    pub rules: Rules,
+    pub duration: Option<Duration>,
+    pub all_signals: bool,
+    pub keep_arguments: bool,
+    /// Runs if a second signal ends the tool at once.
+    pub clean_up: fn(),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum CommandState {
+    None,
+    Running,
+    /// With when the stops still open will have had their time to settle.
+    Ended(Exit, Moment),
+}
+
+pub struct Session {
+    /// The targets that matched no process at the start, in words.
+    pub unmatched: Vec<String>,
+    feed: Feed,
+    engine: Engine,
+    out: Output,
+    orders: UnboundedSender<Order>,
+    news: UnboundedReceiver<News>,
+    command: CommandState,
+    react: Duration,
+    command_grace: Duration,
+    deadline: Option<Moment>,
+    ended: bool,
+}
+
+impl Session {
+    /// Attaches, and then starts the command. Nothing that happens afterwards is missed.
+    pub fn start(plan: Plan) -> Result<Self> {
+        let filter = Filter {
+            targets: &plan.targets,
+            declared: plan.rules.declared,
+            all_signals: plan.all_signals,
+        };
+        let (tracer, mut marks, requests) = Tracer::attach(&filter)?;
+        let unmatched = host::seed(&plan.targets, &mut marks)?;
+        let signals = StopSignals::catch()?;
+        let sampler = Sampler::start(tracer.clock, plan.keep_arguments)?;
+        let system = nix::sys::utsname::uname()?;
+        let ready = Ready {
+            time: jiff::Timestamp::now(),
+            host: Name::from_bytes(system.nodename().as_encoded_bytes()),
+            kernel: Name::from_bytes(system.release().as_encoded_bytes()),
+            watching: plan.targets.to_string().as_str().into(),
+        };
+        let (feed, start) = Feed::start(tracer, sampler, ready);
+
+        let child = plan.command.map(Command::spawn).transpose()?;
+        let (orders, steward_orders) = unbounded_channel();
+        let (steward_news, news) = unbounded_channel();
+        let mut session = Self {
+            unmatched,
+            feed,
+            out: Output::default(),
+            orders,
+            news,
+            command: if child.is_some() {
+                CommandState::Running
+            } else {
+                CommandState::None
+            },
+            react: plan.rules.react,
+            command_grace: plan.rules.grace.unwrap_or(COMMAND_GRACE),
+            deadline: plan.duration.map(|duration| start.at + duration),
+            engine: Engine::new(plan.rules),
+            ended: false,
+        };
+        session.engine.handle(start, &mut session.out);
+        let steward = Steward {
+            signals,
+            requests,
+            orders: steward_orders,
+            news: steward_news,
+            clean_up: plan.clean_up,
+        };
+        tokio::spawn(steward.run(child));
+        Ok(session)
+    }
+
+    pub fn now(&self) -> Moment {
+        self.feed.now()
+    }
+
+    /// The next updates, or `None` after the summary. Safe to cancel.
+    pub async fn next(&mut self) -> Result<Option<Vec<Update>>> {
+        while self.out.updates.is_empty() {
+            if self.ended {
+                return Ok(None);
+            }
+            let due = self
+                .engine
+                .due()
+                .into_iter()
+                .chain(self.deadline)
+                .chain(self.settled())
+                .min();
+            tokio::select! {
+                waited = self.feed.wait(due) => waited?,
+                Some(news) = self.news.recv() => match news {
+                    News::Quit => self.quit(),
+                    News::CommandEnded(exit) => {
+                        self.command = CommandState::Ended(exit, self.now() + self.react + SETTLE_MARGIN);
+                    }
+                },
+            }
+            self.pump()?;
+        }
+        Ok(Some(std::mem::take(&mut self.out.updates)))
+    }
+
+    fn settled(&self) -> Option<Moment> {
+        match self.command {
+            CommandState::Ended(_, settled) => Some(settled),
+            CommandState::None | CommandState::Running => None,
+        }
+    }
+
+    fn pump(&mut self) -> Result<()> {
+        let now = self.now();
+        for event in self.feed.read()? {
+            self.engine.handle(event, &mut self.out);
+        }
+        for probe in self.out.probes.drain(..) {
+            self.feed.probe(probe);
+        }
+        let settled = self
+            .settled()
+            .is_some_and(|settled| settled <= now || self.engine.is_settled());
+        if settled || self.deadline.is_some_and(|deadline| deadline <= now) {
+            self.engine.handle(self.feed.end(), &mut self.out);
+            self.ended = true;
+        }
+        Ok(())
+    }
+
+    /// Ends the run once what has been recorded is read.
+    pub fn quit(&mut self) {
+        self.deadline = Some(self.now());
+    }
+
+    /// Ctrl-C: it goes to the command while that runs, and otherwise ends the run.
+    pub fn interrupt(&self) {
+        let _ = self.orders.send(Order::Interrupt);
+    }
+
+    /// Ends a command that has outlived the run. Returns how it exited if it did so by itself.
+    pub async fn finish(mut self) -> Option<Exit> {
+        match self.command {
+            CommandState::None => None,
+            CommandState::Ended(exit, _) => Some(exit),
+            CommandState::Running => {
+                let _ = self.orders.send(Order::EndCommand(self.command_grace));
+                if tokio::time::timeout(self.react, self.news.recv())
+                    .await
+                    .is_err()
+                {
+                    let grace = crate::model::time::Brief(self.command_grace);
+                    crate::output::notice(format_args!(
+                        "the command has {grace} to stop; Ctrl-C kills it now"
+                    ));
+                    self.news.recv().await;
+                }
+                None
+            }
+        }
+    }
+}

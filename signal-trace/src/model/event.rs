@@ -1,0 +1,75 @@
+//! The engine's input. Whatever a verdict depends on arrives as one of these.
+
+use super::{
+    Disposition, Exit, Moment, Name, Process, ProcessId, Reading, Ready, Signal, SignalSet, Source,
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Event {
+    pub at: Moment,
+    pub fact: Fact,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Fact {
+    /// Every probe is attached. Also sets the wall clock.
+    Start(Ready),
+    /// The wall clock was stepped, and now reads this.
+    Clock(jiff::Timestamp),
+    Sent(Sent),
+    /// A pending signal reached its action. `sigwait` and `signalfd` cause no such event.
+    Delivered {
+        process: ProcessId,
+        signal: Signal,
+        disposition: Disposition,
+        /// Running the handler restored the default action.
+        one_shot: bool,
+    },
+    /// The last thread of a process exited.
+    Exited {
+        process: ProcessId,
+        exit: Exit,
+        /// The signals that it never took.
+        pending: SignalSet,
+    },
+    /// A process that was sent a request is exiting, and this child in its session is not.
+    Orphaned {
+        parent: ProcessId,
+        child: ProcessId,
+        name: Name,
+    },
+    /// Comes after every event that happened before the reading was complete.
+    Sampled {
+        process: ProcessId,
+        began: Moment,
+        reading: Reading,
+    },
+    /// Comes before the events that were recorded around the loss.
+    Lost {
+        events: u64,
+        /// How many of them a verdict may depend on.
+        critical: u64,
+        /// They were lost no later than this.
+        until: Moment,
+    },
+    /// Everything before this moment has been seen.
+    Tick,
+    /// Observation ends.
+    End,
+}
+
+/// A signal, as it was sent.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Sent {
+    pub signal: Signal,
+    pub from: Source,
+    pub to: Process,
+    /// `Pending` if it was queued.
+    pub disposition: Disposition,
+    /// It was addressed to one thread, which has a queue of its own.
+    pub to_thread: bool,
+    /// A SIGHUP that means a closed terminal, first-hand or relayed.
+    pub hangup: bool,
+    /// A SIGKILL whose receiver held a network socket.
+    pub networked: bool,
+}

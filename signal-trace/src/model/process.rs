@@ -1,0 +1,281 @@
+//! Processes: who they are, who signals them, and how they exit.
+
+use std::fmt;
+
+use serde::{Serialize, Serializer, ser::SerializeMap as _};
+
+use super::{Moment, Name, Signal};
+
+/// A pid is reused; a pid with its start time is not.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ProcessId {
+    /// In the tool's namespace, and 0 for a process outside it.
+    pub pid: u32,
+    /// Nanoseconds from boot to its fork.
+    pub start: u64,
+}
+
+/// The receiver of a signal, as it was at that moment.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Process {
+    pub id: ProcessId,
+    pub name: Name,
+    /// Its pid inside its container.
+    pub ns_pid: Option<u32>,
+    pub uid: u32,
+    pub parent: ProcessId,
+    /// Only good for comparing.
+    pub session: u32,
+    /// The command, a `--pid`, or the topmost match of a `--name`.
+    pub main: bool,
+    /// Forked, without an exec, by a parent that still runs.
+    pub forked: bool,
+}
+
+impl Process {
+    /// Whether its master may retire it as it pleases.
+    #[must_use]
+    pub fn is_worker(&self) -> bool {
+        self.forked && !self.main
+    }
+}
+
+/// Who sent a signal.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Source {
+    Process(Sender),
+    Kernel(Cause),
+}
+
+impl Source {
+    #[must_use]
+    pub fn sender(&self) -> Option<&Sender> {
+        match self {
+            Self::Process(sender) => Some(sender),
+            Self::Kernel(_) => None,
+        }
+    }
+
+    /// Whether `process` sent it.
+    #[must_use]
+    pub fn is(&self, process: ProcessId) -> bool {
+        self.sender().is_some_and(|sender| sender.id == process)
+    }
+
+    /// Whether one party sent both, by itself or through short-lived helpers such as `kill`.
+    #[must_use]
+    pub fn is_same_party(&self, other: &Self) -> bool {
+        let (Some(one), Some(other)) = (self.sender(), other.sender()) else {
+            return false;
+        };
+        // Senders outside the tool's namespace cannot be told apart.
+        one.id.pid == other.id.pid
+            || one
+                .party()
+                .any(|pid| other.party().any(|other| other == pid))
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Process(sender) if sender.id.pid == 0 => {
+                f.write_str("outside this pid namespace")
+            }
+            Self::Process(sender) => {
+                write!(f, "{} ({}", sender.name, sender.id.pid)?;
+                if let Some(name) = &sender.run_by {
+                    write!(f, ", run by {name}")?;
+                }
+                f.write_str(")")
+            }
+            Self::Kernel(cause) => cause.fmt(f),
+        }
+    }
+}
+
+/// Serializes as the fields `from` and, for the kernel, `cause`.
+impl Serialize for Source {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        let mut map = to.serialize_map(None)?;
+        map.serialize_entry("from", &self.sender())?;
+        if let Self::Kernel(cause) = self {
+            map.serialize_entry("cause", <&str>::from(cause))?;
+        }
+        map.end()
+    }
+}
+
+/// A process that sent a signal.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Sender {
+    #[serde(rename = "pid", serialize_with = "pid")]
+    pub id: ProcessId,
+    pub name: Name,
+    pub uid: u32,
+    /// The name of the last process in `behind`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run_by: Option<Name>,
+    /// If it had only just started, its ancestors up to the first that had not; then zeros.
+    #[serde(skip)]
+    pub behind: [u32; 4],
+    #[serde(skip)]
+    pub parent: u32,
+    /// The last request that it was sent itself.
+    #[serde(skip)]
+    pub asked: Option<Asked>,
+}
+
+impl Sender {
+    fn party(&self) -> impl Iterator<Item = u32> {
+        [self.id.pid]
+            .into_iter()
+            .chain(self.behind)
+            .filter(|pid| *pid != 0)
+    }
+}
+
+pub(super) fn pid<S: Serializer>(id: &ProcessId, to: S) -> Result<S::Ok, S::Error> {
+    to.serialize_u32(id.pid)
+}
+
+/// When a process was sent a request.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Asked {
+    pub at: Moment,
+    /// When the first request in its chain of relays was sent.
+    pub origin: Moment,
+}
+
+/// Why the kernel sent a signal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Cause {
+    Terminal,
+    Timer,
+    /// With the limit that the victim's cgroup had reached, in bytes. With none, the host ran out.
+    Oom(Option<u64>),
+    ParentDeath,
+    NamespaceExit,
+    Fault,
+    Child,
+    Io,
+    CpuLimit,
+    Kernel,
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Terminal => "the terminal",
+            Self::Timer => "a timer",
+            Self::Oom(_) => "the OOM killer",
+            Self::ParentDeath => "its parent's death",
+            Self::NamespaceExit => "the exit of its namespace's PID 1",
+            Self::Fault => "a fault",
+            Self::Child => "a child",
+            Self::Io => "an I/O event",
+            Self::CpuLimit => "its CPU time limit",
+            Self::Kernel => "the kernel",
+        })
+    }
+}
+
+/// How a process exited.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Code(u8),
+    Signal { signal: Signal, core: bool },
+}
+
+impl Exit {
+    #[must_use]
+    pub fn from_wait_status(status: u32) -> Self {
+        let [low, code, ..] = status.to_le_bytes();
+        match Signal::new(low & 0x7f) {
+            Some(signal) => Self::Signal {
+                signal,
+                core: low & 0x80 != 0,
+            },
+            None => Self::Code(code),
+        }
+    }
+
+    #[must_use]
+    pub fn signal(self) -> Option<Signal> {
+        match self {
+            Self::Signal { signal, .. } => Some(signal),
+            Self::Code(_) => None,
+        }
+    }
+
+    /// The status as a shell shows it.
+    #[must_use]
+    pub fn status(self) -> u8 {
+        match self {
+            Self::Code(code) => code,
+            Self::Signal { signal, .. } => 128 + signal.number(),
+        }
+    }
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Code(code) => write!(f, "exited {code}"),
+            Self::Signal {
+                signal,
+                core: false,
+            } => write!(f, "died of {signal}"),
+            Self::Signal { signal, core: true } => write!(f, "died of {signal} and dumped core"),
+        }
+    }
+}
+
+impl Serialize for Exit {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        let mut map = to.serialize_map(Some(3))?;
+        map.serialize_entry("code", &self.signal().is_none().then(|| self.status()))?;
+        map.serialize_entry("signal", &self.signal())?;
+        map.serialize_entry("core", &matches!(self, Self::Signal { core: true, .. }))?;
+        map.end()
+    }
+}
+
+/// What a process runs.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Program {
+    /// The executable's file name.
+    pub name: Name,
+    /// The script or module that an interpreter was given.
+    pub script: Option<Name>,
+    /// The whole command line, under `--args`.
+    pub line: Option<Name>,
+    pub runtime: Option<Runtime>,
+}
+
+/// What a program is written in, which decides the fix.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    clap::ValueEnum,
+    strum::Display,
+    strum::VariantArray,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum Runtime {
+    Go,
+    Rust,
+    Python,
+    Node,
+    #[strum(to_string = "JVM")]
+    #[value(alias = "java")]
+    Jvm,
+    #[strum(to_string = "shell")]
+    Shell,
+    C,
+}

@@ -1,0 +1,84 @@
+//! What procfs says about a process: the evidence for why a drain is stuck.
+
+use serde::Serialize;
+
+use super::{Name, ProcessId, Program, SignalSet};
+
+/// A wish of the engine's: that a process be read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Probe {
+    pub process: ProcessId,
+    /// Whether threads, sockets and children are wanted as well as signals.
+    pub deep: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Reading {
+    /// The process has exited.
+    Gone,
+    Alive(Box<Sample>),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Sample {
+    pub pending: SignalSet,
+    /// Blocked in every thread.
+    #[serde(skip)]
+    pub blocked: SignalSet,
+    #[serde(skip)]
+    pub ignored: SignalSet,
+    #[serde(skip)]
+    pub caught: SignalSet,
+    /// Set in a deep sample, like the fields below.
+    #[serde(skip)]
+    pub program: Option<Program>,
+    /// Threads that are doing the same, the largest group first.
+    pub threads: Vec<Threads>,
+    /// Addresses, and the paths of Unix sockets.
+    pub listening: Vec<Name>,
+    /// Open TCP connections. `None` if its descriptors could not be read.
+    pub connections: Option<u32>,
+    /// Whether it, or a descendant, holds a TCP or UDP socket.
+    #[serde(skip)]
+    pub networked: bool,
+    pub children: Vec<Child>,
+}
+
+impl Sample {
+    /// Whether any thread is in `state`.
+    #[must_use]
+    pub fn has(&self, state: ThreadState) -> bool {
+        self.threads.iter().any(|threads| threads.state == state)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Threads {
+    pub state: ThreadState,
+    /// The kernel function that they wait in.
+    pub wait: Option<Name>,
+    pub count: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ThreadState {
+    Running,
+    Sleeping,
+    Uninterruptible,
+    Stopped,
+    /// Held by a debugger.
+    Traced,
+    /// Held by a cgroup freezer.
+    Frozen,
+    /// Releasing its memory and files.
+    Exiting,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Child {
+    pub pid: u32,
+    pub name: Name,
+    /// Whether it, or a descendant, holds a TCP or UDP socket.
+    pub networked: bool,
+}

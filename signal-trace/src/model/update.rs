@@ -1,0 +1,106 @@
+//! The engine's output. Serialized, each is one line of `--json`.
+
+use std::{fmt, sync::Arc};
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::{Disposition, Finding, Name, Severity, Signal, Source, Subject, Verdict, time::utc};
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "type", rename_all = "lowercase")]
+pub enum Update {
+    Ready {
+        /// The version of the JSON output.
+        schema: u32,
+        #[serde(flatten)]
+        ready: Ready,
+    },
+    Signal(SignalLine),
+    /// An early warning, and provisional.
+    Finding(Alert),
+    /// How an open stop stands. For a live view; it is no line.
+    #[serde(skip)]
+    Progress(Arc<Verdict>),
+    /// The last word on a stop.
+    Stop(Arc<Verdict>),
+    Lost {
+        #[serde(serialize_with = "utc")]
+        time: Timestamp,
+        events: u64,
+        /// How many of them a verdict may depend on.
+        critical: u64,
+    },
+    Summary(Summary),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Ready {
+    #[serde(serialize_with = "utc")]
+    pub time: Timestamp,
+    pub host: Name,
+    pub kernel: Name,
+    /// The targets, in words.
+    pub watching: Name,
+}
+
+/// A signal and what became of it.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct SignalLine {
+    #[serde(serialize_with = "utc")]
+    pub time: Timestamp,
+    pub signal: Signal,
+    #[serde(flatten)]
+    pub from: Source,
+    pub to: Peer,
+    pub disposition: Disposition,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Peer {
+    pub pid: u32,
+    pub name: Name,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ns_pid: Option<u32>,
+}
+
+impl fmt::Display for Peer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({})", self.name, self.pid)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Alert {
+    pub stop: u64,
+    #[serde(serialize_with = "utc")]
+    pub time: Timestamp,
+    #[serde(flatten)]
+    pub finding: Finding,
+    pub process: Subject,
+}
+
+/// Counts of final findings.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Summary {
+    pub stops: u64,
+    pub errors: u64,
+    pub warnings: u64,
+    pub lost: u64,
+    /// How many of the lost events a verdict may depend on.
+    #[serde(skip)]
+    pub lost_critical: u64,
+}
+
+impl Summary {
+    pub fn count(&mut self, verdict: &Verdict) {
+        self.stops += 1;
+        for finding in &verdict.findings {
+            match finding.severity {
+                Severity::Error => self.errors += 1,
+                Severity::Warning => self.warnings += 1,
+                Severity::Note => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,197 @@
+//! Turns records into events. The kernel's encodings end here.
+
+use bytemuck::Pod;
+use signal_trace_ebpf::record::{
+    self, Comm, Delivered, Exited, Generated, Header, Id, Orphaned, Victim, fate,
+};
+
+use crate::model::{
+    Asked, Cause, Disposition, Event, Exit, Fact, Moment, Name, Process, ProcessId, Sender, Sent,
+    Signal, SignalSet, Source,
+};
+
+/// A batch of events in the making.
+#[derive(Default)]
+pub(super) struct Decoder {
+    pub events: Vec<Event>,
+    /// The kernel's SIGKILLs that the OOM killer may yet claim. It sends first and marks after.
+    unclaimed: Vec<KernelKill>,
+}
+
+struct KernelKill {
+    index: usize,
+    tid: u32,
+    limit: Option<u64>,
+}
+
+impl Decoder {
+    /// Returns the record's time.
+    pub fn push(&mut self, bytes: &[u8]) -> Option<Moment> {
+        let header: Header = read(bytes)?;
+        let at = Moment(header.at);
+        let fact = match header.kind {
+            Generated::KIND => Fact::Sent(self.sent(&read(bytes)?)?),
+            Delivered::KIND => Fact::Delivered {
+                process: id(read::<Delivered>(bytes)?.to),
+                signal: Signal::new(header.signal)?,
+                disposition: disposition(header.fate),
+                one_shot: header.flags & Delivered::ONE_SHOT != 0,
+            },
+            Exited::KIND => {
+                let record: Exited = read(bytes)?;
+                Fact::Exited {
+                    process: id(record.id),
+                    exit: Exit::from_wait_status(header.flags),
+                    pending: SignalSet(record.pending),
+                }
+            }
+            Orphaned::KIND => {
+                let record: Orphaned = read(bytes)?;
+                Fact::Orphaned {
+                    parent: id(record.parent),
+                    child: id(record.child),
+                    name: name(record.comm),
+                }
+            }
+            Victim::KIND => {
+                self.claim(header.flags);
+                return Some(at);
+            }
+            _ => return None,
+        };
+        self.events.push(Event { at, fact });
+        Some(at)
+    }
+
+    /// When the last SIGKILL that may be the OOM killer's was sent.
+    pub fn last_unclaimed(&self) -> Option<Moment> {
+        self.unclaimed.last().map(|kill| self.events[kill.index].at)
+    }
+
+    /// The OOM killer also marks processes that are dying anyway. Those have no SIGKILL to claim.
+    fn claim(&mut self, tid: u32) {
+        for kill in self.unclaimed.extract_if(.., |kill| kill.tid == tid) {
+            if let Fact::Sent(sent) = &mut self.events[kill.index].fact {
+                sent.from = Source::Kernel(Cause::Oom(kill.limit));
+            }
+        }
+    }
+
+    fn sent(&mut self, record: &Generated) -> Option<Sent> {
+        let has = |flag| record.header.flags & flag != 0;
+        let signal = Signal::new(record.header.signal)?;
+        let from = source(record, signal);
+        if signal == Signal::KILL && from == Source::Kernel(Cause::Kernel) {
+            let limit = (record.limit_reached != 0)
+                .then(|| u64::from(record.limit_reached) * procfs::page_size());
+            self.unclaimed.push(KernelKill {
+                index: self.events.len(),
+                tid: record.to.tid,
+                limit,
+            });
+        }
+        let to = &record.to;
+        Some(Sent {
+            signal,
+            from,
+            to: Process {
+                id: id(to.id),
+                name: name(to.comm),
+                ns_pid: (to.ns_pid != 0).then_some(to.ns_pid),
+                uid: to.uid,
+                parent: id(to.parent),
+                session: to.session,
+                main: has(Generated::TO_MAIN),
+                forked: has(Generated::TO_FORK),
+            },
+            disposition: disposition(record.header.fate),
+            to_thread: has(Generated::TO_THREAD),
+            hangup: has(Generated::HANGUP),
+            networked: has(Generated::TO_NETWORKED),
+        })
+    }
+}
+
+fn source(record: &Generated, signal: Signal) -> Source {
+    use libc::{
+        SI_KERNEL, SI_TIMER, SI_USER, SIGALRM, SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGIO, SIGKILL,
+        SIGPIPE, SIGPROF, SIGQUIT, SIGTSTP, SIGTTIN, SIGTTOU, SIGURG, SIGVTALRM, SIGWINCH, SIGXCPU,
+        SIGXFSZ,
+    };
+    let has = |flag| record.header.flags & flag != 0;
+    let own = has(Generated::FROM_PROCESS) && id(record.from.id) == id(record.to.id);
+    Source::Kernel(match (signal.number().into(), record.code) {
+        // The kernel sends these two in the name of the process whose write failed.
+        (SIGPIPE | SIGXFSZ, SI_USER) if own => Cause::Io,
+        _ if has(Generated::FROM_PROCESS) => return Source::Process(sender(&record.from)),
+        (SIGKILL, SI_KERNEL) if has(Generated::FROM_EXIT) => Cause::NamespaceExit,
+        (_, SI_USER) if has(Generated::FROM_EXIT) => Cause::ParentDeath,
+        (
+            SIGHUP | SIGINT | SIGQUIT | SIGCONT | SIGTSTP | SIGTTIN | SIGTTOU | SIGWINCH,
+            SI_KERNEL,
+        ) => Cause::Terminal,
+        (_, SI_TIMER) | (SIGALRM | SIGVTALRM | SIGPROF, _) => Cause::Timer,
+        (SIGXCPU, _) => Cause::CpuLimit,
+        (SIGCHLD, _) => Cause::Child,
+        (SIGIO | SIGURG, _) => Cause::Io,
+        (_, 1..) if SignalSet::CRASHES.contains(signal) => Cause::Fault,
+        _ => Cause::Kernel,
+    })
+}
+
+fn sender(from: &record::Sender) -> Sender {
+    let id = id(from.id);
+    if id.pid == 0 {
+        // Whoever is outside the tool's namespace stays anonymous.
+        return Sender {
+            uid: from.uid,
+            ..Sender::default()
+        };
+    }
+    let asked = Asked {
+        at: Moment(from.asked.at),
+        origin: Moment(from.asked.origin),
+    };
+    Sender {
+        id,
+        name: name(from.comm),
+        uid: from.uid,
+        run_by: (from.behind[0] != 0).then(|| name(from.behind_comm)),
+        behind: from.behind,
+        parent: from.parent,
+        asked: (from.asked.at != 0).then_some(asked),
+    }
+}
+
+fn read<T: Pod>(bytes: &[u8]) -> Option<T> {
+    bytemuck::try_pod_read_unaligned(bytes.get(..size_of::<T>())?).ok()
+}
+
+fn id(id: Id) -> ProcessId {
+    ProcessId {
+        pid: u32::try_from(id.pid).unwrap_or_default(),
+        start: id.start,
+    }
+}
+
+fn name(comm: Comm) -> Name {
+    Name::from_bytes(
+        bytemuck::bytes_of(&comm)
+            .split(|byte| *byte == 0)
+            .next()
+            .unwrap_or_default(),
+    )
+}
+
+fn disposition(fate: u8) -> Disposition {
+    match fate {
+        fate::HANDLED => Disposition::Handled,
+        fate::DEFAULT => Disposition::Default,
+        fate::IGNORED => Disposition::Ignored,
+        fate::SHIELDED => Disposition::Shielded,
+        fate::MERGED => Disposition::Merged,
+        fate::TOO_LATE => Disposition::TooLate,
+        fate::OVERFLOW => Disposition::Overflow,
+        _ => Disposition::Pending,
+    }
+}

@@ -1,0 +1,109 @@
+//! The kernel's maps that the tool reads or writes while it runs.
+
+use std::time::Duration;
+
+use anyhow::{Context as _, Result};
+use aya::{
+    Ebpf,
+    maps::{Array, HashMap, Map, MapData, MapError, PerCpuArray},
+};
+use nix::time::{ClockId, clock_gettime};
+use signal_trace_ebpf::config::{Home, LastRequest, Mark, Priority};
+
+use crate::model::Moment;
+
+pub(super) fn take<M: TryFrom<Map, Error = MapError>>(ebpf: &mut Ebpf, name: &str) -> Result<M> {
+    Ok(ebpf
+        .take_map(name)
+        .with_context(|| format!("no {name} map"))?
+        .try_into()?)
+}
+
+/// The clock that stamps the records.
+#[derive(Clone, Copy)]
+pub struct KernelClock {
+    /// What a time namespace adds to the tool's clock.
+    skew: i64,
+}
+
+impl KernelClock {
+    /// Call it straight after the `locate` program has run.
+    pub(super) fn new(ebpf: &Ebpf) -> Result<Self> {
+        let homes: Array<_, [u8; size_of::<Home>()]> =
+            ebpf.map("HOME").context("no HOME map")?.try_into()?;
+        let home: Home = bytemuck::cast(homes.get(&0, 0)?);
+        // Reading ours second makes `now` lag by microseconds, and never run ahead of a record.
+        Ok(Self {
+            skew: Self { skew: 0 }
+                .now()
+                .0
+                .wrapping_sub(home.clock)
+                .cast_signed(),
+        })
+    }
+
+    pub fn now(self) -> Moment {
+        let own = Moment::default()
+            + clock_gettime(ClockId::CLOCK_MONOTONIC).map_or(Duration::ZERO, Duration::from);
+        Moment(own.0.wrapping_sub(self.skew.cast_unsigned()))
+    }
+}
+
+/// Which processes are watched.
+pub struct Marks(pub(super) HashMap<MapData, u32, [u8; size_of::<Mark>()]>);
+
+impl Marks {
+    /// Watches a process, with at least these `flags` of [`Mark`]. Returns whether that is new.
+    pub fn add(&mut self, pid: u32, flags: u32) -> Result<bool> {
+        let old = self.0.get(&pid, 0).ok().map(bytemuck::cast::<_, Mark>);
+        if old.is_some_and(|old| old.flags & flags == flags) {
+            return Ok(false);
+        }
+        let mut mark = old.unwrap_or_default();
+        mark.flags |= flags;
+        let bytes: [u8; size_of::<Mark>()] = bytemuck::cast(mark);
+        self.0
+            .insert(pid, bytes, 0)
+            .context("the targets have too many processes; watch the whole host instead")?;
+        Ok(true)
+    }
+}
+
+/// The last request that each process was sent.
+pub struct Requests(pub(super) HashMap<MapData, u32, [u8; size_of::<LastRequest>()]>);
+
+impl Requests {
+    /// Whether one sender's last request reached both processes, as a terminal's or a group's does.
+    pub fn reached_both(&self, one: u32, other: u32) -> bool {
+        let last = |pid| {
+            self.0
+                .get(&pid, 0)
+                .ok()
+                .map(bytemuck::cast::<_, LastRequest>)
+        };
+        last(one).zip(last(other)).is_some_and(|(one, other)| {
+            one.sender == other.sender
+                && Moment(one.asked.at).distance(Moment(other.asked.at))
+                    <= crate::engine::SAME_REQUEST
+        })
+    }
+}
+
+/// The records that found no room.
+pub(super) struct Losses {
+    pub counters: PerCpuArray<MapData, u64>,
+    pub reported: [u64; 2],
+}
+
+impl Losses {
+    /// The ordinary and the critical records lost since the last call.
+    pub fn take(&mut self) -> Result<[u64; 2]> {
+        let mut new = [0; 2];
+        for priority in [Priority::Ordinary, Priority::Critical] {
+            let total: u64 = self.counters.get(&(priority as u32), 0)?.iter().sum();
+            new[priority as usize] =
+                total - std::mem::replace(&mut self.reported[priority as usize], total);
+        }
+        Ok(new)
+    }
+}

@@ -1,0 +1,147 @@
+//! The kernel side: loads the BPF programs and reads their records as events.
+
+mod automata;
+mod btf;
+mod decode;
+mod diagnose;
+mod load;
+mod maps;
+
+use std::{io, os::fd::AsFd as _, time::Duration};
+
+use anyhow::Result;
+use aya::{
+    Ebpf,
+    maps::{MapData, RingBuf},
+};
+use aya_log::EbpfLogger;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use tokio::io::{Interest, unix::AsyncFd};
+
+pub use self::{
+    automata::Automata,
+    maps::{KernelClock, Marks, Requests},
+};
+use self::{decode::Decoder, maps::Losses};
+use crate::{
+    model::{Event, Moment, SignalSet},
+    targets::Targets,
+};
+
+const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
+
+/// How long the OOM killer is given to claim a SIGKILL. It needs microseconds.
+const CLAIM_TIME: Duration = Duration::from_millis(5);
+
+/// What the kernel records.
+pub struct Filter<'a> {
+    pub targets: &'a Targets,
+    /// The stop signals besides SIGTERM.
+    pub declared: SignalSet,
+    pub all_signals: bool,
+}
+
+/// Attached programs. Dropping it leaves nothing in the kernel.
+pub struct Tracer {
+    pub clock: KernelClock,
+    ring: AsyncFd<RingBuf<MapData>>,
+    losses: Losses,
+    _ebpf: Ebpf,
+}
+
+/// What one read of the ring found.
+pub struct Batch {
+    pub events: Vec<Event>,
+    /// Whether it holds every record from before the moment asked for.
+    pub complete: bool,
+    pub lost: u64,
+    pub lost_critical: u64,
+}
+
+impl Tracer {
+    /// Attaches the programs. Processes that already run have yet to be marked.
+    pub fn attach(filter: &Filter<'_>) -> Result<(Self, Marks, Requests)> {
+        let (mut ebpf, clock) = load::load(filter).map_err(diagnose::explain)?;
+        if log::log_enabled!(log::Level::Debug) {
+            relay_diagnostics(&mut ebpf)?;
+        }
+        // SAFETY: it only hands free memory, here the parsed BTF's, back to the kernel.
+        #[cfg(target_env = "gnu")]
+        unsafe {
+            libc::malloc_trim(0)
+        };
+        let marks = Marks(maps::take(&mut ebpf, "MARKS")?);
+        let requests = Requests(maps::take(&mut ebpf, "LAST_REQUEST")?);
+        let ring = maps::take(&mut ebpf, "RING")?;
+        let tracer = Self {
+            clock,
+            // SAFETY: the ring owns its descriptor, and is never replaced.
+            ring: unsafe { AsyncFd::register_with_interest(ring, Interest::READABLE) }
+                .map_err(io::Error::from)?,
+            losses: Losses {
+                counters: maps::take(&mut ebpf, "LOST")?,
+                reported: [0; 2],
+            },
+            _ebpf: ebpf,
+        };
+        Ok((tracer, marks, requests))
+    }
+
+    /// Waits for the first record after an empty ring.
+    pub async fn readable(&self) -> Result<()> {
+        self.ring.readable().await?.clear_ready();
+        Ok(())
+    }
+
+    /// Reads the records up to `until`.
+    pub fn read(&mut self, until: Moment) -> Result<Batch> {
+        let mut decoder = Decoder::default();
+        let mut complete = self.drain(&mut decoder, until);
+        if let Some(kill) = decoder.last_unclaimed() {
+            std::thread::sleep(kill + CLAIM_TIME - self.clock.now());
+            complete = self.drain(&mut decoder, until.max(kill + CLAIM_TIME));
+        }
+        let [ordinary, critical] = self.losses.take()?;
+        Ok(Batch {
+            events: decoder.events,
+            complete,
+            lost: ordinary + critical,
+            lost_critical: critical,
+        })
+    }
+
+    fn drain(&mut self, decoder: &mut Decoder, until: Moment) -> bool {
+        let ring = self.ring.get_mut();
+        for _ in 0..2 {
+            while let Some(record) = ring.next() {
+                if decoder.push(&record) > Some(until) {
+                    return true;
+                }
+            }
+            // A record that is still being written hides those behind it.
+            if poll(
+                &mut [PollFd::new(ring.as_fd(), PollFlags::POLLIN)],
+                PollTimeout::ZERO,
+            ) == Ok(0)
+            {
+                return true;
+            }
+        }
+        false
+    }
+}
+
+/// Passes the programs' own diagnostics to the log.
+fn relay_diagnostics(ebpf: &mut Ebpf) -> Result<()> {
+    let logger = EbpfLogger::init(ebpf)?;
+    // SAFETY: the logger owns its descriptor, and is never replaced.
+    let mut logger = unsafe { AsyncFd::register_with_interest(logger, Interest::READABLE) }
+        .map_err(io::Error::from)?;
+    tokio::spawn(async move {
+        while let Ok(mut ready) = logger.readable_mut().await {
+            ready.get_inner_mut().flush();
+            ready.clear_ready();
+        }
+    });
+    Ok(())
+}
