@@ -105,7 +105,8 @@ pub struct Grace {
 pub struct Sample {
     pub time: String,
     pub listening: Vec<String>,
-    pub connections: usize,
+    /// Unknown where the tool may not read the descriptors of the process.
+    pub connections: Option<usize>,
     pub threads: Vec<Threads>,
     pub children: Vec<serde_json::Value>,
 }

@@ -35,6 +35,16 @@ fn assert_cause_after_a_request(program: &str, signal: &str, cause: &str) {
     assert_cause(trace, signal, cause);
 }
 
+/// Has a shell run `script`, which leads the kernel to send `signal`.
+#[track_caller]
+fn assert_cause_in_a_shell(script: &str, signal: &str, cause: &str) {
+    let lab = Lab::open();
+    let mut shell = lab.start(&format!("sh -c 'echo ready; read line; {script}'"));
+    let trace = watch(&lab, &shell);
+    shell.type_in("\n");
+    assert_cause(trace, signal, cause);
+}
+
 #[test]
 fn a_sender_that_is_already_gone_is_named() {
     let lab = Lab::open();
@@ -93,20 +103,16 @@ fn parent_death() {
 
 #[test]
 fn child() {
-    let lab = Lab::open();
-    let mut shell = lab.start("sh -c 'echo ready; read line; (exit); read line'");
-    let trace = watch(&lab, &shell);
-    shell.type_in("\n");
-    assert_cause(trace, "SIGCHLD", "child");
+    assert_cause_in_a_shell("(exit); read line", "SIGCHLD", "child");
 }
 
 #[test]
 fn cpu_limit() {
-    let lab = Lab::open();
-    let mut shell = lab.start("sh -c 'echo ready; read line; ulimit -S -t 1; while :; do :; done'");
-    let trace = watch(&lab, &shell);
-    shell.type_in("\n");
-    assert_cause(trace, "SIGXCPU", "cpu-limit");
+    assert_cause_in_a_shell(
+        "ulimit -S -t 1; while :; do :; done",
+        "SIGXCPU",
+        "cpu-limit",
+    );
 }
 
 #[test]
@@ -128,4 +134,9 @@ fn namespace_exit() {
     let trace = watch(&lab, &init);
     init.signal(SIGTERM);
     assert_cause(trace, "SIGKILL", "namespace-exit");
+}
+
+#[test]
+fn kernel_for_a_sigkill_that_is_not_the_oom_killers() {
+    assert_cause_in_a_shell("ulimit -t 1; while :; do :; done", "SIGKILL", "kernel");
 }

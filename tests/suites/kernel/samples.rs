@@ -31,7 +31,7 @@ fn a_stuck_drain_shows_its_sockets_threads_and_children() {
             .contains(&format!("listening on {address}\n")),
         "{address}"
     );
-    assert_eq!(sample.connections, 3);
+    assert_eq!(sample.connections, Some(3));
     assert_eq!(
         sample
             .threads
