@@ -73,8 +73,10 @@ impl Mark {
     pub const NAMED: u32 = 1 << 1;
     /// Its exit is recorded.
     pub const FOLLOWED: u32 = 1 << 2;
-    /// It was sent a request, so the children it leaves behind are recorded.
+    /// It was asked or killed, so what it runs and the children it leaves behind are recorded.
     pub const ASKED: u32 = 1 << 3;
+    /// What it runs has been recorded.
+    pub const INTRODUCED: u32 = 1 << 4;
 
     /// A fresh mark.
     #[must_use]

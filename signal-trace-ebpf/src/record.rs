@@ -117,6 +117,18 @@ shared! {
         pub comm: Comm,
     }
 
+    /// What a process runs, read as its first request or its death reaches it.
+    pub struct Running {
+        /// `flags` is the length of `command_line`.
+        pub header: Header,
+        /// Which process.
+        pub id: Id,
+        /// The file name of its executable, up to a NUL.
+        pub exe: [u64; 8],
+        /// The start of its arguments, each ending in a NUL.
+        pub command_line: [u64; 32],
+    }
+
     /// The OOM killer chose a thread.
     pub struct Victim {
         /// `flags` is the thread's global id.
@@ -158,6 +170,11 @@ impl Exited {
 impl Orphaned {
     /// The header's `kind`.
     pub const KIND: u16 = 4;
+}
+
+impl Running {
+    /// The header's `kind`.
+    pub const KIND: u16 = 6;
 }
 
 impl Victim {

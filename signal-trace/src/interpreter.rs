@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use regex::bytes::{Regex, RegexSet};
 
-use crate::model::Runtime;
+use crate::model::{Name, Program, Runtime};
 
 struct Interpreter {
     /// Its file name.
@@ -55,8 +55,26 @@ pub fn before_script() -> String {
     format!("{DIRECTORY}(?:{})", each.join("|"))
 }
 
-/// The file name of the script in a NUL-separated command line.
-pub fn script(command_line: &[u8]) -> Option<&[u8]> {
+/// What an executable's file name and a NUL-separated command line tell. The name never comes from
+/// the command line, which a process can fill with anything.
+pub fn program(exe: &[u8], command_line: &[u8], keep_arguments: bool) -> Program {
+    const KEPT_BYTES: usize = 1024;
+    let text = |bytes: &[u8]| Name::from_bytes(&bytes[..bytes.len().min(KEPT_BYTES)]);
+    let name = text(exe);
+    let line = (keep_arguments && !command_line.is_empty()).then(|| {
+        let arguments: Vec<_> = command_line.split(|byte| *byte == 0).collect();
+        text(arguments.join(&b' ').trim_ascii_end())
+    });
+    Program {
+        runtime: runtime_of(name.raw()),
+        name,
+        script: script(command_line).map(text),
+        line,
+    }
+}
+
+/// The file name of the script in a command line.
+fn script(command_line: &[u8]) -> Option<&[u8]> {
     static SCRIPT: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(&format!(r"(?-u)^{}([^-\x00][^\x00]*)\x00", before_script()))
             .expect("a fixed regex")

@@ -6,6 +6,9 @@ use globset::{Glob, GlobBuilder};
 
 use crate::interpreter::{self, DIRECTORY};
 
+/// No targets, in words.
+pub const WHOLE_HOST: &str = "whole host";
+
 /// A union. With none, the whole host.
 #[derive(Clone, Debug, Default)]
 pub struct Targets {
@@ -52,7 +55,7 @@ impl Targets {
 impl fmt::Display for Targets {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.is_whole_host() {
-            return f.write_str("whole host");
+            return f.write_str(WHOLE_HOST);
         }
         let parts: Vec<_> = (self.pids.iter().map(|pid| format!("pid {pid}")))
             .chain(self.names.iter().map(|name| format!("name {name}")))

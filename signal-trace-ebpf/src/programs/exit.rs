@@ -37,7 +37,8 @@ fn exit(task: Task) -> Option<()> {
         report_children(task, process, pid);
     }
     if process.is_dead() && marks::retire(process, pid, flags) && flags & Mark::FOLLOWED != 0 {
-        let own_status = || task.0.read(loaded!(LAYOUT.task_exit_code));
+        // Two plain loads would be merged into one, from either type, which Linux 6.1 refuses.
+        let own_status = || task.0.probed().read(loaded!(LAYOUT.task_exit_code));
         let status = process.group_exit().unwrap_or_else(own_status);
         ring::send(Priority::Critical, |record: &mut Exited| {
             record.header = ring::header(Exited::KIND, status);
@@ -51,15 +52,14 @@ fn exit(task: Task) -> Option<()> {
 #[inline(always)]
 fn report_children(task: Task, parent: Process, parent_pid: u32) {
     let (parent_id, session) = (parent.id(parent_pid), parent.session());
-    let head = Probed::new(task.0.probed().read(loaded!(LAYOUT.task_children)));
+    let mut link = task.0.probed().member(loaded!(LAYOUT.task_children));
     let end = task.0.address() + u64::from(loaded!(LAYOUT.task_children));
-    let mut link = head;
     for _ in 0..CHILDREN {
         if link.address() == end {
             return;
         }
         let child = link.skip(u64::from(loaded!(LAYOUT.task_sibling)).wrapping_neg());
-        link = Probed::new(link.read(0));
+        link = link.member(0);
         let Some(child) = Task(child).process() else {
             return;
         };

@@ -32,7 +32,7 @@ fn locate(_: RawTracePointContext) -> i32 {
 }
 
 /// The kernel's `struct upid`.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 #[repr(C)]
 struct Number {
     pid: u32,

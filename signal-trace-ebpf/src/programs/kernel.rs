@@ -1,6 +1,8 @@
 //! Reading kernel memory, and the kernel's constants.
 
-use aya_ebpf::helpers::bpf_probe_read_kernel;
+use core::mem::MaybeUninit;
+
+use aya_ebpf::helpers::generated::bpf_probe_read_kernel;
 use signal_trace_ebpf::config::signal_bit;
 
 pub const SIGHUP: u32 = 1;
@@ -29,7 +31,7 @@ pub trait Pointer: Copy {
     fn address(self) -> u64;
 
     /// The integer at `offset`, or zero if it cannot be read.
-    fn read<T: Copy + Default>(self, offset: u32) -> T;
+    fn read<T: Copy>(self, offset: u32) -> T;
 
     /// The object that the member at `offset` points to.
     #[inline(always)]
@@ -60,7 +62,7 @@ impl Pointer for Typed {
     }
 
     #[inline(always)]
-    fn read<T: Copy + Default>(self, offset: u32) -> T {
+    fn read<T: Copy>(self, offset: u32) -> T {
         // SAFETY: the verifier checks the load against the kernel's types, and a fault reads as zero.
         unsafe { ((self.0 + u64::from(offset)) as *const T).read_volatile() }
     }
@@ -71,6 +73,12 @@ impl Pointer for Typed {
 pub struct Probed(u64);
 
 impl Probed {
+    /// Like [`Pointer::follow`] with no branch: whatever is read through a null pointer is zero.
+    #[inline(always)]
+    pub fn member(self, offset: u32) -> Self {
+        Self(self.read(offset))
+    }
+
     /// The object `bytes` further on.
     #[inline(always)]
     pub fn skip(self, bytes: u64) -> Self {
@@ -90,9 +98,23 @@ impl Pointer for Probed {
     }
 
     #[inline(always)]
-    fn read<T: Copy + Default>(self, offset: u32) -> T {
-        // SAFETY: the helper takes any address, and fails rather than faults.
-        unsafe { bpf_probe_read_kernel((self.0 + u64::from(offset)) as *const T) }
-            .unwrap_or_default()
+    fn read<T: Copy>(self, offset: u32) -> T {
+        let mut value = MaybeUninit::<T>::uninit();
+        // SAFETY: the helper takes any address, and fills `value` with zeros if it cannot read it.
+        // Not testing its result spares the verifier a branch for every read.
+        unsafe {
+            bpf_probe_read_kernel(
+                value.as_mut_ptr().cast(),
+                size::<T>(),
+                self.skip(offset.into()).0 as _,
+            );
+            value.assume_init()
+        }
     }
+}
+
+/// A size as the helpers take it.
+#[expect(clippy::cast_possible_truncation, reason = "buffers are small")]
+pub const fn size<T>() -> u32 {
+    size_of::<T>() as u32
 }

@@ -16,6 +16,7 @@ mod home;
 mod kernel;
 mod marks;
 mod matcher;
+mod program;
 mod relay;
 mod ring;
 mod signal;

@@ -37,6 +37,12 @@ pub fn send<T: 'static>(priority: Priority, fill: impl FnOnce(&mut T)) -> bool {
     true
 }
 
+/// Whether there is room to spare for a record that can be done without.
+#[inline(always)]
+pub fn is_quiet() -> bool {
+    RING.query(BPF_RB_AVAIL_DATA.into()) < ORDINARY_BYTES / 2
+}
+
 #[inline(always)]
 pub fn count_lost(priority: Priority) {
     if let Some(count) = LOST.get_ptr_mut(priority as u32) {

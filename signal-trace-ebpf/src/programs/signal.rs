@@ -12,7 +12,7 @@ use crate::{
         FAULTS, IGNORED_BY_DEFAULT, Pointer, Probed, SA_RESETHAND, SI_KERNEL, SI_QUEUE, SI_TKILL,
         SI_USER, SIG_DFL, SIG_IGN, SIGCONT, SIGKILL, Typed,
     },
-    loaded, marks, now,
+    loaded, marks, now, program,
     relay::{self, Road},
     ring,
     task::{Process, Task},
@@ -171,7 +171,7 @@ fn fate_under(handler: u64, signal: u32, to: Process) -> u8 {
 #[inline(always)]
 fn follow(mark: &mut Mark, at: u64, signal: u32, fate: u8) -> Priority {
     let is_request = is_request(signal);
-    let wanted = Mark::FOLLOWED | flag(is_request, Mark::ASKED);
+    let wanted = Mark::FOLLOWED | flag(is_request || signal == SIGKILL, Mark::ASKED);
     if mark.flags & wanted != wanted {
         mark.flags |= wanted;
     }
@@ -244,13 +244,20 @@ fn signal_deliver(ctx: BtfTracePointContext) -> i32 {
 fn deliver(ctx: &BtfTracePointContext) -> Option<()> {
     let signal: u32 = ctx.arg(0);
     let bit = signal_bit(signal);
-    // This tracepoint shows a SIGKILL for every thread that a dying process takes with it.
-    if loaded!(CONFIG.recorded) & bit == 0 || signal == SIGKILL {
+    if loaded!(CONFIG.recorded) & bit == 0 {
         return None;
     }
-    let to = Task::current().process()?;
+    let task = Task::current();
+    let to = task.process()?;
     let pid = to.pid()?;
-    if marks::get(pid)?.deliveries & bit == 0 {
+    let mark = marks::get(pid)?;
+    if mark.flags & (Mark::ASKED | Mark::INTRODUCED) == Mark::ASKED {
+        mark.flags |= Mark::INTRODUCED;
+        program::introduce(task, to.id(pid));
+    }
+    // This also drops the SIGKILL that shows here for every thread of a dying process: a real one
+    // is never queued.
+    if mark.deliveries & bit == 0 {
         return None;
     }
     let action = Typed::new(ctx.arg(2));

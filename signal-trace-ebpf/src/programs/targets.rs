@@ -53,7 +53,7 @@ fn born_into_target(parent: Task, child: Task) -> bool {
     born_into != cgroups(parent)
         && is_target_cgroup(
             Owner::Fork,
-            Probed::new(Probed::new(born_into).read(loaded!(LAYOUT.css_set_cgroup))),
+            Probed::new(born_into).member(loaded!(LAYOUT.css_set_cgroup)),
         )
 }
 
@@ -75,7 +75,7 @@ fn is_target_cgroup(owner: Owner, mut cgroup: Probed) -> bool {
         return false;
     };
     for _ in 0..CGROUP_DEPTH {
-        let node = Probed::new(cgroup.read(loaded!(LAYOUT.cgroup_node)));
+        let node = cgroup.member(loaded!(LAYOUT.cgroup_node));
         path.push(node.read(loaded!(LAYOUT.node_name)));
         // The parent is given as its `self` member, which comes first.
         let Some(parent) = cgroup.follow(loaded!(LAYOUT.cgroup_parent)) else {
@@ -97,11 +97,7 @@ fn exec(ctx: &BtfTracePointContext, task: Task, binprm: Typed) -> Option<()> {
     let mut text = Text::new(Owner::Exec)?;
     text.push(binprm.read(loaded!(LAYOUT.binprm_filename)));
     if !text.matches(loaded!(CONFIG.names)) {
-        let memory = task.0.follow(loaded!(LAYOUT.task_mm))?;
-        text.copy_from_user(
-            memory.read(loaded!(LAYOUT.mm_arg_start)),
-            memory.read(loaded!(LAYOUT.mm_arg_end)),
-        );
+        text.set_to_arguments(task.0.probed().member(loaded!(LAYOUT.task_mm)));
         if !text.matches(loaded!(CONFIG.names)) {
             return None;
         }

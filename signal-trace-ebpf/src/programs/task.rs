@@ -101,15 +101,14 @@ impl<P: Pointer> Task<P> {
         const DESCRIPTORS: u32 = 32;
         const AF_INET: u16 = 2;
         const AF_INET6: u16 = 10;
-        let member = |object: Probed, offset| Probed::new(object.read(offset));
-        let files = member(self.0.probed(), loaded!(LAYOUT.task_files));
-        let table = member(files, loaded!(LAYOUT.files_table));
+        let files = self.0.probed().member(loaded!(LAYOUT.task_files));
+        let table = files.member(loaded!(LAYOUT.files_table));
         // A table never has fewer than 64 slots.
-        let slots = member(table, loaded!(LAYOUT.table_files));
+        let slots = table.member(loaded!(LAYOUT.table_files));
         (0..DESCRIPTORS).any(|descriptor| {
-            let file = member(slots, descriptor * 8);
-            let socket = member(file, loaded!(LAYOUT.file_private));
-            let sock = member(socket, loaded!(LAYOUT.socket_sock));
+            let file = slots.member(descriptor * 8);
+            let socket = file.member(loaded!(LAYOUT.file_private));
+            let sock = socket.member(loaded!(LAYOUT.socket_sock));
             // Only a socket points back at its file from there.
             matches!(sock.read(loaded!(LAYOUT.sock_family)), AF_INET | AF_INET6)
                 && socket.read::<u64>(loaded!(LAYOUT.socket_file)) == file.address()

@@ -17,7 +17,7 @@ use super::{
 use crate::{
     host,
     live::{Command, Identity, Plan, Session, Streams},
-    model::{Exit, Name, Summary, Update, time::parse_duration},
+    model::{Exit, Summary, Update, time::parse_duration},
     output::{self, Lines},
     tui,
 };
@@ -77,7 +77,10 @@ impl Watch {
 
     fn wants_tui(&self) -> bool {
         let dumb = std::env::var_os("TERM").is_some_and(|term| term == "dumb");
-        !(self.json || self.plain || self.verbose || dumb) && io::stdout().is_terminal()
+        let has_keyboard = io::stdin().is_terminal() || std::fs::File::open("/dev/tty").is_ok();
+        has_keyboard
+            && !(self.json || self.plain || self.verbose || dumb)
+            && io::stdout().is_terminal()
     }
 
     async fn watch(self) -> Result<u8> {
@@ -144,10 +147,7 @@ impl Watch {
 
 async fn print(session: &mut Session, mut lines: Lines) -> Result<Summary> {
     for target in &session.unmatched {
-        output::notice(format_args!(
-            "{}",
-            output::words::no_match_yet(&Name::from(target.as_str()))
-        ));
+        output::notice(format_args!("{}", output::words::no_match_yet(target)));
     }
     let mut summary = Summary::default();
     let closed = output::closed_pipe();

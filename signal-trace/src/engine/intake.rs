@@ -242,7 +242,7 @@ impl Engine {
         if let Some(stop) = self.stops.get_mut(id) {
             match (stop.life, exit) {
                 (Life::Alive | Life::Vanished, Some(exit)) => {
-                    stop.life = Life::Exited(at.max(stop.began()), exit)
+                    stop.life = Life::Exited(at.max(stop.began()), exit);
                 }
                 (Life::Alive, None) => stop.life = Life::Vanished,
                 _ => {}

@@ -103,6 +103,11 @@ impl Engine {
                 self.learn(at, process, Evidence::Exited(pending), false, out);
                 self.gone(at, process, Some(exit));
             }
+            Fact::Runs { process, program } => {
+                if let Some(stop) = self.stops.get_mut(process) {
+                    stop.program.get_or_insert(*program);
+                }
+            }
             Fact::Orphaned {
                 parent,
                 child,

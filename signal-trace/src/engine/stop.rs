@@ -126,7 +126,22 @@ impl Stop {
         let Some(program) = &sample.program else {
             return;
         };
-        self.program.get_or_insert_with(|| program.clone());
+        // A sample knows more than the kernel's record, but the drain may have gone on to another program.
+        if self
+            .program
+            .as_ref()
+            .is_none_or(|known| known.name == program.name)
+        {
+            let script = self
+                .program
+                .take()
+                .and_then(|known| known.script)
+                .or_else(|| program.script.clone());
+            self.program = Some(Program {
+                script,
+                ..program.clone()
+            });
+        }
         for child in sample.children.iter().filter(|child| child.networked) {
             remember(&mut self.networked, child.pid);
         }

@@ -211,7 +211,7 @@ impl Timeline {
                     };
                 }
                 (None, Evidence::Sampled(at, _)) => {
-                    entry.pending_until = entry.pending_until.max(at)
+                    entry.pending_until = entry.pending_until.max(at);
                 }
                 (None, Evidence::Exited(_)) => entry.pending_until = now,
                 _ => {}

@@ -5,7 +5,7 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
-use procfs::process::Process;
+use procfs::process::{MountInfo, Process};
 
 use crate::targets::{self, CgroupTarget};
 
@@ -18,8 +18,8 @@ pub fn cgroup_target(text: &str) -> Result<CgroupTarget, String> {
         return Err("a path cannot be empty".into());
     }
     let given = Path::new(text);
-    let path = under_mount(&given.canonicalize().unwrap_or_else(|_| given.into()))
-        .unwrap_or_else(|| given.into());
+    let path = within_hierarchy(given)
+        .ok_or("it is not a cgroup: no cgroup filesystem is mounted there")?;
     let levels = path.components().filter_map(|component| match component {
         Component::Normal(level) => Some(targets::glob(&level.to_string_lossy())),
         _ => None,
@@ -31,18 +31,23 @@ pub fn cgroup_target(text: &str) -> Result<CgroupTarget, String> {
     })
 }
 
-/// The path within its hierarchy of a directory under a cgroup mount.
-fn under_mount(directory: &Path) -> Option<PathBuf> {
-    let mounts = Process::myself()
-        .and_then(|process| process.mountinfo())
-        .ok()?;
-    mounts
+/// `None` for a file or directory that is something else.
+fn within_hierarchy(given: &Path) -> Option<PathBuf> {
+    let mounts = Process::myself().and_then(|process| process.mountinfo());
+    let mounts: Vec<_> = mounts
         .into_iter()
-        .filter(|mount| {
-            mount.fs_type.starts_with("cgroup") && directory.starts_with(&mount.mount_point)
-        })
-        .max_by_key(|mount| mount.mount_point.as_os_str().len())
-        .and_then(|mount| {
-            Some(Path::new(&mount.root).join(directory.strip_prefix(&mount.mount_point).ok()?))
-        })
+        .flatten()
+        .filter(|mount| mount.fs_type.starts_with("cgroup"))
+        .collect();
+    let directory = given.canonicalize().unwrap_or_else(|_| given.into());
+    let below = |mount: &MountInfo| {
+        Some(Path::new(&mount.root).join(directory.strip_prefix(&mount.mount_point).ok()?))
+    };
+    mounts.iter().rev().find_map(below).or_else(|| {
+        let relative = given.strip_prefix("/").unwrap_or(given);
+        let is_cgroup = mounts
+            .iter()
+            .any(|mount| mount.mount_point.join(relative).exists());
+        (is_cgroup || !given.is_absolute() || !given.exists()).then(|| given.into())
+    })
 }

@@ -17,6 +17,7 @@ pub use self::{
     sampler::{Sampled, Sampler},
     seed::{find_process, seed},
 };
+use crate::model::Name;
 
 /// Refuses a `/proc` whose pids are not the tool's: it would describe the wrong processes.
 pub fn check_procfs() -> Result<()> {
@@ -27,6 +28,17 @@ pub fn check_procfs() -> Result<()> {
         "/proc is not that of this pid namespace.\nMount its own, as `unshare --pid --fork --mount-proc` does."
     );
     Ok(())
+}
+
+/// The local accounts' names, by uid. A directory service is not asked, because it could hang.
+pub fn user_names() -> foldhash::HashMap<u32, Name> {
+    let accounts = std::fs::read_to_string("/etc/passwd").unwrap_or_default();
+    let account = |line: &str| {
+        let mut fields = line.split(':');
+        let name = fields.next()?;
+        Some((fields.nth(1)?.parse().ok()?, name.into()))
+    };
+    accounts.lines().rev().filter_map(account).collect()
 }
 
 /// The start of a file in a process's directory.

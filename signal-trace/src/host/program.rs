@@ -12,15 +12,13 @@ use procfs::process::Process;
 use super::read;
 use crate::{
     interpreter,
-    model::{Name, Program, Runtime},
+    model::{Program, Runtime},
 };
 
 /// The executables whose runtime is remembered.
 const CACHE: usize = 1024;
 /// The most read-only data that is searched for a runtime's traces.
 const SEARCHED: u64 = 32 << 20;
-/// The most of a command line, or of a script's name, that is kept.
-const LINE_BYTES: usize = 1024;
 
 pub(super) struct Programs {
     keep_arguments: bool,
@@ -36,31 +34,19 @@ impl Programs {
         }
     }
 
-    /// The name never comes from the command line, which a process can fill with anything.
     pub fn of(&mut self, process: &Process, comm: &str) -> Program {
         let exe = process.exe().ok();
-        let file_name = exe
+        let name = exe
             .as_ref()
             .and_then(|exe| exe.file_name())
             .map_or(comm.as_bytes(), |name| name.as_bytes());
-        let name = Name::from_bytes(file_name.strip_suffix(b" (deleted)").unwrap_or(file_name));
-        let line = read(process, "cmdline").unwrap_or_default();
-        let text = |bytes: &[u8]| Name::from_bytes(&bytes[..bytes.len().min(LINE_BYTES)]);
-        let spaced: Vec<_> = line
-            .iter()
-            .map(|byte| if *byte == 0 { b' ' } else { *byte })
-            .collect();
-        let runtime = if interpreter::is_interpreter(name.raw()) {
-            interpreter::runtime_of(name.raw())
-        } else {
-            self.compiled(process)
-        };
-        Program {
-            name,
-            script: interpreter::script(&line).map(text),
-            line: (self.keep_arguments && !line.is_empty()).then(|| text(spaced.trim_ascii_end())),
-            runtime,
+        let name = name.strip_suffix(b" (deleted)").unwrap_or(name);
+        let command_line = read(process, "cmdline").unwrap_or_default();
+        let mut program = interpreter::program(name, &command_line, self.keep_arguments);
+        if !interpreter::is_interpreter(program.name.raw()) {
+            program.runtime = self.compiled(process);
         }
+        program
     }
 
     fn compiled(&mut self, process: &Process) -> Option<Runtime> {

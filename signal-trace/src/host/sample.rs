@@ -67,7 +67,7 @@ impl Reader {
         for socket in sockets {
             match socket {
                 Socket::Listening(address) | Socket::UnixListening(address) => {
-                    sample.listening.push(address)
+                    sample.listening.push(address);
                 }
                 Socket::Connection => connections += 1,
                 Socket::OtherNetwork => {}

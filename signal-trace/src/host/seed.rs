@@ -13,6 +13,7 @@ use signal_trace_ebpf::config::Mark;
 
 use super::{is_dead, parse, read};
 use crate::{
+    model::Name,
     targets::{Targets, leaf_first},
     trace::Marks,
 };
@@ -40,7 +41,7 @@ pub fn find_process(pid: u32) -> Result<u32> {
 }
 
 /// Returns the targets that match nothing yet, in words.
-pub fn seed(targets: &Targets, marks: &mut Marks) -> Result<Vec<String>> {
+pub fn seed(targets: &Targets, marks: &mut Marks) -> Result<Vec<Name>> {
     if targets.pids.is_empty() && targets.names.is_empty() && targets.cgroups.is_empty() {
         return Ok(Vec::new());
     }
@@ -69,7 +70,10 @@ pub fn seed(targets: &Targets, marks: &mut Marks) -> Result<Vec<String>> {
         .cgroups
         .unmatched()
         .map(|index| format!("cgroup {}", targets.cgroups[index]));
-    Ok(names.chain(cgroups).collect())
+    Ok(names
+        .chain(cgroups)
+        .map(|target| target.as_str().into())
+        .collect())
 }
 
 struct Patterns {

@@ -48,7 +48,7 @@ enum CommandState {
 
 pub struct Session {
     /// The targets that matched no process at the start, in words.
-    pub unmatched: Vec<String>,
+    pub unmatched: Vec<Name>,
     feed: Feed,
     engine: Engine,
     out: Output,
@@ -68,6 +68,7 @@ impl Session {
             targets: &plan.targets,
             declared: plan.rules.declared,
             all_signals: plan.all_signals,
+            keep_arguments: plan.keep_arguments,
         };
         let (tracer, mut marks, requests) = Tracer::attach(&filter)?;
         let unmatched = host::seed(&plan.targets, &mut marks)?;
@@ -172,7 +173,7 @@ impl Session {
 
     /// Ends the run once what has been recorded is read.
     pub fn quit(&mut self) {
-        self.deadline = Some(self.now());
+        self.deadline = Some(Moment::default());
     }
 
     /// Ctrl-C: it goes to the command while that runs, and otherwise ends the run.

@@ -1,7 +1,8 @@
 //! The engine's input. Whatever a verdict depends on arrives as one of these.
 
 use super::{
-    Disposition, Exit, Moment, Name, Process, ProcessId, Reading, Ready, Signal, SignalSet, Source,
+    Disposition, Exit, Moment, Name, Process, ProcessId, Program, Reading, Ready, Signal,
+    SignalSet, Source,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -24,6 +25,11 @@ pub enum Fact {
         disposition: Disposition,
         /// Running the handler restored the default action.
         one_shot: bool,
+    },
+    /// What a process runs, read as its first request reached it.
+    Runs {
+        process: ProcessId,
+        program: Box<Program>,
     },
     /// The last thread of a process exited.
     Exited {

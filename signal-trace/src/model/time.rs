@@ -71,9 +71,9 @@ impl fmt::Display for Brief {
             0 if millis == 0 => "<1ms".into(),
             0 => format!("{millis}ms"),
             // Only a setting is a whole number of seconds.
-            ..100 if self.0.subsec_nanos() == 0 => format!("{seconds}s"),
-            ..100 => format!("{seconds}.{}s", self.0.subsec_millis() / 100),
-            ..3600 => format!("{}m{:02}s", seconds / 60, seconds % 60),
+            1..100 if self.0.subsec_nanos() == 0 => format!("{seconds}s"),
+            1..100 => format!("{seconds}.{}s", self.0.subsec_millis() / 100),
+            100..3600 => format!("{}m{:02}s", seconds / 60, seconds % 60),
             _ => format!("{}h{:02}m", seconds / 3600, seconds / 60 % 60),
         };
         f.pad(&text)

@@ -2,17 +2,18 @@
 
 use bytemuck::Pod;
 use signal_trace_ebpf::record::{
-    self, Comm, Delivered, Exited, Generated, Header, Id, Orphaned, Victim, fate,
+    self, Comm, Delivered, Exited, Generated, Header, Id, Orphaned, Running, Victim, fate,
 };
 
+use crate::interpreter;
 use crate::model::{
     Asked, Cause, Disposition, Event, Exit, Fact, Moment, Name, Process, ProcessId, Sender, Sent,
     Signal, SignalSet, Source,
 };
 
 /// A batch of events in the making.
-#[derive(Default)]
 pub(super) struct Decoder {
+    keep_arguments: bool,
     pub events: Vec<Event>,
     /// The kernel's SIGKILLs that the OOM killer may yet claim. It sends first and marks after.
     unclaimed: Vec<KernelKill>,
@@ -25,6 +26,14 @@ struct KernelKill {
 }
 
 impl Decoder {
+    pub fn new(keep_arguments: bool) -> Self {
+        Self {
+            keep_arguments,
+            events: Vec::new(),
+            unclaimed: Vec::new(),
+        }
+    }
+
     /// Returns the record's time.
     pub fn push(&mut self, bytes: &[u8]) -> Option<Moment> {
         let header: Header = read(bytes)?;
@@ -51,6 +60,17 @@ impl Decoder {
                     parent: id(record.parent),
                     child: id(record.child),
                     name: name(record.comm),
+                }
+            }
+            Running::KIND => {
+                let record: Running = read(bytes)?;
+                let command_line =
+                    bytemuck::bytes_of(&record.command_line).get(..header.flags as usize)?;
+                let program =
+                    interpreter::program(string(&record.exe), command_line, self.keep_arguments);
+                Fact::Runs {
+                    process: id(record.id),
+                    program: Box::new(program),
                 }
             }
             Victim::KIND => {
@@ -175,12 +195,13 @@ fn id(id: Id) -> ProcessId {
 }
 
 fn name(comm: Comm) -> Name {
-    Name::from_bytes(
-        bytemuck::bytes_of(&comm)
-            .split(|byte| *byte == 0)
-            .next()
-            .unwrap_or_default(),
-    )
+    Name::from_bytes(string(&comm))
+}
+
+/// The bytes before the first NUL.
+fn string(words: &[u64]) -> &[u8] {
+    let bytes: &[u8] = bytemuck::cast_slice(words);
+    &bytes[..memchr::memchr(0, bytes).unwrap_or(bytes.len())]
 }
 
 fn disposition(fate: u8) -> Disposition {

@@ -12,6 +12,7 @@ const CAP_PERFMON: u64 = 1 << 38;
 const CAP_BPF: u64 = 1 << 39;
 
 /// What may stand in the way. It is consulted only after the kernel has said no.
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 struct Circumstances {
     refused: bool,
     old_kernel: Option<KernelVersion>,
@@ -22,7 +23,7 @@ struct Circumstances {
     seccomp: bool,
 }
 
-pub(super) fn explain(error: Error) -> Error {
+pub(super) fn explain(error: &Error) -> Error {
     log::debug!("{error:#}");
     let status = Process::myself().and_then(|process| process.status()).ok();
     let contains = |path, text| fs::read_to_string(path).map(|found| found.contains(text));
@@ -45,12 +46,10 @@ pub(super) fn explain(error: Error) -> Error {
     };
     let program = std::env::current_exe().unwrap_or_else(|_| "signal-trace".into());
     let message = circumstances.cure(&program).unwrap_or_else(|| {
-        // The verifier's log follows the first line.
+        // The verifier's log is long, and only --verbose has all of it.
         let cause = format!("{error:#}");
-        format!(
-            "{}\nRun it with --verbose for the details.",
-            cause.lines().next().unwrap_or_default()
-        )
+        let cause = cause.split(" Verifier output").next().unwrap_or_default();
+        format!("{cause}\nRun it with --verbose for the details.")
     });
     anyhow!(message)
 }

@@ -1,12 +1,15 @@
 //! Loads the BPF object and attaches the programs that a run needs.
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result, anyhow, ensure};
 use aya::{
     Btf, Ebpf, EbpfLoader, Endianness, VerifierLogLevel,
     maps::Array,
     programs::{BtfTracePoint, Program, RawTracePoint, RawTracePointRunOptions, TestRun as _},
 };
-use signal_trace_ebpf::config::{Config, REJECT, State};
+use signal_trace_ebpf::{
+    config::{Config, REJECT, State},
+    layout::Layout,
+};
 
 use super::{Automata, BTF_PATH, Filter, KernelClock, btf};
 use crate::model::SignalSet;
@@ -30,15 +33,17 @@ pub(super) fn load(filter: &Filter<'_>) -> Result<(Ebpf, KernelClock)> {
         names: automata.add(&filter.targets.name_patterns())?,
         cgroups: automata.add(&filter.targets.cgroup_patterns())?,
     };
-    let kernel_types =
-        std::fs::read(BTF_PATH).with_context(|| format!("cannot read {BTF_PATH}"))?;
-    let layout = btf::layout(&kernel_types)?;
-    let btf = Btf::parse(&kernel_types, Endianness::default())?;
-    drop(kernel_types);
+    // aya parses the kernel's BTF for its loader and again for the tracepoints. That is most of
+    // start-up, so the two run side by side.
+    let types = std::thread::spawn(kernel_types);
+    let mut loader = EbpfLoader::new();
+    let (layout, btf) = types
+        .join()
+        .map_err(|_| anyhow!("cannot parse {BTF_PATH}"))??;
 
     let verbose = log::log_enabled!(log::Level::Debug);
     let log_level = if verbose { u8::MAX } else { 0 };
-    let mut ebpf = EbpfLoader::new()
+    let mut ebpf = loader
         .btf(None)
         .verifier_log_level(if verbose {
             VerifierLogLevel::default()
@@ -86,6 +91,14 @@ pub(super) fn load(filter: &Filter<'_>) -> Result<(Ebpf, KernelClock)> {
         log::debug!("attached to {name}");
     }
     Ok((ebpf, clock))
+}
+
+fn kernel_types() -> Result<(Layout, Btf)> {
+    let bytes = std::fs::read(BTF_PATH).with_context(|| format!("cannot read {BTF_PATH}"))?;
+    Ok((
+        btf::layout(&bytes)?,
+        Btf::parse(&bytes, Endianness::default())?,
+    ))
 }
 
 fn program<'a>(ebpf: &'a mut Ebpf, name: &str) -> Result<&'a mut Program> {

@@ -39,6 +39,7 @@ pub struct Filter<'a> {
     /// The stop signals besides SIGTERM.
     pub declared: SignalSet,
     pub all_signals: bool,
+    pub keep_arguments: bool,
 }
 
 /// Attached programs. Dropping it leaves nothing in the kernel.
@@ -46,6 +47,7 @@ pub struct Tracer {
     pub clock: KernelClock,
     ring: AsyncFd<RingBuf<MapData>>,
     losses: Losses,
+    keep_arguments: bool,
     _ebpf: Ebpf,
 }
 
@@ -61,7 +63,7 @@ pub struct Batch {
 impl Tracer {
     /// Attaches the programs. Processes that already run have yet to be marked.
     pub fn attach(filter: &Filter<'_>) -> Result<(Self, Marks, Requests)> {
-        let (mut ebpf, clock) = load::load(filter).map_err(diagnose::explain)?;
+        let (mut ebpf, clock) = load::load(filter).map_err(|error| diagnose::explain(&error))?;
         if log::log_enabled!(log::Level::Debug) {
             relay_diagnostics(&mut ebpf)?;
         }
@@ -82,6 +84,7 @@ impl Tracer {
                 counters: maps::take(&mut ebpf, "LOST")?,
                 reported: [0; 2],
             },
+            keep_arguments: filter.keep_arguments,
             _ebpf: ebpf,
         };
         Ok((tracer, marks, requests))
@@ -95,7 +98,7 @@ impl Tracer {
 
     /// Reads the records up to `until`.
     pub fn read(&mut self, until: Moment) -> Result<Batch> {
-        let mut decoder = Decoder::default();
+        let mut decoder = Decoder::new(self.keep_arguments);
         let mut complete = self.drain(&mut decoder, until);
         if let Some(kill) = decoder.last_unclaimed() {
             std::thread::sleep(kill + CLAIM_TIME - self.clock.now());

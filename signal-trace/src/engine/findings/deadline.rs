@@ -32,7 +32,7 @@ pub(super) fn killed(case: Case<'_>, _: Ending) -> Option<Finding> {
     }
     let (first, grace) = (case.first(), case.grace());
     let elapsed = kill.at - first.at;
-    let killed = format!("{kill} came {} after {first}", Brief(elapsed));
+    let timing = format!("{kill} came {} after {first}", Brief(elapsed));
     let hasty = elapsed < case.rules.react;
     let draining = case.stop.timeline.taken().is_some();
     Some(match killer {
@@ -44,20 +44,20 @@ pub(super) fn killed(case: Case<'_>, _: Ending) -> Option<Finding> {
                     format!("the grace is assumed to be {}", Brief(grace.period))
                 }
             };
-            raise(FindingKind::GraceOverrun, format!("{killed}; {why}."))
+            raise(FindingKind::GraceOverrun, format!("{timing}; {why}."))
         }
         _ if hasty && (killer == Killer::Asker || !draining) => {
-            without_warning(case, format!("{killed}, which left no time to drain."))
+            without_warning(case, format!("{timing}, which left no time to drain."))
         }
         // The request never landed, which is a finding of its own; there was no drain to cut short.
         _ if !draining => return None,
         Killer::Wrapper if kill.from.sender().is_some() => raise(
             FindingKind::DrainCutShort,
-            format!("{killed}, mid-drain; the sender had itself been asked to stop."),
+            format!("{timing}, mid-drain; the sender had itself been asked to stop."),
         ),
         _ => raise(
             FindingKind::DrainCutShort,
-            format!("{killed}, mid-drain and before its deadline."),
+            format!("{timing}, mid-drain and before its deadline."),
         ),
     })
 }

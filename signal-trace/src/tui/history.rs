@@ -1,0 +1,125 @@
+//! What the TUI remembers of a run, within bounds.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
+
+use crate::model::{Ending, Moment, Name, Ready, Severity, SignalLine, Summary, Update, Verdict};
+
+pub(super) const STOPS: usize = 5_000;
+pub(super) const SIGNALS: usize = 5_000;
+const OUTPUT_LINES: usize = 2_000;
+
+#[derive(Clone)]
+pub(super) struct Stop {
+    pub verdict: Arc<Verdict>,
+    /// Its verdict is provisional.
+    pub open: bool,
+}
+
+impl Stop {
+    pub fn is_running(&self) -> bool {
+        self.open && self.verdict.ending == Ending::Running
+    }
+
+    pub fn drain(&self, now: Moment) -> Duration {
+        if self.is_running() {
+            now - self.verdict.began
+        } else {
+            self.verdict.drain
+        }
+    }
+}
+
+#[derive(Clone, Default)]
+pub(super) struct History {
+    pub ready: Option<Ready>,
+    pub now: Moment,
+    pub stops: BTreeMap<u64, Stop>,
+    pub open: BTreeSet<u64>,
+    /// The closed stops in the order in which they are forgotten: the healthy first, then by age.
+    closed: BTreeSet<(bool, u64)>,
+    pub signals: VecDeque<SignalLine>,
+    /// Counts the forgotten too.
+    pub signals_seen: u64,
+    pub output: VecDeque<Name>,
+    pub lines_seen: u64,
+    pub summary: Summary,
+}
+
+impl History {
+    pub fn apply(&mut self, update: Update) {
+        match update {
+            Update::Ready { ready, .. } => self.ready = Some(ready),
+            Update::Signal(line) => {
+                self.signals_seen += 1;
+                push(&mut self.signals, line, SIGNALS);
+            }
+            Update::Finding(_) => {}
+            Update::Progress(verdict) => {
+                self.open.insert(verdict.id);
+                self.stops.insert(
+                    verdict.id,
+                    Stop {
+                        verdict,
+                        open: true,
+                    },
+                );
+            }
+            Update::Stop(verdict) => {
+                self.summary.count(&verdict);
+                self.open.remove(&verdict.id);
+                self.closed
+                    .insert((verdict.severity() > Some(Severity::Note), verdict.id));
+                self.stops.insert(
+                    verdict.id,
+                    Stop {
+                        verdict,
+                        open: false,
+                    },
+                );
+                if self.closed.len() > STOPS
+                    && let Some((_, forgotten)) = self.closed.pop_first()
+                {
+                    self.stops.remove(&forgotten);
+                }
+            }
+            Update::Lost { events, .. } => self.summary.lost += events,
+            Update::Summary(summary) => self.summary = summary,
+        }
+    }
+
+    pub fn add_output(&mut self, line: Name) {
+        self.lines_seen += 1;
+        push(&mut self.output, line, OUTPUT_LINES);
+    }
+
+    /// The totals with the open stops' provisional findings, which are on the screen too.
+    pub fn tally(&self) -> Summary {
+        let mut tally = self.summary;
+        for stop in self.open.iter().filter_map(|id| self.stops.get(id)) {
+            tally.count(&stop.verdict);
+        }
+        tally
+    }
+}
+
+fn push<T>(recent: &mut VecDeque<T>, item: T, most: usize) {
+    if recent.len() == most {
+        recent.pop_front();
+    }
+    recent.push_back(item);
+}
+
+/// The items of a bounded queue, newest first, each with its number since the run began.
+pub(super) fn numbered<T>(recent: &VecDeque<T>, seen: u64) -> impl Iterator<Item = (u64, &T)> {
+    (0..seen).rev().zip(recent.iter().rev())
+}
+
+/// The item that [`numbered`] gave `number`.
+pub(super) fn by_number<T>(recent: &VecDeque<T>, seen: u64, number: u64) -> Option<&T> {
+    let age = usize::try_from(seen.checked_sub(number)?).ok()?;
+    recent.get(recent.len().checked_sub(age)?)
+}

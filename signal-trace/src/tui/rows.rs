@@ -1,0 +1,133 @@
+//! Chooses the rows of each tab from the history.
+
+use std::collections::BTreeSet;
+
+use foldhash::HashMap;
+
+use super::{
+    history::{History, Stop, numbered},
+    list::{Place, Row},
+};
+
+/// What the user has narrowed the lists to.
+#[derive(Default)]
+pub(super) struct Filter {
+    pub text: String,
+    pub findings_only: bool,
+}
+
+impl Filter {
+    /// Whether a row's text has every word of the filter's, in any letter case.
+    fn matcher(&self) -> impl Fn(&dyn Fn() -> String) -> bool {
+        let words: Vec<_> = self
+            .text
+            .split_whitespace()
+            .map(str::to_lowercase)
+            .collect();
+        move |text| {
+            words.is_empty() || {
+                let text = text().to_lowercase();
+                words.iter().all(|word| text.contains(word))
+            }
+        }
+    }
+}
+
+/// A worker is folded into its master's row when the master has a stop too.
+pub(super) fn stops(history: &History, filter: &Filter, unfolded: &BTreeSet<u64>) -> Vec<Row> {
+    let ids: HashMap<_, _> = history
+        .stops
+        .iter()
+        .map(|(id, stop)| (stop.verdict.process.id, *id))
+        .collect();
+    let master_of = |stop: &Stop| {
+        ids.get(&stop.verdict.process.master?)
+            .and_then(|id| history.stops.get(id))
+    };
+    let mut workers: HashMap<u64, Vec<&Stop>> = HashMap::default();
+    let mut masters = Vec::new();
+    for stop in history.stops.values().rev() {
+        match std::iter::successors(master_of(stop), |master| master_of(master))
+            .take(16)
+            .last()
+        {
+            Some(master) => workers.entry(master.verdict.id).or_default().push(stop),
+            None => masters.push(stop),
+        }
+    }
+
+    let matches = filter.matcher();
+    let mut rows = Vec::new();
+    for stop in masters {
+        let key = stop.verdict.id;
+        let workers = workers.get(&key).map_or(&[][..], Vec::as_slice);
+        let family = || [&stop].into_iter().chain(workers);
+        let unfolded = unfolded.contains(&key);
+        let row = Row {
+            key,
+            severity: family().filter_map(|stop| stop.verdict.severity()).max(),
+            place: if workers.is_empty() {
+                Place::Alone
+            } else {
+                Place::Master {
+                    workers: workers.len(),
+                    unfolded,
+                }
+            },
+        };
+        if (filter.findings_only && !row.has_finding())
+            || !family().any(|stop| matches(&|| searchable(stop)))
+        {
+            continue;
+        }
+        rows.push(row);
+        let shown = workers.iter().rev().enumerate().filter(|_| unfolded);
+        rows.extend(shown.map(|(index, worker)| Row {
+            key: worker.verdict.id,
+            severity: worker.verdict.severity(),
+            place: Place::Worker {
+                master: key,
+                last: index + 1 == workers.len(),
+            },
+        }));
+    }
+    rows
+}
+
+fn searchable(stop: &Stop) -> String {
+    let (verdict, ending) = (&stop.verdict, super::view::ending(stop));
+    let findings: Vec<_> = verdict
+        .findings
+        .iter()
+        .map(|finding| format!("{} {}", finding.severity, finding.kind))
+        .collect();
+    format!(
+        "{} {} {ending} {}",
+        verdict.process,
+        verdict.process.name,
+        findings.join(" ")
+    )
+}
+
+pub(super) fn signals(history: &History, filter: &Filter) -> Vec<Row> {
+    let matches = filter.matcher();
+    numbered(&history.signals, history.signals_seen)
+        .filter(|(_, line)| {
+            matches(&|| {
+                format!(
+                    "{} {} {} {}",
+                    line.signal, line.from, line.to, line.disposition
+                )
+            })
+        })
+        .map(|(number, _)| Row::plain(number))
+        .collect()
+}
+
+pub(super) fn output(history: &History, filter: &Filter) -> Vec<Row> {
+    let matches = filter.matcher();
+    numbered(&history.output, history.lines_seen)
+        .filter(|(_, line)| matches(&|| line.to_string()))
+        .map(|(number, _)| Row::plain(number))
+        .collect()
+}
