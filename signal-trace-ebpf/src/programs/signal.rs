@@ -1,9 +1,14 @@
 //! The two signal tracepoints. Both run under the receiver's signal lock.
 
-use aya_ebpf::{EbpfContext as _, macros::btf_tracepoint, programs::BtfTracePointContext};
+use aya_ebpf::{
+    EbpfContext as _,
+    macros::{btf_tracepoint, map},
+    maps::PerCpuArray,
+    programs::BtfTracePointContext,
+};
 use signal_trace_ebpf::{
     config::{Mark, Priority, signal_bit},
-    record::{Delivered, Generated, Header, Receiver, Sender, fate},
+    record::{Asked, Delivered, Generated, Header, Receiver, Sender, fate},
 };
 
 use crate::{
@@ -96,22 +101,16 @@ fn generate(ctx: &BtfTracePointContext) -> Option<()> {
         | flag(ctx.arg::<u32>(3) == 0, Generated::TO_THREAD)
         | flag(road.hangup, Generated::HANGUP);
 
-    let sent = ring::send(priority, |record: &mut Generated| {
-        record.header = header(at, Generated::KIND, signal, fate, flags);
-        record.code = code;
-        record.from.asked = road.sender_asked;
-        record.limit_reached = 0;
-        if signal == SIGKILL && code == SI_KERNEL {
-            record.limit_reached = task.memory_limit_reached().unwrap_or(0);
-        }
-        if signal == SIGKILL && task.holds_network_socket() {
-            record.header.flags |= Generated::TO_NETWORKED;
-        }
-        record.header.flags |= describe_receiver(&mut record.to, task, to, pid);
-        if let Some(from) = from {
-            describe_sender(&mut record.from, from, at);
-        }
-    });
+    let draft = Draft {
+        header: header(at, Generated::KIND, signal, fate, flags),
+        sender_asked: road.sender_asked,
+        code,
+        pid,
+        critical: (priority == Priority::Critical).into(),
+    };
+    let draft = forget(&draft)?;
+    let sent = record(draft, task, to, current);
+    let (bit, fate) = (signal_bit(draft.header.signal.into()), draft.header.fate);
     let mark = mark?;
     if sent && (fate == fate::QUEUED || fate == fate::MERGED) {
         mark.deliveries |= bit;
@@ -119,6 +118,57 @@ fn generate(ctx: &BtfTracePointContext) -> Option<()> {
         mark.deliveries &= !bit;
     }
     Some(())
+}
+
+/// What has been decided about a signal.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Draft {
+    header: Header,
+    sender_asked: Asked,
+    code: i32,
+    pid: u32,
+    critical: u64,
+}
+
+#[map]
+static DRAFT: PerCpuArray<Draft> = PerCpuArray::with_max_entries(1, 0);
+
+/// Passes a draft through memory that the verifier does not track. It would otherwise check all
+/// that follows once for each of the hundreds of ways to get here.
+#[inline(always)]
+fn forget(draft: &Draft) -> Option<&'static Draft> {
+    let slot = DRAFT.get_ptr_mut(0)?;
+    // SAFETY: the slot is valid for the whole run, and a program never interrupts itself.
+    unsafe { slot.write(*draft) };
+    DRAFT.get(0)
+}
+
+#[inline(always)]
+fn record(draft: &Draft, task: Task, to: Process, current: Task) -> bool {
+    let priority = if draft.critical == 0 {
+        Priority::Ordinary
+    } else {
+        Priority::Critical
+    };
+    ring::send(priority, |record: &mut Generated| {
+        record.header = draft.header;
+        record.code = draft.code;
+        record.from.asked = draft.sender_asked;
+        record.limit_reached = 0;
+        if u32::from(draft.header.signal) == SIGKILL {
+            record.header.flags |= flag(task.holds_network_socket(), Generated::TO_NETWORKED);
+            if draft.code == SI_KERNEL {
+                record.limit_reached = task.memory_limit_reached().unwrap_or(0);
+            }
+        }
+        record.header.flags |= describe_receiver(&mut record.to, task, to, draft.pid);
+        if draft.header.flags & Generated::FROM_PROCESS != 0
+            && let Some(from) = current.process()
+        {
+            describe_sender(&mut record.from, from, draft.header.at);
+        }
+    })
 }
 
 #[inline(always)]
@@ -218,19 +268,14 @@ fn describe_sender(sender: &mut Sender, from: Process, at: u64) {
     sender.comm = from.comm();
     sender.uid = from.uid();
     sender.parent = from.parent().and_then(Process::pid).unwrap_or(0);
-    sender.behind = [0; 4];
-    let mut process = from;
+    let mut last = Some(from);
     for slot in &mut sender.behind {
-        if at.wrapping_sub(process.started()) > SECOND {
-            break;
+        let young = last.filter(|process| at.wrapping_sub(process.started()) < SECOND);
+        last = young.and_then(Process::parent);
+        *slot = last.and_then(Process::pid).unwrap_or(0);
+        if let Some(ancestor) = last.filter(|_| *slot != 0) {
+            sender.behind_comm = ancestor.comm();
         }
-        let Some(parent) = process.parent() else {
-            break;
-        };
-        let Some(pid) = parent.pid() else { break };
-        *slot = pid;
-        sender.behind_comm = parent.comm();
-        process = parent;
     }
 }
 

@@ -1,0 +1,6 @@
+//! The engine against written-out events. The scenarios on the real kernel are in `tests/`.
+
+pub mod arbitrary;
+mod judging;
+mod properties;
+pub mod script;
