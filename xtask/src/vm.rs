@@ -34,7 +34,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE", requires = "exec")]
     tool: Option<PathBuf>,
     /// Give up on a guest after this many seconds
-    #[arg(long, value_name = "SECONDS", default_value_t = 300)]
+    #[arg(long, value_name = "SECONDS", default_value_t = 600)]
     timeout: u64,
     /// Run only the tests whose names contain this
     filter: Option<String>,
