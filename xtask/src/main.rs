@@ -1,6 +1,7 @@
 //! The project's chores, as `cargo xtask COMMAND`.
 
 mod bench;
+mod demo;
 mod ebpf;
 mod host;
 mod lint;
@@ -23,6 +24,8 @@ use crate::workspace::Workspace;
 enum Task {
     /// Build the tool and start it, under sudo if it needs that
     Run(run::Args),
+    /// Stop some well and badly behaved services, under the tool
+    Demo(demo::Args),
     /// Install what the tests need, and run them
     Test(test::Args),
     /// Check formatting, lints and docs
@@ -41,12 +44,16 @@ enum Task {
     BenchMeasure(bench::MeasureArgs),
     #[command(hide = true)]
     BenchWorkload,
+    #[command(hide = true)]
+    DemoSupervisor(demo::SupervisorArgs),
 }
 
 impl Task {
     fn perform(self) -> Result<()> {
         match self {
             Self::Run(args) => run::main(&Workspace::find()?, &args),
+            Self::Demo(args) => demo::main(&Workspace::find()?, &args),
+            Self::DemoSupervisor(args) => demo::supervise(&args),
             Self::Test(args) => test::main(&Workspace::find()?, &args),
             Self::Lint => lint::main(&Workspace::find()?),
             Self::Ebpf(args) => ebpf::main(&Workspace::find()?, &args),

@@ -2,6 +2,7 @@
 
 mod privileges;
 mod scripts;
+mod tui;
 
 mod scenarios {
     include!(concat!(env!("OUT_DIR"), "/programs.rs"));

@@ -1,0 +1,100 @@
+//! The TUI in a real terminal: tmux, on a socket of the lab's own.
+
+use signal_trace_tests::{Lab, Signal, eventually, send};
+
+/// Runs the tool, then shows its status and whether the terminal still echoes.
+const SESSION: &str =
+    "signal-trace \"$@\"; echo \"status $?\"; stty -a | grep -o -w -e '-\\?echo'; exec cat";
+
+struct Tmux<'a>(&'a Lab);
+
+impl<'a> Tmux<'a> {
+    fn start(lab: &'a Lab, arguments: &str) -> Self {
+        lab.write("session.sh", SESSION);
+        let tmux = Self(lab);
+        tmux.run(&format!(
+            "-f /dev/null new-session -d -x 80 -y 24 sh session.sh {arguments}"
+        ));
+        tmux
+    }
+
+    fn run(&self, arguments: &str) -> String {
+        self.0.run(&format!("tmux -u -S tmux.socket {arguments}"))
+    }
+
+    fn press(&self, keys: &str) {
+        self.run(&format!("send-keys {keys}"));
+    }
+
+    /// Waits until the screen has all of `texts`, and returns it.
+    #[track_caller]
+    fn shows(&self, texts: &[&str]) -> String {
+        eventually(format_args!("a screen with {texts:?}"), || {
+            Some(self.run("capture-pane -p -J"))
+                .filter(|screen| texts.iter().all(|text| screen.contains(text)))
+        })
+    }
+
+    #[track_caller]
+    fn is_restored(&self, status: u8) -> String {
+        let screen = self.shows(&[&format!("status {status}\necho")]);
+        assert_eq!(
+            self.run("display -p '#{alternate_on} #{cursor_flag}'"),
+            "0 1\n"
+        );
+        screen
+    }
+}
+
+#[test]
+fn shows_a_stop_live_and_leaves_a_recap() {
+    let lab = Lab::open();
+    let mut server = lab.start("server --drain-until done --listen 0 --connections 2");
+    let tmux = Tmux::start(&lab, &format!("--pid {} --grace 60s", server.pid()));
+    tmux.shows(&["No stops yet", &format!("pid {}", server.pid())]);
+
+    server.signal(Signal::SIGTERM);
+    tmux.shows(&["draining", "2 connections open", "s/60s"]);
+    server.signal(Signal::SIGTERM);
+    tmux.shows(&["1 error", "swallowed-repeat", "Fix (Rust)"]);
+    tmux.press("2");
+    tmux.shows(&["DISPOSITION", "handled"]);
+    tmux.press("1 / x y z Enter");
+    tmux.shows(&["Nothing matches /xyz"]);
+    tmux.press("Escape");
+    tmux.run("resize-window -x 120 -y 30");
+    tmux.shows(&["PID", "draining"]);
+
+    lab.write("done", "");
+    server.wait();
+    tmux.shows(&["drained: exited 0"]);
+    tmux.press("q");
+    let screen = tmux.is_restored(0);
+    assert!(
+        screen.contains("error swallowed-repeat") && screen.contains("1 stop, 1 error"),
+        "{screen}"
+    );
+}
+
+#[test]
+fn ctrl_c_goes_to_the_command_whose_output_is_shown() {
+    let lab = Lab::open();
+    let tmux = Tmux::start(&lab, "-- server --drain forever --abort-with 3");
+    tmux.shows(&["Output", "server ready"]);
+    tmux.press("C-c");
+    tmux.shows(&["draining", "SIGINT from signal-trace", "s/30s"]);
+    tmux.press("C-c");
+    let screen = tmux.is_restored(3);
+    assert_eq!(screen.matches("server got SIGINT").count(), 2, "{screen}");
+}
+
+#[test]
+fn a_signal_restores_the_terminal() {
+    for signal in [Signal::SIGTERM, Signal::SIGHUP, Signal::SIGQUIT] {
+        let lab = Lab::open();
+        let tmux = Tmux::start(&lab, &format!("--name {}", Lab::unique("absent")));
+        tmux.shows(&["waiting for one"]);
+        send(signal, lab.pid_of("signal-trace"));
+        tmux.is_restored(0);
+    }
+}

@@ -1,0 +1,150 @@
+//! `cargo xtask demo`: services that stop well and badly, under the tool.
+
+use std::{
+    ffi::OsStr,
+    io::{self, IsTerminal as _},
+    os::unix::fs::symlink,
+    path::{Path, PathBuf},
+    process::Command,
+    thread,
+    time::Duration,
+};
+
+use anyhow::Result;
+use nix::{
+    sys::signal::{
+        Signal::{self, SIGHUP, SIGKILL, SIGTERM},
+        kill,
+    },
+    unistd::Pid,
+};
+use xshell::cmd;
+
+use crate::{
+    host,
+    passthrough::Passthrough,
+    workspace::{Executables, TESTS, Workspace},
+};
+
+const GRACE: &str = "8s";
+
+struct Service {
+    name: &'static str,
+    /// For the fixture.
+    arguments: &'static str,
+    /// Each signal follows a pause of so many milliseconds.
+    signals: &'static [(u64, Signal)],
+}
+
+const SERVICES: [Service; 7] = [
+    Service {
+        name: "edge-proxy",
+        arguments: "--drain 400ms --workers 2 --listen 0",
+        signals: &[(1000, SIGTERM)],
+    },
+    Service {
+        name: "web",
+        arguments: "--drain 6700ms --workers 4 --worker-drain 200ms",
+        signals: &[(1600, SIGTERM)],
+    },
+    Service {
+        name: "billing",
+        arguments: "--drain forever --threads 3 --listen 0 --connections 5",
+        signals: &[(2200, SIGTERM), (8000, SIGKILL)],
+    },
+    Service {
+        name: "scheduler",
+        arguments: "--on-hup fail",
+        signals: &[(3500, SIGHUP)],
+    },
+    Service {
+        name: "search",
+        arguments: "--drain 6s --abort-with 3",
+        signals: &[(5000, SIGTERM), (1500, SIGTERM)],
+    },
+    Service {
+        name: "cache",
+        arguments: "--handler ignore",
+        signals: &[(6000, SIGTERM), (8000, SIGKILL)],
+    },
+    Service {
+        name: "queued",
+        arguments: "--drain 6s --threads 6 --listen 0 --keep-listening --connections 2",
+        signals: &[(9000, SIGTERM), (1400, SIGTERM)],
+    },
+];
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    tool: Passthrough,
+}
+
+#[derive(clap::Args)]
+pub struct SupervisorArgs {
+    /// Holds a link to the fixture under each service's name
+    directory: PathBuf,
+    /// Keep the run open when the services have stopped
+    #[arg(long)]
+    stay: bool,
+}
+
+pub fn main(workspace: &Workspace, args: &Args) -> Result<()> {
+    let sh = &workspace.sh;
+    let tool = workspace.build_tool()?;
+    let fixture = Executables::build(cmd!(sh, "cargo build --package {TESTS} --bin fixture"))?
+        .get("fixture")?;
+    let directory = workspace.target.join("demo");
+    sh.remove_path(&directory)?;
+    sh.create_dir(&directory)?;
+    for service in SERVICES {
+        symlink(&fixture, directory.join(service.name))?;
+    }
+    let supervisor = directory.join("supervisor");
+    symlink(std::env::current_exe()?, &supervisor)?;
+
+    let options = args.tool.as_typed();
+    let in_tui = io::stdout().is_terminal()
+        && !options
+            .iter()
+            .any(|option| option == "--json" || option == "--plain");
+    let mut command = host::as_root(tool, &["NO_COLOR"]);
+    command.args(["--grace", GRACE]).args(options).arg("--");
+    command.args([
+        supervisor.as_os_str(),
+        OsStr::new("demo-supervisor"),
+        directory.as_os_str(),
+    ]);
+    host::exec(command.args(in_tui.then_some("--stay")))
+}
+
+pub fn supervise(args: &SupervisorArgs) -> Result<()> {
+    thread::scope(|scope| {
+        let runs = SERVICES
+            .each_ref()
+            .map(|service| scope.spawn(|| service.run(&args.directory)));
+        runs.into_iter()
+            .try_for_each(|run| run.join().expect("a service's thread does not panic"))
+    })?;
+    println!("Every service has stopped.");
+    if args.stay {
+        loop {
+            thread::park();
+        }
+    }
+    Ok(())
+}
+
+impl Service {
+    fn run(&self, directory: &Path) -> Result<()> {
+        let mut child = Command::new(directory.join(self.name))
+            .args(self.arguments.split(' '))
+            .spawn()?;
+        for &(pause, signal) in self.signals {
+            thread::sleep(Duration::from_millis(pause));
+            kill(Pid::from_raw(child.id().cast_signed()), signal)?;
+        }
+        child.wait()?;
+        Ok(())
+    }
+}
