@@ -3,7 +3,6 @@
 use std::{
     ffi::OsStr,
     io::{self, IsTerminal as _},
-    os::unix::fs::symlink,
     path::{Path, PathBuf},
     process::Command,
     thread,
@@ -98,10 +97,10 @@ pub fn main(workspace: &Workspace, args: &Args) -> Result<()> {
     sh.remove_path(&directory)?;
     sh.create_dir(&directory)?;
     for service in SERVICES {
-        symlink(&fixture, directory.join(service.name))?;
+        sh.hard_link(&fixture, directory.join(service.name))?;
     }
     let supervisor = directory.join("supervisor");
-    symlink(std::env::current_exe()?, &supervisor)?;
+    sh.copy_file(std::env::current_exe()?, &supervisor)?;
 
     let options = args.tool.as_typed();
     let in_tui = io::stdout().is_terminal()

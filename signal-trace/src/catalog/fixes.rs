@@ -19,7 +19,7 @@ pub(super) const REPEAT: &[Fix] = &[
     ),
     fix(
         Rust,
-        "tokio never removes its handler, so race the drain against the next signal.",
+        "The handler stays installed, so race the drain against the next signal.",
         "let mut term = signal(SignalKind::terminate())?;\nterm.recv().await;\ntokio::select! {\n    () = drain() => {}\n    _ = term.recv() => std::process::exit(3),\n}",
     ),
     fix(

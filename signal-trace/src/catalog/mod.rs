@@ -1,6 +1,8 @@
 //! The one table of findings: each one's severity, meaning and fixes.
 
 mod fixes;
+#[cfg(test)]
+mod tests;
 
 use strum::VariantArray as _;
 

@@ -1,7 +1,7 @@
 //! The catalog of findings as text.
 
 use strum::VariantArray as _;
-use textwrap::{Options, fill, indent};
+use textwrap::{fill, indent};
 
 use crate::{
     catalog,
@@ -24,7 +24,7 @@ pub fn finding(kind: FindingKind, runtime: Option<Runtime>) -> String {
     let paragraph = |text| {
         fill(
             text,
-            Options::new(WIDTH)
+            super::words::wrapping(WIDTH)
                 .initial_indent("  ")
                 .subsequent_indent("  "),
         )

@@ -6,6 +6,7 @@ use super::words;
 use crate::model::{Severity, Summary, Verdict};
 
 const SHOWN: usize = 5;
+const WIDTH: usize = 80;
 
 #[derive(Default)]
 pub struct Recap {
@@ -24,6 +25,14 @@ impl Recap {
     }
 
     pub fn text(&self, summary: Summary) -> String {
+        let indented = |text: String, first| {
+            textwrap::fill(
+                &text,
+                words::wrapping(WIDTH)
+                    .initial_indent(first)
+                    .subsequent_indent("    "),
+            )
+        };
         let mut lines = Vec::new();
         for verdict in &self.worst {
             lines.extend([
@@ -35,12 +44,16 @@ impl Recap {
                 .iter()
                 .filter(|finding| finding.severity > Severity::Note)
             {
-                let (label, fix) = words::fix(finding.kind, verdict.process.runtime);
-                lines.push(format!(
-                    "  {} {}: {}",
-                    finding.severity, finding.kind, finding.message
+                lines.push(indented(
+                    format!("{} {}: {}", finding.severity, finding.kind, finding.message),
+                    "  ",
                 ));
-                lines.push(format!("    {label} {fix}"));
+                let remedy = words::remedy(verdict, finding.kind);
+                lines.extend(
+                    remedy.map(|remedy| {
+                        indented(format!("{} {}", remedy.label, remedy.text), "    ")
+                    }),
+                );
             }
         }
         if self.left_out > 0 {

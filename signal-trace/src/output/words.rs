@@ -3,10 +3,15 @@
 use crate::{
     catalog,
     model::{
-        Ending, FindingKind, Grace, GraceSource, Name, Runtime, Sample, Summary, ThreadState,
+        Ending, Finding, FindingKind, Grace, GraceSource, Name, Sample, Summary, ThreadState,
         Verdict, time::Brief,
     },
 };
+
+/// Wraps between words only, so that a finding's name can be copied.
+pub fn wrapping(width: usize) -> textwrap::Options<'static> {
+    textwrap::Options::new(width).word_splitter(textwrap::WordSplitter::NoHyphenation)
+}
 
 /// "1 error", "2 errors".
 pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
@@ -54,13 +59,44 @@ pub fn outcome(verdict: &Verdict) -> String {
     }
 }
 
-/// "Fix (Go): …", or the advice for any program where the runtime has none of its own.
-pub fn fix(kind: FindingKind, runtime: Option<Runtime>) -> (String, &'static str) {
-    let entry = catalog::entry(kind);
-    match runtime.and_then(|runtime| entry.fix(runtime)) {
-        Some(fix) => (format!("Fix ({}):", fix.runtime), fix.text),
-        None => ("Fix:".into(), entry.advice),
+/// What to do about one of a verdict's findings.
+pub struct Remedy {
+    /// "Fix (Go):", or "Fix:" where the runtime has no fix of its own.
+    pub label: String,
+    pub text: &'static str,
+    pub code: &'static str,
+}
+
+/// `None` for an overrun with no drain to shorten.
+pub fn remedy(verdict: &Verdict, kind: FindingKind) -> Option<Remedy> {
+    let never_landed = |finding: &Finding| {
+        matches!(
+            finding.kind,
+            FindingKind::StopIgnored | FindingKind::StopBlocked
+        )
+    };
+    if kind == FindingKind::GraceOverrun && verdict.findings.iter().any(never_landed) {
+        return None;
     }
+    let entry = catalog::entry(kind);
+    Some(
+        match verdict
+            .process
+            .runtime
+            .and_then(|runtime| entry.fix(runtime))
+        {
+            Some(fix) => Remedy {
+                label: format!("Fix ({}):", fix.runtime),
+                text: fix.text,
+                code: fix.code,
+            },
+            None => Remedy {
+                label: "Fix:".into(),
+                text: entry.advice,
+                code: "",
+            },
+        },
+    )
 }
 
 /// "2 connections open; listening on 0.0.0.0:8080; 6 threads waiting in `futex_wait`".

@@ -10,15 +10,15 @@ use crate::model::Severity;
 // Mid-tones, which read on a light background and on a dark one. No background is ever set.
 const RED: Color = Color::Indexed(167);
 const AMBER: Color = Color::Indexed(136);
-const GREEN: Color = Color::Indexed(29);
-const BLUE: Color = Color::Indexed(32);
-const GREY: Color = Color::Indexed(244);
+const GREEN: Color = Color::Indexed(28);
+const TEAL: Color = Color::Indexed(30);
 
 pub(super) const ERROR: Style = Style::new().fg(RED).add_modifier(Modifier::BOLD);
 pub(super) const WARNING: Style = Style::new().fg(AMBER).add_modifier(Modifier::BOLD);
 pub(super) const FINE: Style = Style::new().fg(GREEN);
-pub(super) const ACCENT: Style = Style::new().fg(BLUE);
-pub(super) const MUTED: Style = Style::new().fg(GREY);
+pub(super) const ACCENT: Style = Style::new().fg(TEAL);
+// A grey would turn white, and vanish, on a light terminal with eight colours.
+pub(super) const MUTED: Style = Style::new().add_modifier(Modifier::DIM);
 pub(super) const STRONG: Style = Style::new().add_modifier(Modifier::BOLD);
 pub(super) const KEY: Style = ACCENT.add_modifier(Modifier::BOLD);
 pub(super) const SELECTED: Style = KEY.add_modifier(Modifier::REVERSED);

@@ -99,7 +99,7 @@ pub(super) fn overrun(case: Case<'_>, _: Ending) -> Option<Finding> {
         return None;
     }
     let state = match case.stop.exit() {
-        Some((_, exit)) => format!("It {exit}"),
+        Some((_, exit)) => format!("It {exit},"),
         None => "It was still running".into(),
     };
     let (ran, period) = (Brief(ran), Brief(grace.period));

@@ -12,7 +12,7 @@ use crate::{
 pub(super) fn ended_badly(case: Case<'_>, ending: Ending) -> Option<Finding> {
     let (_, exit) = case.stop.exit()?;
     let (first, taken) = (case.first(), case.stop.timeline.taken());
-    let ended = format!("It {exit} {} after {first}", Brief(case.drain()));
+    let ended = format!("It {exit}, {} after {first}", Brief(case.drain()));
     match ending {
         _ if case.stop.basis == Basis::Reload && !case.is_hangup() => Some(raise(
             FindingKind::DiedOnReload,

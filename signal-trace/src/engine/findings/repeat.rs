@@ -94,7 +94,7 @@ pub(super) fn aborted(case: Case<'_>, ending: Ending) -> Option<Finding> {
     let later = Brief(exited - abort.at);
     if abort.role != Role::Duplicate {
         let message = format!(
-            "It exited 0 {later} after a repeated {abort}, so the abort looks like a finished drain."
+            "It exited 0, {later} after a repeated {abort}, so the abort looks like a finished drain."
         );
         return (exit == Exit::Code(0)).then(|| raise(FindingKind::AbortLooksClean, message));
     }

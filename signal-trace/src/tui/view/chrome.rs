@@ -62,7 +62,7 @@ pub(super) fn tabs(frame: &mut Frame<'_>, area: Rect, app: &App) {
         };
         spans.extend([
             Span::styled(format!(" {key} {tab} "), style),
-            Span::styled(format!(" {number}  "), MUTED),
+            Span::styled(format!(" ({number})  "), MUTED),
         ]);
     }
     let tabs = Line::from(spans);

@@ -257,10 +257,8 @@ impl<'a> Detail<'a> {
     }
 
     fn finding(&self, finding: &Finding, in_full: bool) -> Vec<Line<'static>> {
-        let runtime = self.stop.verdict.process.runtime;
         let entry = catalog::entry(finding.kind);
         let (glyph, style) = theme::severity(finding.severity);
-        let (label, fix) = words::fix(finding.kind, runtime);
         let paragraph = |lead, text, style| hanging(lead, text, style, 3, self.measure());
 
         let mut lines = paragraph(
@@ -273,18 +271,16 @@ impl<'a> Detail<'a> {
             lines.extend(paragraph(vec!["   ".into()], entry.meaning, MUTED));
             lines.push(Line::default());
         }
-        if in_full || finding.severity > Severity::Note {
-            lines.extend(paragraph(
-                vec![Span::styled(format!("   {label} "), KEY)],
-                fix,
-                Style::new(),
-            ));
-        }
-        let code = runtime
-            .and_then(|runtime| entry.fix(runtime))
-            .filter(|_| in_full)
-            .map_or("", |fix| fix.code);
-        for line in code.lines() {
+        let remedy = words::remedy(&self.stop.verdict, finding.kind);
+        let Some(remedy) = remedy.filter(|_| in_full || finding.severity > Severity::Note) else {
+            return lines;
+        };
+        lines.extend(paragraph(
+            vec![Span::styled(format!("   {} ", remedy.label), KEY)],
+            remedy.text,
+            Style::new(),
+        ));
+        for line in remedy.code.lines().filter(|_| in_full) {
             lines.extend(hanging(
                 vec![" ".repeat(5 + line.len() - line.trim_start().len()).into()],
                 line.trim_start(),

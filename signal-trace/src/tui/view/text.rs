@@ -45,10 +45,9 @@ pub(super) fn hanging(
 ) -> Vec<Line<'static>> {
     let taken: usize = lead.iter().map(Span::width).sum();
     let (first, rest) = (" ".repeat(taken), " ".repeat(indent));
-    let options = textwrap::Options::new(width.saturating_sub(1).max(taken + 8))
+    let options = crate::output::words::wrapping(width.saturating_sub(1).max(taken + 8))
         .initial_indent(&first)
-        .subsequent_indent(&rest)
-        .word_splitter(textwrap::WordSplitter::NoHyphenation);
+        .subsequent_indent(&rest);
     let mut lead = Some(lead);
     let line = |wrapped: std::borrow::Cow<'_, str>| match lead.take() {
         Some(mut spans) => {
