@@ -78,7 +78,8 @@ impl Args {
         self.exec.clone().unwrap_or_else(|| {
             let filter = self.filter.as_deref().unwrap_or_default();
             let filter = filter.replace('\'', r"'\''");
-            format!("kernel-tests --color never '{filter}'")
+            // Captured output is shown at the end, which a guest that hangs never reaches.
+            format!("kernel-tests --nocapture --color never '{filter}'")
         })
     }
 }
