@@ -15,7 +15,12 @@ pub struct Args {
 
 pub fn main(workspace: &Workspace, args: &Args) -> Result<()> {
     let tool = workspace.build_tool()?;
-    let args = args.tool.as_typed();
+    let mut args = args.tool.as_typed();
+    // `cargo run` has taught people to put `--` before options, and no command begins with a dash.
+    if matches!(&args[..], [first, second, ..] if first == "--" && second.as_encoded_bytes().starts_with(b"-"))
+    {
+        args.remove(0);
+    }
     let mut command = if traces(&args) {
         host::as_root(tool, &["PATH", "NO_COLOR", "RUST_BACKTRACE"])
     } else {
@@ -32,7 +37,7 @@ fn traces(args: &[impl AsRef<OsStr>]) -> bool {
         .take_while(|&arg| arg != "--")
         .collect();
     let is_query = |&arg| matches!(arg, "-h" | "--help" | "-V" | "--version");
-    !matches!(own[..], ["explain" | "help", ..]) && !own.iter().any(is_query)
+    !matches!(own[..], ["explain" | "help" | "replay" | "report", ..]) && !own.iter().any(is_query)
 }
 
 #[cfg(test)]

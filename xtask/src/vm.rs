@@ -22,6 +22,11 @@ const NEEDS: &[Need] = &[
     Need::program(qemu::PROGRAM, "qemu-system-x86"),
 ];
 
+/// The tests that exercise the BPF programs. Under emulation the tool takes seconds to start, and
+/// the rest of the suite is the same on any kernel.
+const KERNEL_DEPENDENT: &str = "scenarios:: dispositions:: causes:: names::a_script names::a_process_that_renames \
+    cgroups::members cgroups::a_process_born namespaces::the_whole_host namespaces::a_process_in";
+
 #[derive(clap::Args)]
 pub struct Args {
     /// The series of a kernel to boot
@@ -36,7 +41,7 @@ pub struct Args {
     /// Give up on a guest after this many seconds
     #[arg(long, value_name = "SECONDS", default_value_t = 600)]
     timeout: u64,
-    /// Run only the tests whose names contain this
+    /// Run the tests whose names contain this; '' for all [default: those of the BPF programs]
     filter: Option<String>,
 }
 
@@ -76,10 +81,10 @@ impl Args {
     /// What the guest's shell is to run.
     fn command(&self) -> String {
         self.exec.clone().unwrap_or_else(|| {
-            let filter = self.filter.as_deref().unwrap_or_default();
-            let filter = filter.replace('\'', r"'\''");
+            let quoted = |filter: &String| format!("'{}'", filter.replace('\'', r"'\''"));
+            let filter = self.filter.as_ref().map_or(KERNEL_DEPENDENT.into(), quoted);
             // Captured output is shown at the end, which a guest that hangs never reaches.
-            format!("kernel-tests --nocapture --color never '{filter}'")
+            format!("kernel-tests --nocapture --color never --test-threads 3 {filter}")
         })
     }
 }
