@@ -129,6 +129,27 @@ shared! {
         pub command_line: [u64; 32],
     }
 
+    /// Where a process belongs. It comes just before its first signal, and its first request.
+    pub struct Placed {
+        /// `flags` is the length of `cgroups`.
+        pub header: Header,
+        /// Which process.
+        pub id: Id,
+        /// From its parent up, until a pid of 0.
+        pub ancestors: [Ancestor; 6],
+        /// Its unified cgroup, then its version 1 memory cgroup if it has one. Each is a run of
+        /// NUL-terminated names from the leaf up to the root's, which is empty.
+        pub cgroups: [u64; 32],
+    }
+
+    /// A parent, or one further up.
+    pub struct Ancestor {
+        /// Its pid.
+        pub pid: u64,
+        /// Its name.
+        pub comm: Comm,
+    }
+
     /// The OOM killer chose a thread.
     pub struct Victim {
         /// `flags` is the thread's global id.
@@ -175,6 +196,11 @@ impl Orphaned {
 impl Running {
     /// The header's `kind`.
     pub const KIND: u16 = 6;
+}
+
+impl Placed {
+    /// The header's `kind`.
+    pub const KIND: u16 = 7;
 }
 
 impl Victim {

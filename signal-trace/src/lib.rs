@@ -2,13 +2,16 @@
 //!
 //! ```text
 //! kernel ──► trace ──┐                       ┌──► tui
-//!                    ├──► live ──► engine ───┤
-//! procfs ──► host ───┘                       └──► output
+//!                    ├──► live ───► engine ──┼──► output
+//! procfs ──► host ───┘     │          ▲      └──► report
+//!                          ▼          │
+//!                       capture ──► replay
 //! ```
 //!
 //! The library exists for the `signal-trace` binary, whose command line and JSON are the stable
 //! interfaces.
 
+mod capture;
 mod catalog;
 pub mod cli;
 mod engine;
@@ -17,6 +20,8 @@ mod interpreter;
 mod live;
 mod model;
 mod output;
+mod replay;
+mod report;
 mod targets;
 mod trace;
 mod tui;

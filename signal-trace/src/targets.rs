@@ -2,9 +2,12 @@
 
 use std::fmt;
 
-use globset::{Glob, GlobBuilder};
+use globset::{Glob, GlobBuilder, GlobMatcher};
 
-use crate::interpreter::{self, DIRECTORY};
+use crate::{
+    interpreter::{self, DIRECTORY},
+    model::Name,
+};
 
 /// No targets, in words.
 pub const WHOLE_HOST: &str = "whole host";
@@ -103,6 +106,13 @@ pub fn glob(text: &str) -> Result<Glob, String> {
         .literal_separator(true)
         .build()
         .map_err(|error| error.kind().to_string())
+}
+
+/// Whether a glob fits a name that has been recorded, which the kernel may have cut short.
+pub fn is_named(glob: &GlobMatcher, name: &Name) -> bool {
+    const COMM_BYTES: usize = 15;
+    let name = name.raw();
+    glob.is_match(name) || (name.len() == COMM_BYTES && glob.glob().glob().starts_with(name))
 }
 
 /// The regex of a glob, unanchored, and unable to run on into the next string.

@@ -51,7 +51,7 @@ fn exit(task: Task) -> Option<()> {
 
 #[inline(always)]
 fn report_children(task: Task, parent: Process, parent_pid: u32) {
-    let (parent_id, session) = (parent.id(parent_pid), parent.session());
+    let (left_by, session) = (parent.id(parent_pid), parent.session());
     let mut link = task.0.probed().member(loaded!(LAYOUT.task_children));
     let end = task.0.address() + u64::from(loaded!(LAYOUT.task_children));
     for _ in 0..CHILDREN {
@@ -73,7 +73,7 @@ fn report_children(task: Task, parent: Process, parent_pid: u32) {
         mark.flags |= Mark::FOLLOWED;
         ring::send(Priority::Critical, |record: &mut Orphaned| {
             record.header = ring::header(Orphaned::KIND, 0);
-            record.parent = parent_id;
+            record.parent = left_by;
             record.child = child.id(pid);
             record.comm = child.comm();
         });

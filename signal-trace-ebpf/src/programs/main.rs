@@ -14,6 +14,7 @@
 mod exit;
 mod home;
 mod kernel;
+mod lineage;
 mod marks;
 mod matcher;
 mod program;

@@ -10,16 +10,19 @@ use aya_ebpf::{
 use signal_trace_ebpf::config::{ACCEPT, State, TEXT_BYTES};
 
 use crate::{
-    kernel::{Probed, size},
-    program,
+    kernel::{Pointer, Probed, size},
+    loaded, program,
 };
+
+/// The levels of a cgroup path that are read.
+const CGROUP_DEPTH: usize = 16;
 
 #[map]
 static STATES: Array<State> = Array::with_max_entries(1, 0);
 
 /// Twice the text's size, so that the verifier can see that an append at any length stays inside.
 #[map]
-static SCRATCH: PerCpuArray<[[u8; TEXT_BYTES]; 2]> = PerCpuArray::with_max_entries(4, 0);
+static SCRATCH: PerCpuArray<[[u8; TEXT_BYTES]; 2]> = PerCpuArray::with_max_entries(5, 0);
 
 /// The program that is building a text. One program can interrupt another, but never itself.
 #[derive(Clone, Copy)]
@@ -28,6 +31,7 @@ pub enum Owner {
     Exec,
     Rename,
     Attach,
+    Place,
 }
 
 /// A run of NUL-terminated strings.
@@ -56,7 +60,36 @@ impl Text {
                 .add(self.length % TEXT_BYTES);
             bpf_probe_read_kernel_str(end.cast(), size::<[u8; TEXT_BYTES]>(), string as _)
         };
-        self.length += usize::try_from(copied).unwrap_or(0);
+        // A failure is negative. Masking it in place of a test spares the verifier a branch.
+        self.length +=
+            usize::try_from(copied.cast_unsigned() & !(copied >> 63).cast_unsigned()).unwrap_or(0);
+    }
+
+    /// Appends a cgroup's path from the leaf up. It ends with the root's empty name.
+    #[inline(always)]
+    pub fn push_cgroup(&mut self, mut cgroup: Probed) {
+        for _ in 0..CGROUP_DEPTH {
+            if cgroup.address() == 0 {
+                break;
+            }
+            self.push(
+                cgroup
+                    .member(loaded!(LAYOUT.cgroup_node))
+                    .read(loaded!(LAYOUT.node_name)),
+            );
+            // The parent is given as its `self` member, which comes first.
+            cgroup = cgroup.member(loaded!(LAYOUT.cgroup_parent));
+        }
+    }
+
+    #[inline(always)]
+    pub fn length(&self) -> u32 {
+        u32::try_from(self.length).unwrap_or(u32::MAX)
+    }
+
+    #[inline(always)]
+    pub fn as_ptr(&self) -> *const u8 {
+        self.bytes.as_ptr().cast()
     }
 
     /// Replaces the text with the current process's arguments.

@@ -17,7 +17,7 @@ use crate::{
         FAULTS, IGNORED_BY_DEFAULT, Pointer, Probed, SA_RESETHAND, SI_KERNEL, SI_QUEUE, SI_TKILL,
         SI_USER, SIG_DFL, SIG_IGN, SIGCONT, SIGKILL, Typed,
     },
-    loaded, marks, now, program,
+    lineage, loaded, marks, now, program,
     relay::{self, Road},
     ring,
     task::{Process, Task},
@@ -92,8 +92,11 @@ fn generate(ctx: &BtfTracePointContext) -> Option<()> {
     };
     let mut priority = Priority::Ordinary;
     let mut flags = 0;
+    let mut changed = 0;
     if let Some(mark) = &mut mark {
+        let before = mark.flags;
         priority = follow(mark, at, signal, fate);
+        changed = before ^ mark.flags;
         flags = flag(mark.flags & Mark::MAIN != 0, Generated::TO_MAIN);
     }
     flags |= flag(from.is_some(), Generated::FROM_PROCESS)
@@ -106,9 +109,13 @@ fn generate(ctx: &BtfTracePointContext) -> Option<()> {
         sender_asked: road.sender_asked,
         code,
         pid,
+        changed,
         critical: (priority == Priority::Critical).into(),
     };
     let draft = forget(&draft)?;
+    if draft.changed != 0 {
+        lineage::place(task, to, draft.pid);
+    }
     let sent = record(draft, task, to, current);
     let (bit, fate) = (signal_bit(draft.header.signal.into()), draft.header.fate);
     let mark = mark?;
@@ -128,7 +135,9 @@ struct Draft {
     sender_asked: Asked,
     code: i32,
     pid: u32,
-    critical: u64,
+    /// The flags that this signal added to its receiver's mark.
+    changed: u32,
+    critical: u32,
 }
 
 #[map]

@@ -13,9 +13,6 @@ use crate::{
     task::Task,
 };
 
-/// The levels of a cgroup path that are matched.
-const CGROUP_DEPTH: usize = 16;
-
 #[btf_tracepoint(function = "sched_process_fork")]
 fn sched_process_fork(ctx: BtfTracePointContext) -> i32 {
     fork(&ctx, Task::at(ctx.arg(0)), Task::at(ctx.arg(1)));
@@ -48,13 +45,8 @@ fn born_into_target(parent: Task, child: Task) -> bool {
     if loaded!(CONFIG.cgroups) == REJECT {
         return false;
     }
-    let cgroups = |task: Task| task.0.probed().read::<u64>(loaded!(LAYOUT.task_cgroups));
-    let born_into = cgroups(child);
-    born_into != cgroups(parent)
-        && is_target_cgroup(
-            Owner::Fork,
-            Probed::new(born_into).member(loaded!(LAYOUT.css_set_cgroup)),
-        )
+    let born_into = child.cgroup();
+    born_into.address() != parent.cgroup().address() && is_target_cgroup(Owner::Fork, born_into)
 }
 
 #[btf_tracepoint(function = "cgroup_attach_task")]
@@ -68,22 +60,12 @@ fn cgroup_attach_task(ctx: BtfTracePointContext) -> i32 {
     0
 }
 
-/// The path is matched from the leaf up, and ends with the root's empty name.
 #[inline(always)]
-fn is_target_cgroup(owner: Owner, mut cgroup: Probed) -> bool {
-    let Some(mut path) = Text::new(owner) else {
-        return false;
-    };
-    for _ in 0..CGROUP_DEPTH {
-        let node = cgroup.member(loaded!(LAYOUT.cgroup_node));
-        path.push(node.read(loaded!(LAYOUT.node_name)));
-        // The parent is given as its `self` member, which comes first.
-        let Some(parent) = cgroup.follow(loaded!(LAYOUT.cgroup_parent)) else {
-            break;
-        };
-        cgroup = parent;
-    }
-    path.matches(loaded!(CONFIG.cgroups))
+fn is_target_cgroup(owner: Owner, cgroup: Probed) -> bool {
+    Text::new(owner).is_some_and(|mut path| {
+        path.push_cgroup(cgroup);
+        path.matches(loaded!(CONFIG.cgroups))
+    })
 }
 
 #[btf_tracepoint(function = "sched_process_exec")]

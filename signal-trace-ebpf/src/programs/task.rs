@@ -115,17 +115,34 @@ impl<P: Pointer> Task<P> {
         })
     }
 
+    /// Its cgroup in the unified hierarchy.
+    #[inline(always)]
+    pub fn cgroup(self) -> Probed {
+        self.0
+            .probed()
+            .member(loaded!(LAYOUT.task_cgroups))
+            .member(loaded!(LAYOUT.css_set_cgroup))
+    }
+
+    /// Its `mem_cgroup`, or null on a kernel without them.
+    #[inline(always)]
+    pub fn memory_controller(self) -> Probed {
+        match loaded!(LAYOUT.memory_controller) {
+            ABSENT => Probed::new(0),
+            index => self
+                .0
+                .probed()
+                .member(loaded!(LAYOUT.task_cgroups))
+                .member(loaded!(LAYOUT.css_set_controllers) + index * 8),
+        }
+    }
+
     /// The memory limit, in pages, that its cgroup or one above has reached.
     #[inline(always)]
     pub fn memory_limit_reached(self) -> Option<u32> {
         /// A charge that fails can be as large as a huge page.
         const SLACK: u64 = 512;
-        let controller = loaded!(LAYOUT.memory_controller);
-        if controller == ABSENT {
-            return None;
-        }
-        let cgroups = self.0.probed().follow(loaded!(LAYOUT.task_cgroups))?;
-        let memcg = cgroups.follow(loaded!(LAYOUT.css_set_controllers) + controller * 8)?;
+        let memcg = Some(self.memory_controller()).filter(|memcg| memcg.address() != 0)?;
         let mut counter = memcg.skip(loaded!(LAYOUT.memcg_counter).into());
         for _ in 0..16 {
             let max: u64 = counter.read(loaded!(LAYOUT.counter_max));

@@ -1,7 +1,11 @@
 //! The command line.
 
 mod explain;
+mod live;
 mod options;
+mod record;
+mod replay;
+mod report;
 mod watch;
 
 use std::{io, process::ExitCode};
@@ -16,6 +20,8 @@ Examples:
   sudo signal-trace                              watch the whole host
   sudo signal-trace --name 'api-*' --grace 30s   watch a service across its restarts
   sudo signal-trace --json -- ./server           start a program and watch it
+  sudo signal-trace record -o night.jsonl.zst    keep a capture
+  signal-trace report night.jsonl.zst            its postmortem
   signal-trace explain swallowed-repeat          what a finding means, and its fix
 
 Exit status:
@@ -37,6 +43,12 @@ enum Command {
     /// Watch processes stop, live (the default)
     #[command(after_help = AFTER_HELP)]
     Watch(Box<watch::Watch>),
+    /// Write a capture for later, with no screen
+    Record(Box<record::Record>),
+    /// Show a capture as watch showed it; needs no privileges
+    Replay(Box<replay::Replay>),
+    /// Write the postmortem of a capture; needs no privileges
+    Report(Box<report::Report>),
     /// Say what a finding means, and how to fix it
     Explain(explain::Explain),
 }
@@ -48,6 +60,9 @@ pub fn main() -> ExitCode {
     let outcome = match cli.command {
         None => cli.watch.run(),
         Some(Command::Watch(watch)) => watch.run(),
+        Some(Command::Record(record)) => record.run(),
+        Some(Command::Replay(replay)) => replay.run(),
+        Some(Command::Report(report)) => report.run(),
         Some(Command::Explain(explain)) => explain.run(),
     };
     ExitCode::from(outcome.unwrap_or_else(|error| {
@@ -57,6 +72,28 @@ pub fn main() -> ExitCode {
         crate::output::notice(format_args!("{error:#}"));
         FAILURE
     }))
+}
+
+/// One worker, so that the tool's own signals are answered while the main thread is stuck writing.
+fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(1)
+        .enable_all()
+        .build()?;
+    let outcome = runtime.block_on(work);
+    runtime.shutdown_background();
+    outcome
+}
+
+/// A closed pipe ends a run quietly, but must not let it pass a gate.
+fn unjudged(error: impl Into<anyhow::Error>, gate: Option<options::Gate>) -> anyhow::Error {
+    let error = error.into();
+    if gate.is_some() && is_closed_pipe(&error) {
+        return anyhow::anyhow!(
+            "--fail-on cannot judge: the output was closed before the run ended"
+        );
+    }
+    error
 }
 
 fn is_closed_pipe(error: &anyhow::Error) -> bool {

@@ -1,25 +1,57 @@
-//! The options that say what to watch and how to judge it.
+//! The options that say what to watch, how to judge it and how to show it.
 
-use std::time::Duration;
+use std::{
+    io::{self, IsTerminal as _},
+    time::Duration,
+};
 
 use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
 use globset::Glob;
 
 use crate::{
-    catalog,
-    engine::{Rules, Selector},
+    engine::{Overrides, Selector},
     host,
-    model::{Signal, Summary, time::parse_duration},
+    model::{Severity, Signal, Summary, time::parse_duration},
+    output::Lines,
     targets::{self, CgroupTarget, Targets},
 };
+
+#[derive(Args)]
+pub(super) struct DisplayOptions {
+    /// Write one JSON object per line
+    #[arg(long, conflicts_with = "plain")]
+    pub json: bool,
+    /// Write one line per event, also on a terminal
+    #[arg(long)]
+    plain: bool,
+    /// Draw the TUI in ASCII alone
+    #[arg(long)]
+    pub ascii: bool,
+}
+
+impl DisplayOptions {
+    pub fn wants_tui(&self) -> bool {
+        let dumb = std::env::var_os("TERM").is_some_and(|term| term == "dumb");
+        let has_keyboard = io::stdin().is_terminal() || std::fs::File::open("/dev/tty").is_ok();
+        has_keyboard && !(self.json || self.plain || dumb) && io::stdout().is_terminal()
+    }
+
+    pub fn lines(&self) -> Lines {
+        if self.json {
+            Lines::json()
+        } else {
+            Lines::plain()
+        }
+    }
+}
 
 #[derive(Args)]
 #[command(
     next_help_heading = "Targets (each repeats and includes descendants; none means the whole host)"
 )]
 pub(super) struct TargetOptions {
-    /// A running process
+    /// A process
     #[arg(long, value_name = "N", value_delimiter = ',', value_parser = pid)]
     pid: Vec<u32>,
     /// A program or script by name, now or later; takes globs
@@ -31,18 +63,13 @@ pub(super) struct TargetOptions {
 }
 
 impl TargetOptions {
-    pub fn resolve(self, command: Option<String>) -> Result<Targets> {
-        let pids = self
-            .pid
-            .into_iter()
-            .map(host::find_process)
-            .collect::<Result<_>>()?;
-        Ok(Targets {
-            pids,
+    pub fn into_targets(self) -> Targets {
+        Targets {
+            pids: self.pid,
             names: self.name,
             cgroups: self.cgroup,
-            command,
-        })
+            command: None,
+        }
     }
 }
 
@@ -52,17 +79,17 @@ pub(super) struct JudgingOptions {
     /// The time from a stop signal to its SIGKILL, such as 30s or 1m30s [default: 30s is assumed]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     grace: Option<Duration>,
-    /// The time a process may take to answer a signal
-    #[arg(long, value_name = "DURATION", value_parser = parse_duration, default_value = "1s")]
-    react: Duration,
+    /// The time a process may take to answer a signal [default: 1s]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    react: Option<Duration>,
     /// The service's stop signal, if it has one besides TERM
     #[arg(long, value_name = "SIG", value_parser = stop_signal)]
     signal: Vec<Signal>,
     /// Make a finding a note, for all processes or those with a name
-    #[arg(long, value_name = "FINDING[:NAME]", value_parser = selector)]
+    #[arg(long, value_name = "FINDING[:NAME]")]
     allow: Vec<Selector>,
     /// Make a finding an error, for all processes or those with a name
-    #[arg(long, value_name = "FINDING[:NAME]", value_parser = selector)]
+    #[arg(long, value_name = "FINDING[:NAME]")]
     deny: Vec<Selector>,
     /// Exit 1 on a final finding this severe, and 2 if no stop was seen
     #[arg(long, value_name = "SEVERITY", ignore_case = true)]
@@ -70,8 +97,8 @@ pub(super) struct JudgingOptions {
 }
 
 impl JudgingOptions {
-    pub fn rules(self) -> Rules {
-        Rules {
+    pub fn overrides(self) -> Overrides {
+        Overrides {
             grace: self.grace,
             react: self.react,
             declared: self.signal.into_iter().collect(),
@@ -88,8 +115,22 @@ pub(super) enum Gate {
 }
 
 impl Gate {
+    pub fn severity(self) -> Severity {
+        match self {
+            Self::Error => Severity::Error,
+            Self::Warning => Severity::Warning,
+        }
+    }
+
+    /// The exit status that a run's findings give it.
+    pub fn status(gate: Option<Self>, summary: Summary) -> Result<u8> {
+        gate.map_or(Ok(0), |gate| {
+            gate.passes(summary).map(|passes| u8::from(!passes))
+        })
+    }
+
     /// Whether a run passes. It is an error if the run has not seen enough to say.
-    pub fn passes(self, summary: Summary) -> Result<bool> {
+    fn passes(self, summary: Summary) -> Result<bool> {
         let failures = match self {
             Self::Error => summary.errors,
             Self::Warning => summary.errors + summary.warnings,
@@ -120,18 +161,4 @@ fn stop_signal(text: &str) -> Result<Signal, String> {
         signal @ (Signal::KILL | Signal::STOP) => Err(format!("no program can catch {signal}")),
         signal => Ok(signal),
     }
-}
-
-fn selector(text: &str) -> Result<Selector, String> {
-    let (finding, name) = text
-        .split_once(':')
-        .map_or((text, None), |(finding, name)| (finding, Some(name)));
-    let name = name
-        .map(targets::glob)
-        .transpose()?
-        .map(|glob| glob.compile_matcher());
-    Ok(Selector {
-        kind: catalog::parse(finding)?,
-        name,
-    })
 }

@@ -15,6 +15,8 @@ pub(super) struct Case<'a> {
     pub stop: &'a Stop,
     pub stops: &'a Stops,
     pub rules: &'a Rules,
+    pub host: &'a Name,
+    pub boot: &'a Name,
     pub now: Moment,
     /// Nothing more will be seen of it.
     pub is_final: bool,
@@ -40,6 +42,8 @@ impl<'a> Case<'a> {
             id: stop.number.unwrap_or_default(),
             time: self.first().time,
             began: stop.began(),
+            host: self.host.clone(),
+            boot: self.boot.clone(),
             process: self.subject(),
             ending,
             exit: stop.exit().map(|(_, exit)| exit),
@@ -74,6 +78,12 @@ impl<'a> Case<'a> {
             command,
             title: self.title().clone(),
             runtime: self.runtime(),
+            cgroup: process
+                .lineage
+                .as_ref()
+                .and_then(|lineage| lineage.cgroups.first().cloned()),
+            host: None,
+            is_placed: process.lineage.is_some(),
             master: process.is_worker().then_some(process.parent),
         }
     }

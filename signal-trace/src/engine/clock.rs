@@ -5,14 +5,14 @@ use jiff::{SignedDuration, Timestamp};
 use crate::model::Moment;
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Clock {
+pub struct Clock {
     pub at: Moment,
     pub reads: Timestamp,
 }
 
 impl Clock {
     pub fn time(self, moment: Moment) -> Timestamp {
-        let since = SignedDuration::from_nanos(moment.0.wrapping_sub(self.at.0).cast_signed());
+        let since = SignedDuration::from_micros(moment.0.wrapping_sub(self.at.0).cast_signed());
         self.reads.checked_add(since).unwrap_or(self.reads)
     }
 }

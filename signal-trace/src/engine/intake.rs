@@ -40,7 +40,8 @@ impl Engine {
             remember(&mut parent.signalled, id);
         }
         let to = Peer {
-            pid: id.pid,
+            id,
+            host: None,
             name: sent.to.name,
             ns_pid: sent.to.ns_pid,
         };
@@ -51,10 +52,10 @@ impl Engine {
             to,
             disposition: sent.disposition,
         };
-        self.ledger.add(id, at, sent.to_thread, line, out);
+        self.ledger.add(at, sent.to_thread, line, out);
     }
 
-    fn can_open(&self, signal: Signal) -> bool {
+    pub(super) fn can_open(&self, signal: Signal) -> bool {
         signal == Signal::KILL || (SignalSet::REQUESTS | self.rules.declared).contains(signal)
     }
 
@@ -150,6 +151,11 @@ impl Engine {
 
     fn open(&mut self, mut stop: Stop, out: &mut Output) {
         let id = stop.id();
+        // These come once for a process, and may have come with the stop that this one replaces.
+        if let Some(earlier) = self.stops.get_mut(id) {
+            stop.program = earlier.program.take();
+            stop.process.lineage = stop.process.lineage.or(earlier.process.lineage.take());
+        }
         for earlier in self.stops.predecessors(id) {
             self.gone(stop.began(), earlier, None);
         }
@@ -299,29 +305,22 @@ impl Engine {
 
     pub(super) fn lost(&mut self, events: u64, critical: u64, until: Moment, out: &mut Output) {
         self.count_lost(events, critical, out);
-        if critical == 0 {
-            return;
-        }
-        self.loss = Some(until);
-        for id in self.stops.ids() {
-            if let Some(stop) = self.stops.get_mut(id).filter(|stop| !stop.reported) {
-                stop.loss = Some(until);
-                self.touch(id);
-            }
+        if critical > 0 {
+            self.doubt(until);
         }
     }
 
     fn count_lost(&mut self, events: u64, critical: u64, out: &mut Output) {
-        self.summary.lost = self.summary.lost.saturating_add(events);
-        self.summary.lost_critical = self.summary.lost_critical.saturating_add(critical);
-        out.updates.push(Update::Lost {
+        let lost = Update::Lost {
             time: self.clock.time(self.now),
             events,
             critical,
-        });
+        };
+        self.summary.add(&lost);
+        out.updates.push(lost);
     }
 
-    fn touch(&mut self, id: ProcessId) {
+    pub(super) fn touch(&mut self, id: ProcessId) {
         self.stops.wake(id, self.now + REVIEW_AFTER);
     }
 }

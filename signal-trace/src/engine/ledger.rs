@@ -46,20 +46,13 @@ pub(super) struct Ledger {
 }
 
 impl Ledger {
-    pub fn add(
-        &mut self,
-        to: ProcessId,
-        at: Moment,
-        to_thread: bool,
-        line: SignalLine,
-        out: &mut Output,
-    ) {
+    pub fn add(&mut self, at: Moment, to_thread: bool, line: SignalLine, out: &mut Output) {
         if line.disposition != Disposition::Pending || self.held >= CAPACITY {
             return out.updates.push(Update::Signal(line));
         }
         self.held += 1;
         self.queues
-            .entry(to)
+            .entry(line.to.id)
             .or_default()
             .signals
             .push_back(Queued {
@@ -131,7 +124,7 @@ impl Ledger {
         });
         self.held -= expired.len();
         // The order of a hash map must not reach the output.
-        expired.sort_by_key(|queued| (queued.at, queued.line.to.pid));
+        expired.sort_by_key(|queued| (queued.at, queued.line.to.id));
         out.updates.extend(
             expired
                 .into_iter()

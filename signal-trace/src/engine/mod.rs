@@ -20,15 +20,16 @@ mod stops;
 pub(crate) mod tests;
 mod timeline;
 
-use self::{clock::Clock, ledger::Ledger, pending::Evidence, stop::Stop, stops::Stops};
+pub use self::clock::Clock;
+use self::{ledger::Ledger, pending::Evidence, stop::Stop, stops::Stops};
 pub use self::{
-    rules::{Rules, Selector},
+    rules::{Overrides, Rules, Selector},
     timeline::SAME_REQUEST,
 };
-use crate::model::{Event, Fact, Moment, Probe, Reading, Summary, Update};
+use crate::model::{Event, Fact, Moment, Name, Probe, Reading, Summary, Update};
 
 /// The version of the JSON output.
-const SCHEMA: u32 = 1;
+pub const SCHEMA: u32 = 1;
 
 /// What the engine has to say. Its caller empties it.
 #[derive(Default)]
@@ -41,6 +42,8 @@ pub struct Output {
 pub struct Engine {
     rules: Rules,
     clock: Clock,
+    host: Name,
+    boot: Name,
     now: Moment,
     ledger: Ledger,
     stops: Stops,
@@ -56,6 +59,8 @@ impl Engine {
         Self {
             rules,
             clock: Clock::default(),
+            host: Name::default(),
+            boot: Name::default(),
             now: Moment::default(),
             ledger: Ledger::default(),
             stops: Stops::default(),
@@ -74,6 +79,7 @@ impl Engine {
                     at,
                     reads: ready.time,
                 };
+                (self.host, self.boot) = (ready.host.clone(), ready.boot.clone());
                 out.updates.push(Update::Ready {
                     schema: SCHEMA,
                     ready,
@@ -132,7 +138,7 @@ impl Engine {
                 until,
             } => self.lost(events, critical, until, out),
             Fact::Tick => {}
-            Fact::End => self.end(out),
+            Fact::End(_) => self.end(out),
         }
     }
 
@@ -150,6 +156,46 @@ impl Engine {
     pub fn is_settled(&self) -> bool {
         let is_open = |stop: &Stop| !stop.reported && (stop.is_certain() || stop.exit().is_some());
         self.ledger.is_empty() && !self.stops.iter().any(is_open)
+    }
+
+    /// Whether a stop is under way.
+    #[must_use]
+    pub fn has_open_stops(&self) -> bool {
+        self.stops
+            .iter()
+            .any(|stop| stop.is_certain() && !stop.reported)
+    }
+
+    /// Whether an event that is about to be handled can bear on a verdict.
+    #[must_use]
+    pub fn concerns_a_stop(&self, event: &Event) -> bool {
+        let known = |id| self.stops.get(id).is_some() || self.stops.left_by(id).is_some();
+        match &event.fact {
+            Fact::Sent(sent) => {
+                self.can_open(sent.signal)
+                    || known(sent.to.id)
+                    || (sent.from.is(sent.to.parent) && known(sent.to.parent))
+            }
+            Fact::Delivered { process, .. }
+            | Fact::Runs { process, .. }
+            | Fact::Exited { process, .. }
+            | Fact::Sampled { process, .. } => known(*process),
+            Fact::Lost { critical, .. } => *critical > 0,
+            Fact::Start(_) | Fact::Clock(_) | Fact::Orphaned { .. } | Fact::Tick | Fact::End(_) => {
+                true
+            }
+        }
+    }
+
+    /// Takes it that events before `at` are missing, though nobody can count them.
+    pub fn doubt(&mut self, at: Moment) {
+        self.loss = self.loss.max(Some(at));
+        for id in self.stops.ids() {
+            if let Some(stop) = self.stops.get_mut(id).filter(|stop| !stop.reported) {
+                stop.loss = self.loss;
+                self.touch(id);
+            }
+        }
     }
 
     /// Does what fell due before `to`, each thing at its own moment.

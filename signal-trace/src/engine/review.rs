@@ -59,6 +59,8 @@ impl Engine {
             stop,
             stops: &self.stops,
             rules: &self.rules,
+            host: &self.host,
+            boot: &self.boot,
             now: self.now,
             is_final,
         }

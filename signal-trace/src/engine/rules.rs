@@ -1,10 +1,14 @@
 //! The judging options.
 
-use std::time::Duration;
+use std::{fmt, str::FromStr, time::Duration};
 
 use globset::GlobMatcher;
 
-use crate::model::{FindingKind, Name, Severity, SignalSet};
+use crate::{
+    catalog,
+    model::{FindingKind, Name, Severity, SignalSet},
+    targets,
+};
 
 /// The grace that Kubernetes gives, used where none is known.
 pub const ASSUMED_GRACE: Duration = Duration::from_secs(30);
@@ -32,7 +36,43 @@ impl Default for Rules {
     }
 }
 
+/// The judging options as they were given, with nothing filled in.
+#[derive(Clone, Debug, Default)]
+pub struct Overrides {
+    pub grace: Option<Duration>,
+    pub react: Option<Duration>,
+    pub declared: SignalSet,
+    pub allow: Vec<Selector>,
+    pub deny: Vec<Selector>,
+}
+
 impl Rules {
+    /// These rules, but for what was given later.
+    #[must_use]
+    pub fn overridden(self, later: &Overrides) -> Self {
+        let merge = |mut earlier: Vec<Selector>, given: &[Selector]| {
+            earlier.retain(|old| {
+                !later
+                    .allow
+                    .iter()
+                    .chain(&later.deny)
+                    .any(|new| new.covers(old))
+            });
+            [&earlier, given].concat()
+        };
+        Self {
+            grace: later.grace.or(self.grace),
+            react: later.react.unwrap_or(self.react),
+            declared: if later.declared.is_empty() {
+                self.declared
+            } else {
+                later.declared
+            },
+            allow: merge(self.allow, &later.allow),
+            deny: merge(self.deny, &later.deny),
+        }
+    }
+
     pub(super) fn grace_or_assumed(&self) -> Duration {
         self.grace.unwrap_or(ASSUMED_GRACE)
     }
@@ -57,18 +97,43 @@ pub struct Selector {
     pub name: Option<GlobMatcher>,
 }
 
+impl FromStr for Selector {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (finding, name) = text
+            .split_once(':')
+            .map_or((text, None), |(finding, name)| (finding, Some(name)));
+        let name = name
+            .map(targets::glob)
+            .transpose()?
+            .map(|glob| glob.compile_matcher());
+        Ok(Self {
+            kind: catalog::parse(finding)?,
+            name,
+        })
+    }
+}
+
+impl fmt::Display for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.kind)?;
+        self.name
+            .as_ref()
+            .map_or(Ok(()), |name| write!(f, ":{}", name.glob()))
+    }
+}
+
 impl Selector {
+    fn covers(&self, other: &Self) -> bool {
+        self.kind == other.kind && (self.name.is_none() || self.to_string() == other.to_string())
+    }
+
     fn selects(&self, kind: FindingKind, names: &[&Name]) -> bool {
-        /// A process that dies at once is known only by the name that the kernel cuts to this.
-        const COMM_BYTES: usize = 15;
-        let matches = |glob: &GlobMatcher, name: &str| {
-            glob.is_match(name)
-                || (name.len() == COMM_BYTES && glob.glob().glob().starts_with(name))
-        };
         self.kind == kind
             && self
                 .name
                 .as_ref()
-                .is_none_or(|glob| names.iter().any(|name| matches(glob, name.raw())))
+                .is_none_or(|glob| names.iter().any(|name| targets::is_named(glob, name)))
     }
 }

@@ -30,6 +30,26 @@ pub fn check_procfs() -> Result<()> {
     Ok(())
 }
 
+/// The kernel's id for this boot.
+pub fn boot_id() -> Name {
+    procfs::sys::kernel::random::boot_id()
+        .unwrap_or_default()
+        .trim()
+        .into()
+}
+
+/// The uid and the gid of whoever called sudo, if that is how the tool came to be root.
+pub fn sudo_caller() -> (Option<u32>, Option<u32>) {
+    let id = |name| {
+        std::env::var(name)
+            .ok()?
+            .parse()
+            .ok()
+            .filter(|_| nix::unistd::Uid::effective().is_root())
+    };
+    (id("SUDO_UID"), id("SUDO_GID"))
+}
+
 /// The local accounts' names, by uid. A directory service is not asked, because it could hang.
 pub fn user_names() -> foldhash::HashMap<u32, Name> {
     let accounts = std::fs::read_to_string("/etc/passwd").unwrap_or_default();

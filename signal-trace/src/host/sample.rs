@@ -37,7 +37,7 @@ impl Reader {
             return (getpgid(Some(Pid::from_raw(pid))) == Err(Errno::ESRCH))
                 .then_some(Reading::Gone);
         };
-        if stat.starttime != probe.process.start / (1_000_000_000 / procfs::ticks_per_second()) {
+        if stat.starttime != probe.process.start / (1_000_000 / procfs::ticks_per_second()) {
             return None;
         }
         if is_dead(&stat) {

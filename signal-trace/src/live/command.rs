@@ -44,12 +44,10 @@ pub struct Identity {
 impl Identity {
     /// The user that `--user` names, or else the one who called sudo. `None` to stay as the tool is.
     pub fn choose(user: Option<&str>) -> Result<Option<Self>> {
-        let from_sudo = |name| {
-            std::env::var(name)
-                .ok()?
-                .parse()
-                .ok()
-                .filter(|_| user.is_none() && Uid::effective().is_root())
+        let (caller, callers_group) = if user.is_none() {
+            crate::host::sudo_caller()
+        } else {
+            (None, None)
         };
         let uid = match user {
             Some(user) => match (User::from_name(user), user.parse()) {
@@ -60,7 +58,7 @@ impl Identity {
                     })?))
                 }
             },
-            None => from_sudo("SUDO_UID").map(Uid::from_raw),
+            None => caller.map(Uid::from_raw),
         };
         let Some(uid) = uid.filter(|uid| *uid != Uid::effective()) else {
             return Ok(None);
@@ -69,7 +67,7 @@ impl Identity {
         let own_group = account
             .as_ref()
             .map_or(Gid::from_raw(uid.as_raw()), |account| account.gid);
-        let gid = from_sudo("SUDO_GID").map_or(own_group, Gid::from_raw);
+        let gid = callers_group.map_or(own_group, Gid::from_raw);
         let groups = match &account {
             Some(account) => unistd::getgrouplist(&CString::new(account.name.as_str())?, gid)?,
             None => vec![gid],

@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep_until};
 
 use crate::{
     host::{Sampled, Sampler},
-    model::{Event, Fact, Moment, Probe, Ready},
+    model::{EndReason, Event, Fact, Moment, Probe, Ready},
     trace::Tracer,
 };
 
@@ -122,10 +122,10 @@ impl Feed {
     }
 
     /// The last event.
-    pub fn end(&self) -> Event {
+    pub fn end(&self, reason: EndReason) -> Event {
         Event {
             at: self.horizon,
-            fact: Fact::End,
+            fact: Fact::End(reason),
         }
     }
 

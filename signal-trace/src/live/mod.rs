@@ -3,6 +3,7 @@
 mod command;
 mod feed;
 mod steward;
+mod taps;
 
 use std::time::Duration;
 
@@ -13,11 +14,13 @@ pub use self::command::{Command, Identity, Streams};
 use self::{
     feed::Feed,
     steward::{News, Order, Steward, StopSignals},
+    taps::Taps,
 };
 use crate::{
-    engine::{Engine, Output, Rules},
+    capture::{Destination, Header, Recent, Recorder, Setup, Sorter},
+    engine::{Engine, Output},
     host::{self, Sampler},
-    model::{Exit, Moment, Name, Ready, Update},
+    model::{EndReason, Event, Exit, Moment, Name, Ready, Update},
     targets::Targets,
     trace::{Filter, Tracer},
 };
@@ -30,10 +33,11 @@ const COMMAND_GRACE: Duration = Duration::from_secs(5);
 pub struct Plan {
     pub targets: Targets,
     pub command: Option<Command>,
-    pub rules: Rules,
+    pub setup: Setup,
     pub duration: Option<Duration>,
-    pub all_signals: bool,
-    pub keep_arguments: bool,
+    pub destination: Option<Destination>,
+    /// Whether the recent past is kept for [`Session::save`].
+    pub remember: bool,
     /// Runs if a second signal ends the tool at once.
     pub clean_up: fn(),
 }
@@ -51,13 +55,14 @@ pub struct Session {
     pub unmatched: Vec<Name>,
     feed: Feed,
     engine: Engine,
+    taps: Taps,
     out: Output,
     orders: UnboundedSender<Order>,
     news: UnboundedReceiver<News>,
     command: CommandState,
     react: Duration,
     command_grace: Duration,
-    deadline: Option<Moment>,
+    deadline: Option<(Moment, EndReason)>,
     ended: bool,
 }
 
@@ -66,22 +71,32 @@ impl Session {
     pub fn start(plan: Plan) -> Result<Self> {
         let filter = Filter {
             targets: &plan.targets,
-            declared: plan.rules.declared,
-            all_signals: plan.all_signals,
-            keep_arguments: plan.keep_arguments,
+            declared: plan.setup.rules.declared,
+            all_signals: plan.setup.all_signals,
+            keep_arguments: plan.setup.keep_arguments,
         };
         let (tracer, mut marks, requests) = Tracer::attach(&filter)?;
         let unmatched = host::seed(&plan.targets, &mut marks)?;
         let signals = StopSignals::catch()?;
-        let sampler = Sampler::start(tracer.clock, plan.keep_arguments)?;
+        let sampler = Sampler::start(tracer.clock, plan.setup.keep_arguments)?;
         let system = nix::sys::utsname::uname()?;
         let ready = Ready {
             time: jiff::Timestamp::now(),
             host: Name::from_bytes(system.nodename().as_encoded_bytes()),
+            boot: host::boot_id(),
             kernel: Name::from_bytes(system.release().as_encoded_bytes()),
             watching: plan.targets.to_string().as_str().into(),
         };
-        let (feed, start) = Feed::start(tracer, sampler, ready);
+        let (feed, start) = Feed::start(tracer, sampler, ready.clone());
+        let header = Header::new(start.at, &ready, &plan.setup);
+        let taps = Taps {
+            recent: plan.remember.then(|| Recent::new(header.clone())),
+            recorder: plan
+                .destination
+                .map(|destination| Recorder::open(destination, header))
+                .transpose()?,
+            sorter: Sorter::default(),
+        };
 
         let child = plan.command.map(Command::spawn).transpose()?;
         let (orders, steward_orders) = unbounded_channel();
@@ -89,6 +104,7 @@ impl Session {
         let mut session = Self {
             unmatched,
             feed,
+            taps,
             out: Output::default(),
             orders,
             news,
@@ -97,10 +113,12 @@ impl Session {
             } else {
                 CommandState::None
             },
-            react: plan.rules.react,
-            command_grace: plan.rules.grace.unwrap_or(COMMAND_GRACE),
-            deadline: plan.duration.map(|duration| start.at + duration),
-            engine: Engine::new(plan.rules),
+            react: plan.setup.rules.react,
+            command_grace: plan.setup.rules.grace.unwrap_or(COMMAND_GRACE),
+            deadline: plan
+                .duration
+                .map(|duration| (start.at + duration, EndReason::Duration)),
+            engine: Engine::new(plan.setup.rules),
             ended: false,
         };
         session.engine.handle(start, &mut session.out);
@@ -129,7 +147,8 @@ impl Session {
                 .engine
                 .due()
                 .into_iter()
-                .chain(self.deadline)
+                .chain(self.deadline.map(|(at, _)| at))
+                .chain(self.taps.due())
                 .chain(self.settled())
                 .min();
             tokio::select! {
@@ -156,7 +175,7 @@ impl Session {
     fn pump(&mut self) -> Result<()> {
         let now = self.now();
         for event in self.feed.read()? {
-            self.engine.handle(event, &mut self.out);
+            self.handle(event)?;
         }
         for probe in self.out.probes.drain(..) {
             self.feed.probe(probe);
@@ -164,16 +183,35 @@ impl Session {
         let settled = self
             .settled()
             .is_some_and(|settled| settled <= now || self.engine.is_settled());
-        if settled || self.deadline.is_some_and(|deadline| deadline <= now) {
-            self.engine.handle(self.feed.end(), &mut self.out);
-            self.ended = true;
-        }
+        let due = self
+            .deadline
+            .filter(|(at, _)| *at <= now)
+            .map(|(_, reason)| reason);
+        let Some(reason) = due.or(settled.then_some(EndReason::Command)) else {
+            return self.taps.tend(now, &self.engine);
+        };
+        self.ended = true;
+        self.handle(self.feed.end(reason))?;
+        self.taps.finish()
+    }
+
+    fn handle(&mut self, event: Event) -> Result<()> {
+        self.taps.write(&event, &self.engine)?;
+        self.engine.handle(event, &mut self.out);
         Ok(())
+    }
+
+    /// Writes the recent past as a capture, and returns where.
+    pub fn save(&mut self) -> Result<std::path::PathBuf> {
+        if !self.ended {
+            self.pump()?;
+        }
+        self.taps.save()
     }
 
     /// Ends the run once what has been recorded is read.
     pub fn quit(&mut self) {
-        self.deadline = Some(Moment::default());
+        self.deadline = Some((Moment::default(), EndReason::Asked));
     }
 
     /// Ctrl-C: it goes to the command while that runs, and otherwise ends the run.

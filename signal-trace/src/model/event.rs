@@ -61,7 +61,22 @@ pub enum Fact {
     /// Everything before this moment has been seen.
     Tick,
     /// Observation ends.
-    End,
+    End(EndReason),
+}
+
+/// Why observation ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum EndReason {
+    /// A signal, or a key.
+    Asked,
+    Duration,
+    /// The command ended.
+    Command,
+    /// The TUI saved its history.
+    Saved,
+    /// A capture stops with no end of its own.
+    Cut,
 }
 
 /// A signal, as it was sent.

@@ -9,14 +9,16 @@ pub mod time;
 mod update;
 mod verdict;
 
-pub use event::{Event, Fact, Sent};
+pub use event::{EndReason, Event, Fact, Sent};
 pub use name::{Name, is_printable};
-pub use process::{Asked, Cause, Exit, Process, ProcessId, Program, Runtime, Sender, Source};
+pub use process::{
+    Ancestor, Asked, Cause, Exit, Lineage, Process, ProcessId, Program, Runtime, Sender, Source,
+};
 pub use sample::{Child, Probe, Reading, Sample, ThreadState, Threads};
 pub use signal::{Disposition, Signal, SignalSet};
 pub use time::Moment;
 pub use update::{Alert, Peer, Ready, SignalLine, Summary, Update};
 pub use verdict::{
     Ending, Finding, FindingKind, Grace, GraceSource, Role, Severity, Snapshot, Step, Subject,
-    Verdict,
+    Verdict, is_default,
 };

@@ -1,17 +1,19 @@
 //! Processes: who they are, who signals them, and how they exit.
 
-use std::fmt;
+use std::{fmt, sync::Arc};
 
-use serde::{Serialize, Serializer, ser::SerializeMap as _};
+use serde::{Deserialize, Serialize, Serializer, ser::SerializeMap as _};
 
 use super::{Moment, Name, Signal};
 
 /// A pid is reused; a pid with its start time is not.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize,
+)]
 pub struct ProcessId {
     /// In the tool's namespace, and 0 for a process outside it.
     pub pid: u32,
-    /// Nanoseconds from boot to its fork.
+    /// Microseconds from boot to its fork.
     pub start: u64,
 }
 
@@ -30,6 +32,24 @@ pub struct Process {
     pub main: bool,
     /// Forked, without an exec, by a parent that still runs.
     pub forked: bool,
+    /// Given with its first signal and its first request, when the kernel has room to spare.
+    pub lineage: Option<Arc<Lineage>>,
+}
+
+/// Where a process belongs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Lineage {
+    /// From its parent up.
+    pub ancestors: Vec<Ancestor>,
+    /// Its paths, other than the root, in the unified hierarchy and in version 1's for memory.
+    pub cgroups: Vec<Name>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Ancestor {
+    pub pid: u32,
+    pub name: Name,
 }
 
 impl Process {
@@ -140,7 +160,7 @@ pub(super) fn pid<S: Serializer>(id: &ProcessId, to: S) -> Result<S::Ok, S::Erro
 }
 
 /// When a process was sent a request.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Asked {
     pub at: Moment,
     /// When the first request in its chain of relays was sent.
@@ -148,7 +168,7 @@ pub struct Asked {
 }
 
 /// Why the kernel sent a signal.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::EnumString)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Cause {
     Terminal,
@@ -243,7 +263,7 @@ impl Serialize for Exit {
 }
 
 /// What a process runs.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Program {
     /// The executable's file name.
     pub name: Name,
@@ -262,6 +282,7 @@ pub struct Program {
     PartialEq,
     Eq,
     Serialize,
+    Deserialize,
     clap::ValueEnum,
     strum::Display,
     strum::VariantArray,

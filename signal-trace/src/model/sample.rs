@@ -1,6 +1,6 @@
 //! What procfs says about a process: the evidence for why a drain is stuck.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Name, ProcessId, Program, SignalSet};
 
@@ -52,7 +52,7 @@ impl Sample {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Threads {
     pub state: ThreadState,
     /// The kernel function that they wait in.
@@ -60,7 +60,7 @@ pub struct Threads {
     pub count: u32,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum ThreadState {
     Running,
@@ -75,7 +75,7 @@ pub enum ThreadState {
     Exiting,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Child {
     pub pid: u32,
     pub name: Name,

@@ -2,7 +2,8 @@
 
 use std::{fmt, ops::BitOr, str::FromStr};
 
-use serde::{Serialize, Serializer};
+use compact_str::CompactString;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error as _};
 use signal_trace_ebpf::config::signal_bit;
 
 /// A Linux signal, numbered as on x86-64 and arm64.
@@ -52,6 +53,7 @@ impl Signal {
     pub const INT: Self = Self(2);
     pub const KILL: Self = Self(9);
     pub const TERM: Self = Self(15);
+    pub const CONT: Self = Self(18);
     pub const STOP: Self = Self(19);
 
     /// The signal with this number, if there is one.
@@ -120,7 +122,21 @@ impl FromStr for Signal {
 
 impl Serialize for Signal {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        to.collect_str(self)
+        match NAMES.get(usize::from(self.0) - 1) {
+            Some(name) => to.serialize_str(name),
+            None => to.collect_str(self),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Signal {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let text = CompactString::deserialize(from)?;
+        let named = (1..).zip(NAMES).find(|(_, name)| text == name);
+        named.map_or_else(
+            || text.parse().map_err(D::Error::custom),
+            |(number, _)| Ok(Self(number)),
+        )
     }
 }
 
@@ -148,6 +164,11 @@ impl SignalSet {
     #[must_use]
     pub fn contains(self, signal: Signal) -> bool {
         self.0 & signal_bit(signal.0.into()) != 0
+    }
+
+    #[must_use]
+    pub fn is_empty(self) -> bool {
+        self.0 == 0
     }
 
     #[must_use]
@@ -186,8 +207,16 @@ impl Serialize for SignalSet {
     }
 }
 
+impl<'de> Deserialize<'de> for SignalSet {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        Vec::deserialize(from).map(Self::from_iter)
+    }
+}
+
 /// What became of a signal.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display, strum::VariantArray)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::VariantArray,
+)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Disposition {

@@ -6,18 +6,28 @@ use std::{
     time::Duration,
 };
 
-use jiff::{Span, SpanRelativeTo};
-use serde::Serializer;
+use jiff::{
+    Span, SpanRelativeTo, Timestamp, ZonedDateTime,
+    civil::{DateTime, Time},
+};
+use serde::{Deserialize, Serialize, Serializer};
 
-/// Nanoseconds on the traced kernel's monotonic clock. Arithmetic saturates.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+/// Microseconds on the traced kernel's monotonic clock. Arithmetic saturates.
+///
+/// Nanoseconds would outgrow the doubles that `jq` and JavaScript read a capture into.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Moment(pub u64);
 
 impl Moment {
+    #[must_use]
+    pub fn from_nanos(nanos: u64) -> Self {
+        Self(nanos / 1000)
+    }
+
     /// The time between two moments, whichever came first.
     #[must_use]
     pub fn distance(self, other: Self) -> Duration {
-        Duration::from_nanos(self.0.abs_diff(other.0))
+        Duration::from_micros(self.0.abs_diff(other.0))
     }
 }
 
@@ -27,7 +37,7 @@ impl Add<Duration> for Moment {
     fn add(self, duration: Duration) -> Self {
         Self(
             self.0
-                .saturating_add(u64::try_from(duration.as_nanos()).unwrap_or(u64::MAX)),
+                .saturating_add(u64::try_from(duration.as_micros()).unwrap_or(u64::MAX)),
         )
     }
 }
@@ -36,7 +46,7 @@ impl Sub for Moment {
     type Output = Duration;
 
     fn sub(self, earlier: Self) -> Duration {
-        Duration::from_nanos(self.0.saturating_sub(earlier.0))
+        Duration::from_micros(self.0.saturating_sub(earlier.0))
     }
 }
 
@@ -54,10 +64,74 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
             .map(|span| span.as_secs_f64())
     });
     match seconds {
-        Ok(seconds) if (1e-6..=YEAR).contains(&seconds) => Ok(Duration::from_secs_f64(seconds)),
+        Ok(seconds) if (1e-6..=YEAR).contains(&seconds) => {
+            Ok(Moment::default() + Duration::from_secs_f64(seconds + 5e-7) - Moment::default())
+        }
         Ok(_) => Err("must be more than zero and at most a year".into()),
         Err(_) => Err("not a duration; write it like 30, 30s, 500ms or 1m30s".into()),
     }
+}
+
+/// Reads a time as people write one, in `now`'s time zone unless it has an offset of its own:
+/// `2027-01-02 14:00`, `2027-01-02T14:00:00Z`, `14:00`, `yesterday 23:30`, `2h ago`, `@1798898400`.
+///
+/// # Errors
+///
+/// The text is none of those.
+pub fn parse_time(text: &str, now: &ZonedDateTime) -> Result<Timestamp, String> {
+    let text = text.trim().to_lowercase();
+    let on = |day: Option<ZonedDateTime>, time: &str| {
+        let time = time.trim();
+        // A time of day needs its colon: `14` and `2027` are more likely slips.
+        let time = if time.is_empty() {
+            Time::midnight()
+        } else {
+            format!("{time:0>5}")
+                .parse()
+                .ok()
+                .filter(|_| time.contains(':'))?
+        };
+        day?.with().time(time).build().ok()
+    };
+    let parsed = if text == "now" {
+        Some(now.timestamp())
+    } else if let Some(seconds) = text.strip_prefix('@') {
+        seconds
+            .parse()
+            .ok()
+            .and_then(|seconds| Timestamp::from_second(seconds).ok())
+    } else if let Some(time) = text.strip_prefix("yesterday") {
+        on(now.yesterday().ok(), time).map(Timestamp::from)
+    } else if let Some(time) = text.strip_prefix("today") {
+        on(Some(now.clone()), time).map(Timestamp::from)
+    } else {
+        let dated = text
+            .replace('/', "-")
+            .replace(" utc", "z")
+            .replace(" +", "+");
+        let local = || {
+            dated
+                .parse::<DateTime>()
+                .ok()?
+                .to_zoned_datetime(now.time_zone().clone())
+                .ok()
+        };
+        let ago = || {
+            let span = text
+                .strip_suffix("ago")
+                .or(text.strip_prefix('-'))
+                .unwrap_or(&text);
+            let has_unit = span.contains(char::is_alphabetic);
+            now.checked_sub(parse_duration(span).ok().filter(|_| has_unit)?)
+                .ok()
+        };
+        let today = || on(Some(now.clone()), &text).filter(|_| !text.is_empty());
+        dated
+            .parse()
+            .ok()
+            .or_else(|| local().or_else(ago).or_else(today).map(Timestamp::from))
+    };
+    parsed.ok_or_else(|| "not a time; write it like '2027-01-02 14:00', 2027-01-02T14:00Z, 14:00, yesterday or '2h ago'".into())
 }
 
 /// Shows a duration briefly: `4ms`, `0.3s`, `30s`, `2m05s`, `1h12m`.
@@ -81,12 +155,12 @@ impl fmt::Display for Brief {
 }
 
 /// Serializes a duration as seconds, to the microsecond.
-pub(super) fn seconds<S: Serializer>(duration: &Duration, to: S) -> Result<S::Ok, S::Error> {
+pub fn seconds<S: Serializer>(duration: &Duration, to: S) -> Result<S::Ok, S::Error> {
     to.serialize_f64((duration.as_secs_f64() * 1e6).round() / 1e6)
 }
 
 /// Serializes a time in UTC with six decimals, so that times sort as text.
-pub(super) fn utc<S: Serializer>(time: &jiff::Timestamp, to: S) -> Result<S::Ok, S::Error> {
+pub fn utc<S: Serializer>(time: &Timestamp, to: S) -> Result<S::Ok, S::Error> {
     to.collect_str(&format_args!("{time:.6}"))
 }
 
@@ -124,6 +198,32 @@ mod tests {
             "", "soon", "0", "-1", "-5s", "nan", "inf", "1e30", "5x", "1 month",
         ] {
             assert!(parse_duration(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn reads_times_as_people_write_them() {
+        let now: ZonedDateTime = "2027-01-02T10:00:00+01:00[+01:00]".parse().unwrap();
+        for (text, utc) in [
+            ("2027-01-02 09:30", "2027-01-02T08:30:00Z"),
+            ("2027/01/02", "2027-01-01T23:00:00Z"),
+            ("2027-01-02T09:30Z", "2027-01-02T09:30:00Z"),
+            ("2027-01-02 09:30:05.5 UTC", "2027-01-02T09:30:05.5Z"),
+            ("2027-01-02 09:30:00 +02:00", "2027-01-02T07:30:00Z"),
+            ("2027-01-02T09:30:00-05:00", "2027-01-02T14:30:00Z"),
+            ("9:30", "2027-01-02T08:30:00Z"),
+            ("09:30:10", "2027-01-02T08:30:10Z"),
+            ("Yesterday", "2026-12-31T23:00:00Z"),
+            ("yesterday 23:30", "2027-01-01T22:30:00Z"),
+            ("2h ago", "2027-01-02T07:00:00Z"),
+            ("-90min", "2027-01-02T07:30:00Z"),
+            ("1 day ago", "2027-01-01T09:00:00Z"),
+            ("@1798880400", "2027-01-02T09:00:00Z"),
+        ] {
+            assert_eq!(parse_time(text, &now), Ok(utc.parse().unwrap()), "{text}");
+        }
+        for text in ["", "soon", "14", "01/02/2027", "2027-13-01", "25:00"] {
+            assert!(parse_time(text, &now).is_err(), "{text}");
         }
     }
 

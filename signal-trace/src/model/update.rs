@@ -5,7 +5,10 @@ use std::{fmt, sync::Arc};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Disposition, Finding, Name, Severity, Signal, Source, Subject, Verdict, time::utc};
+use super::{
+    Disposition, Finding, Name, ProcessId, Severity, Signal, Source, Subject, Verdict,
+    process::pid, time::utc,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "type", rename_all = "lowercase")]
@@ -39,6 +42,8 @@ pub struct Ready {
     #[serde(serialize_with = "utc")]
     pub time: Timestamp,
     pub host: Name,
+    /// The kernel's id for this boot.
+    pub boot: Name,
     pub kernel: Name,
     /// The targets, in words.
     pub watching: Name,
@@ -58,15 +63,22 @@ pub struct SignalLine {
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Peer {
-    pub pid: u32,
+    #[serde(rename = "pid", serialize_with = "pid")]
+    pub id: ProcessId,
     pub name: Name,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ns_pid: Option<u32>,
+    /// Set where the captures of several hosts are shown together.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Option<Name>,
 }
 
 impl fmt::Display for Peer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} ({})", self.name, self.pid)
+        if let Some(host) = &self.host {
+            write!(f, "{host}: ")?;
+        }
+        write!(f, "{} ({})", self.name, self.id.pid)
     }
 }
 
@@ -93,6 +105,20 @@ pub struct Summary {
 }
 
 impl Summary {
+    /// Counts a final verdict or a loss.
+    pub fn add(&mut self, update: &Update) {
+        match update {
+            Update::Stop(verdict) => self.count(verdict),
+            Update::Lost {
+                events, critical, ..
+            } => {
+                self.lost = self.lost.saturating_add(*events);
+                self.lost_critical = self.lost_critical.saturating_add(*critical);
+            }
+            _ => {}
+        }
+    }
+
     pub fn count(&mut self, verdict: &Verdict) {
         self.stops += 1;
         for finding in &verdict.findings {

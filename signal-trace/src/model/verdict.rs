@@ -3,7 +3,7 @@
 use std::{fmt, time::Duration};
 
 use jiff::Timestamp;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{
     Disposition, Exit, Moment, Name, ProcessId, Runtime, Sample, Signal, Source,
@@ -19,6 +19,9 @@ pub struct Verdict {
     pub time: Timestamp,
     #[serde(skip)]
     pub began: Moment,
+    pub host: Name,
+    /// The kernel's id for the boot.
+    pub boot: Name,
     pub process: Subject,
     pub ending: Ending,
     pub exit: Option<Exit>,
@@ -40,6 +43,26 @@ pub struct Verdict {
 }
 
 impl Verdict {
+    /// When it exited, or was last known to run.
+    #[must_use]
+    pub fn ended(&self) -> Timestamp {
+        self.time.checked_add(self.drain).unwrap_or(self.time)
+    }
+
+    /// Whether it has an error or a warning.
+    #[must_use]
+    pub fn is_bad(&self) -> bool {
+        self.findings.first().is_some_and(Finding::is_bad)
+    }
+
+    /// False for a SIGKILL with no request before it, which has no drain to speak of.
+    #[must_use]
+    pub fn was_asked(&self) -> bool {
+        self.signals
+            .first()
+            .is_some_and(|first| first.role != Role::Kill)
+    }
+
     /// The severity of its worst finding.
     #[must_use]
     pub fn severity(&self) -> Option<Severity> {
@@ -47,7 +70,7 @@ impl Verdict {
     }
 }
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
@@ -68,6 +91,14 @@ pub struct Subject {
     pub title: Name,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub runtime: Option<Runtime>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cgroup: Option<Name>,
+    /// Set where the captures of several hosts are shown together.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Option<Name>,
+    /// Whether its cgroup and its ancestors are known.
+    #[serde(skip)]
+    pub is_placed: bool,
     /// The master of a worker.
     #[serde(skip_serializing_if = "Option::is_none", serialize_with = "master")]
     pub master: Option<ProcessId>,
@@ -78,13 +109,24 @@ fn master<S: serde::Serializer>(master: &Option<ProcessId>, to: S) -> Result<S::
     master.map(|id| id.pid).serialize(to)
 }
 
-impl fmt::Display for Subject {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} ({})", self.title, self.id.pid)
+impl Subject {
+    /// Its title, after its host where there are several.
+    #[must_use]
+    pub fn label(&self) -> String {
+        self.host.as_ref().map_or_else(
+            || self.title.to_string(),
+            |host| format!("{host}: {}", self.title),
+        )
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
+impl fmt::Display for Subject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({})", self.label(), self.id.pid)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Ending {
@@ -167,6 +209,14 @@ pub struct Finding {
     pub message: String,
 }
 
+impl Finding {
+    /// Whether it is an error or a warning.
+    #[must_use]
+    pub fn is_bad(&self) -> bool {
+        self.severity > Severity::Note
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
@@ -186,6 +236,7 @@ pub enum Severity {
     PartialOrd,
     Ord,
     Serialize,
+    Deserialize,
     strum::Display,
     strum::VariantArray,
 )]

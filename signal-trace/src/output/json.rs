@@ -2,19 +2,24 @@
 
 use std::io::{self, Write};
 
-use serde::Serialize as _;
+use serde::Serialize;
 
 use crate::model::{Update, is_printable};
 
 pub(super) fn write(update: &Update, out: &mut Vec<u8>) -> io::Result<()> {
-    if !matches!(update, Update::Progress(_)) {
-        update.serialize(&mut serde_json::Serializer::with_formatter(
-            &mut *out,
-            TerminalSafe,
-        ))?;
-        out.push(b'\n');
+    if matches!(update, Update::Progress(_)) {
+        Ok(())
+    } else {
+        write_line(update, out)
     }
-    Ok(())
+}
+
+pub fn write_line(value: &impl Serialize, out: &mut impl Write) -> io::Result<()> {
+    value.serialize(&mut serde_json::Serializer::with_formatter(
+        &mut *out,
+        TerminalSafe,
+    ))?;
+    out.write_all(b"\n")
 }
 
 /// JSON needs only the C0 controls escaped, but it is read on terminals too.

@@ -1,7 +1,7 @@
 //! Formats verdicts as text and JSON. Nothing here decides one.
 
 pub mod explain;
-mod json;
+pub mod json;
 mod plain;
 mod recap;
 pub mod words;

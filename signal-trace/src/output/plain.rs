@@ -5,7 +5,7 @@ use std::io::{self, Write as _};
 use jiff::{Timestamp, tz::TimeZone};
 
 use super::{Recap, words};
-use crate::model::{Alert, Severity, SignalLine, Update, Verdict, time::Brief};
+use crate::model::{Alert, SignalLine, Update, Verdict, time::Brief};
 
 pub(super) struct Plain {
     zone: TimeZone,
@@ -81,23 +81,12 @@ impl Plain {
     }
 
     fn stop(&self, verdict: &Verdict, out: &mut Vec<u8>) -> io::Result<()> {
-        self.begin(
-            verdict
-                .time
-                .checked_add(verdict.drain)
-                .unwrap_or(verdict.time),
-            "stop",
-            out,
-        )?;
+        self.begin(verdict.ended(), "stop", out)?;
         write!(out, "{} {}", verdict.process, words::outcome(verdict))?;
         for finding in &verdict.findings {
             write!(out, "; {} {}", finding.severity, finding.kind)?;
         }
-        if let Some(snapshot) = verdict
-            .sample
-            .as_ref()
-            .filter(|_| verdict.severity() > Some(Severity::Note))
-        {
+        if let Some(snapshot) = verdict.sample.as_ref().filter(|_| verdict.is_bad()) {
             write!(
                 out,
                 "; at {}: {}",

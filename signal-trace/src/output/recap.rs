@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, sync::Arc};
 
 use super::words;
-use crate::model::{Severity, Summary, Verdict};
+use crate::model::{Summary, Verdict};
 
 const SHOWN: usize = 5;
 const WIDTH: usize = 80;
@@ -16,7 +16,7 @@ pub struct Recap {
 
 impl Recap {
     pub fn add(&mut self, verdict: &Arc<Verdict>) {
-        if verdict.severity() > Some(Severity::Note) {
+        if verdict.is_bad() {
             self.worst.push(Arc::clone(verdict));
             self.worst
                 .sort_by_key(|verdict| (Reverse(verdict.severity()), verdict.id));
@@ -25,36 +25,16 @@ impl Recap {
     }
 
     pub fn text(&self, summary: Summary) -> String {
-        let indented = |text: String, first| {
-            textwrap::fill(
-                &text,
-                words::wrapping(WIDTH)
-                    .initial_indent(first)
-                    .subsequent_indent("    "),
-            )
-        };
         let mut lines = Vec::new();
         for verdict in &self.worst {
             lines.extend([
                 String::new(),
                 format!("{} {}", verdict.process, words::outcome(verdict)),
             ]);
-            for finding in verdict
-                .findings
-                .iter()
-                .filter(|finding| finding.severity > Severity::Note)
-            {
-                lines.push(indented(
-                    format!("{} {}: {}", finding.severity, finding.kind, finding.message),
-                    "  ",
-                ));
-                let remedy = words::remedy(verdict, finding.kind);
-                lines.extend(
-                    remedy.map(|remedy| {
-                        indented(format!("{} {}", remedy.label, remedy.text), "    ")
-                    }),
-                );
-            }
+            lines.push(textwrap::indent(
+                &words::findings(verdict, false, WIDTH - 2).join("\n"),
+                "  ",
+            ));
         }
         if self.left_out > 0 {
             lines.extend([

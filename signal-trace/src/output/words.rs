@@ -1,11 +1,14 @@
 //! The phrases that more than one output shows.
 
+use std::time::Duration;
+
 use crate::{
     catalog,
     model::{
-        Ending, Finding, FindingKind, Grace, GraceSource, Name, Sample, Summary, ThreadState,
-        Verdict, time::Brief,
+        EndReason, Ending, Finding, FindingKind, Grace, GraceSource, Name, Role, Sample, Step,
+        Summary, ThreadState, Verdict, time::Brief,
     },
+    replay::Period,
 };
 
 /// Wraps between words only, so that a finding's name can be copied.
@@ -40,11 +43,168 @@ pub fn no_match_yet(target: &Name) -> String {
 
 pub const UNCERTAIN: &str = "Events were lost during this stop, so its verdict may be incomplete.";
 
-pub fn grace(grace: Grace) -> String {
+/// "30s", or "30s, assumed".
+pub fn period_of(grace: Grace) -> String {
     match grace.source {
-        GraceSource::Flag => format!("grace {}", Brief(grace.period)),
-        source => format!("grace {}, {source}", Brief(grace.period)),
+        GraceSource::Flag => Brief(grace.period).to_string(),
+        source => format!("{}, {source}", Brief(grace.period)),
     }
+}
+
+pub fn grace(grace: Grace) -> String {
+    format!("grace {}", period_of(grace))
+}
+
+pub fn indented(text: &str, by: usize, width: usize) -> String {
+    let indent = " ".repeat(by);
+    textwrap::fill(
+        text,
+        wrapping(width)
+            .initial_indent(&indent)
+            .subsequent_indent(&indent),
+    )
+}
+
+/// "api (10)", with no host before it.
+pub fn process(verdict: &Verdict) -> String {
+    format!("{} ({})", verdict.process.title, verdict.process.id.pid)
+}
+
+pub fn end(reason: EndReason) -> &'static str {
+    match reason {
+        EndReason::Asked => "the recorder was asked to stop",
+        EndReason::Duration => "the recorder reached its --duration",
+        EndReason::Command => "the recorder's command ended",
+        EndReason::Saved => "saved from the TUI",
+        EndReason::Cut => {
+            "the capture is cut short here: the recorder was killed or is still running, the host went down, or the rest is missing"
+        }
+    }
+}
+
+/// "recorded whole host, boot 5f0c1d2e; the recorder was asked to stop".
+pub fn period(period: &Period) -> String {
+    let boot: String = period.boot.to_string().chars().take(8).collect();
+    let lost = if period.lost > 0 {
+        format!("; {} lost", count(period.lost, "event"))
+    } else {
+        String::new()
+    };
+    format!(
+        "recorded {}, boot {boot}{lost}; {}",
+        period.watching,
+        end(period.ending)
+    )
+}
+
+pub fn left_out(stops: usize) -> String {
+    format!(
+        "Not shown: {} with findings. --format html or json has them all.",
+        count(stops, "more stop")
+    )
+}
+
+/// "+9.412s".
+pub fn offset(since: Duration) -> String {
+    format!("+{:.3}s", since.as_secs_f64())
+}
+
+/// Who sent a step's signal. A sender that is another user's is named with that `user`.
+pub fn sender(verdict: &Verdict, step: &Step, user: impl Fn(u32) -> String) -> String {
+    match step.from.sender() {
+        Some(_) if step.from.is(verdict.process.id) => "itself".into(),
+        Some(sender) if sender.uid != verdict.process.uid => {
+            format!("{}, {}", step.from, user(sender.uid))
+        }
+        _ => step.from.to_string(),
+    }
+}
+
+/// ", repeat" or ", duplicate", to follow a disposition. The other roles go without saying.
+pub fn role(step: &Step) -> String {
+    if matches!(step.role, Role::Repeat | Role::Duplicate) {
+        format!(", {}", step.role)
+    } else {
+        String::new()
+    }
+}
+
+/// A stop's signals, its last sample where that explains a finding, and its ending: when, and what.
+pub fn timeline(verdict: &Verdict) -> Vec<(String, String)> {
+    let steps = verdict.signals.iter().map(|step| {
+        let from = sender(verdict, step, |uid| format!("uid {uid}"));
+        (
+            step.at - verdict.began,
+            format!(
+                "{} from {from}: {}{}",
+                step.signal,
+                step.disposition,
+                role(step)
+            ),
+        )
+    });
+    let seen = verdict
+        .sample
+        .iter()
+        .filter(|_| verdict.is_bad())
+        .map(|seen| (seen.at - verdict.began, sample(&seen.sample)));
+    let mut lines: Vec<_> = steps.chain(seen).collect();
+    lines.sort_by_key(|(since, _)| *since);
+    let omitted = (verdict.signals_omitted > 0).then(|| (String::new(), omitted(verdict)));
+    let lines = lines.into_iter().map(|(since, text)| (offset(since), text));
+    lines
+        .chain(omitted)
+        .chain([(offset(verdict.drain), outcome(verdict))])
+        .collect()
+}
+
+pub fn omitted(verdict: &Verdict) -> String {
+    format!("and {} not kept", count(verdict.signals_omitted, "signal"))
+}
+
+/// A stop's findings with their fixes, wrapped. Notes are left out unless `with_notes`.
+pub fn findings(verdict: &Verdict, with_notes: bool, width: usize) -> Vec<String> {
+    let fill = |text: String, first| {
+        textwrap::fill(
+            &text,
+            wrapping(width)
+                .initial_indent(first)
+                .subsequent_indent("  "),
+        )
+    };
+    let shown = verdict
+        .findings
+        .iter()
+        .filter(|finding| with_notes || finding.is_bad());
+    let lines = shown.flat_map(|finding| {
+        let remedy = remedy(verdict, finding.kind).filter(|_| finding.is_bad());
+        let fix = remedy.map(|remedy| fill(format!("{} {}", remedy.label, remedy.text), "  "));
+        [fill(
+            format!("{} {}: {}", finding.severity, finding.kind, finding.message),
+            "",
+        )]
+        .into_iter()
+        .chain(fix)
+    });
+    lines
+        .chain(verdict.uncertain.then(|| fill(UNCERTAIN.into(), "")))
+        .collect()
+}
+
+/// A stop's timeline, findings and fixes, as plain text.
+pub fn story(verdict: &Verdict, width: usize) -> String {
+    let timeline = timeline(verdict).into_iter().map(|(when, what)| {
+        textwrap::fill(
+            &what,
+            wrapping(width)
+                .initial_indent(&format!("{when:>9}  "))
+                .subsequent_indent("           "),
+        )
+    });
+    timeline
+        .chain(findings(verdict, true, width))
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 /// "drained: exited 0 after 1.2s (grace 30s)".

@@ -1,20 +1,24 @@
 //! Turns records into events. The kernel's encodings end here.
 
+use std::{collections::VecDeque, sync::Arc};
+
 use bytemuck::Pod;
 use signal_trace_ebpf::record::{
-    self, Comm, Delivered, Exited, Generated, Header, Id, Orphaned, Running, Victim, fate,
+    self, Comm, Delivered, Exited, Generated, Header, Id, Orphaned, Placed, Running, Victim, fate,
 };
 
 use crate::interpreter;
 use crate::model::{
-    Asked, Cause, Disposition, Event, Exit, Fact, Moment, Name, Process, ProcessId, Sender, Sent,
-    Signal, SignalSet, Source,
+    Ancestor, Asked, Cause, Disposition, Event, Exit, Fact, Lineage, Moment, Name, Process,
+    ProcessId, Sender, Sent, Signal, SignalSet, Source,
 };
 
 /// A batch of events in the making.
 pub(super) struct Decoder {
     keep_arguments: bool,
-    pub events: Vec<Event>,
+    /// Each waits for the signal that it precedes.
+    lineages: VecDeque<(ProcessId, Lineage)>,
+    events: Vec<Event>,
     /// The kernel's SIGKILLs that the OOM killer may yet claim. It sends first and marks after.
     unclaimed: Vec<KernelKill>,
 }
@@ -30,14 +34,21 @@ impl Decoder {
         Self {
             keep_arguments,
             events: Vec::new(),
+            lineages: VecDeque::new(),
             unclaimed: Vec::new(),
         }
+    }
+
+    /// Ends the batch.
+    pub fn take(&mut self) -> Vec<Event> {
+        self.unclaimed.clear();
+        std::mem::take(&mut self.events)
     }
 
     /// Returns the record's time.
     pub fn push(&mut self, bytes: &[u8]) -> Option<Moment> {
         let header: Header = read(bytes)?;
-        let at = Moment(header.at);
+        let at = Moment::from_nanos(header.at);
         let fact = match header.kind {
             Generated::KIND => Fact::Sent(self.sent(&read(bytes)?)?),
             Delivered::KIND => Fact::Delivered {
@@ -72,6 +83,13 @@ impl Decoder {
                     process: id(record.id),
                     program: Box::new(program),
                 }
+            }
+            Placed::KIND => {
+                let record: Placed = read(bytes)?;
+                // Only the signals in flight on other CPUs can come between this and its own.
+                self.lineages.truncate(63);
+                self.lineages.push_front((id(record.id), lineage(&record)));
+                return Some(at);
             }
             Victim::KIND => {
                 self.claim(header.flags);
@@ -111,6 +129,13 @@ impl Decoder {
             });
         }
         let to = &record.to;
+        let placed = self
+            .lineages
+            .iter()
+            .position(|(placed, _)| *placed == id(to.id));
+        let lineage = placed
+            .and_then(|index| self.lineages.remove(index))
+            .map(|(_, lineage)| Arc::new(lineage));
         Some(Sent {
             signal,
             from,
@@ -123,6 +148,7 @@ impl Decoder {
                 session: to.session,
                 main: has(Generated::TO_MAIN),
                 forked: has(Generated::TO_FORK),
+                lineage,
             },
             disposition: disposition(record.header.fate),
             to_thread: has(Generated::TO_THREAD),
@@ -169,8 +195,8 @@ fn sender(from: &record::Sender) -> Sender {
         };
     }
     let asked = Asked {
-        at: Moment(from.asked.at),
-        origin: Moment(from.asked.origin),
+        at: Moment::from_nanos(from.asked.at),
+        origin: Moment::from_nanos(from.asked.origin),
     };
     Sender {
         id,
@@ -183,6 +209,33 @@ fn sender(from: &record::Sender) -> Sender {
     }
 }
 
+fn lineage(record: &Placed) -> Lineage {
+    let ancestors = record.ancestors.iter().map_while(|ancestor| {
+        Some(Ancestor {
+            pid: ancestor.pid.try_into().ok().filter(|pid| *pid != 0)?,
+            name: name(ancestor.comm),
+        })
+    });
+    let bytes = bytemuck::bytes_of(&record.cgroups);
+    let text = &bytes[..bytes.len().min(record.header.flags as usize)];
+    let names: Vec<_> = text.split_inclusive(|byte| *byte == 0).collect();
+    // A path that was cut short lacks the root's empty name, and is no path.
+    let paths = names
+        .split_inclusive(|name| *name == b"\0")
+        .filter_map(|path| path.strip_suffix(&[&b"\0"[..]]));
+    let cgroups = paths.filter(|levels| !levels.is_empty()).map(|levels| {
+        let levels = levels
+            .iter()
+            .rev()
+            .flat_map(|level| b"/".iter().chain(&level[..level.len() - 1]));
+        Name::from_bytes(&levels.copied().collect::<Vec<_>>())
+    });
+    Lineage {
+        ancestors: ancestors.collect(),
+        cgroups: cgroups.collect(),
+    }
+}
+
 fn read<T: Pod>(bytes: &[u8]) -> Option<T> {
     bytemuck::try_pod_read_unaligned(bytes.get(..size_of::<T>())?).ok()
 }
@@ -190,7 +243,7 @@ fn read<T: Pod>(bytes: &[u8]) -> Option<T> {
 fn id(id: Id) -> ProcessId {
     ProcessId {
         pid: u32::try_from(id.pid).unwrap_or_default(),
-        start: id.start,
+        start: id.start / 1000,
     }
 }
 

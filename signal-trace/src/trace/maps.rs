@@ -37,7 +37,7 @@ impl KernelClock {
             skew: Self { skew: 0 }
                 .now()
                 .0
-                .wrapping_sub(home.clock)
+                .wrapping_sub(Moment::from_nanos(home.clock).0)
                 .cast_signed(),
         })
     }
@@ -83,7 +83,7 @@ impl Requests {
         };
         last(one).zip(last(other)).is_some_and(|(one, other)| {
             one.sender == other.sender
-                && Moment(one.asked.at).distance(Moment(other.asked.at))
+                && Moment::from_nanos(one.asked.at).distance(Moment::from_nanos(other.asked.at))
                     <= crate::engine::SAME_REQUEST
         })
     }

@@ -47,7 +47,7 @@ pub struct Tracer {
     pub clock: KernelClock,
     ring: AsyncFd<RingBuf<MapData>>,
     losses: Losses,
-    keep_arguments: bool,
+    decoder: Decoder,
     _ebpf: Ebpf,
 }
 
@@ -84,7 +84,7 @@ impl Tracer {
                 counters: maps::take(&mut ebpf, "LOST")?,
                 reported: [0; 2],
             },
-            keep_arguments: filter.keep_arguments,
+            decoder: Decoder::new(filter.keep_arguments),
             _ebpf: ebpf,
         };
         Ok((tracer, marks, requests))
@@ -98,26 +98,25 @@ impl Tracer {
 
     /// Reads the records up to `until`.
     pub fn read(&mut self, until: Moment) -> Result<Batch> {
-        let mut decoder = Decoder::new(self.keep_arguments);
-        let mut complete = self.drain(&mut decoder, until);
-        if let Some(kill) = decoder.last_unclaimed() {
+        let mut complete = self.drain(until);
+        if let Some(kill) = self.decoder.last_unclaimed() {
             std::thread::sleep(kill + CLAIM_TIME - self.clock.now());
-            complete = self.drain(&mut decoder, until.max(kill + CLAIM_TIME));
+            complete = self.drain(until.max(kill + CLAIM_TIME));
         }
         let [ordinary, critical] = self.losses.take()?;
         Ok(Batch {
-            events: decoder.events,
+            events: self.decoder.take(),
             complete,
             lost: ordinary + critical,
             lost_critical: critical,
         })
     }
 
-    fn drain(&mut self, decoder: &mut Decoder, until: Moment) -> bool {
+    fn drain(&mut self, until: Moment) -> bool {
         let ring = self.ring.get_mut();
         for _ in 0..2 {
             while let Some(record) = ring.next() {
-                if decoder.push(&record) > Some(until) {
+                if self.decoder.push(&record) > Some(until) {
                     return true;
                 }
             }

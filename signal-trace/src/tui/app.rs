@@ -9,6 +9,7 @@ use super::{
     history::{History, Stop},
     list::List,
     rows::{self, Filter},
+    source::State,
     theme::Theme,
 };
 use crate::{
@@ -38,6 +39,9 @@ pub(super) struct App {
     pub users: HashMap<u32, Name>,
     pub unmatched: Vec<Name>,
     pub has_command: bool,
+    pub state: State,
+    /// Stands in the footer until the next key: how saving went.
+    pub message: Option<Result<String, String>>,
     pub live: History,
     /// What is shown while paused. Nothing is missed meanwhile.
     pub frozen: Option<History>,
@@ -60,6 +64,8 @@ impl App {
             users: HashMap::default(),
             unmatched: Vec::new(),
             has_command: false,
+            state: State::Read,
+            message: None,
             live: History::default(),
             frozen: None,
             recap: Recap::default(),
@@ -87,6 +93,19 @@ impl App {
             self.live.add_output(line);
         }
         self.stale |= self.tab == Tab::Output;
+    }
+
+    pub fn set_state(&mut self, state: State) {
+        self.state = state;
+        self.live.now = if let State::Live(now) = state {
+            Some(now)
+        } else {
+            None
+        };
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.live.now.is_some()
     }
 
     pub fn history(&self) -> &History {

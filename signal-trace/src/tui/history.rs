@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use crate::model::{Ending, Moment, Name, Ready, Severity, SignalLine, Summary, Update, Verdict};
+use crate::model::{Ending, Moment, Name, Ready, SignalLine, Summary, Update, Verdict};
 
 pub(super) const STOPS: usize = 5_000;
 pub(super) const SIGNALS: usize = 5_000;
@@ -24,19 +24,18 @@ impl Stop {
         self.open && self.verdict.ending == Ending::Running
     }
 
-    pub fn drain(&self, now: Moment) -> Duration {
-        if self.is_running() {
-            now - self.verdict.began
-        } else {
-            self.verdict.drain
-        }
+    pub fn drain(&self, now: Option<Moment>) -> Duration {
+        now.filter(|_| self.is_running())
+            .map_or(self.verdict.drain, |now| now - self.verdict.began)
     }
 }
 
 #[derive(Clone, Default)]
 pub(super) struct History {
     pub ready: Option<Ready>,
-    pub now: Moment,
+    pub hosts: BTreeSet<Name>,
+    /// `None` in a replay, where nothing is running now.
+    pub now: Option<Moment>,
     pub stops: BTreeMap<u64, Stop>,
     pub open: BTreeSet<u64>,
     /// The closed stops in the order in which they are forgotten: the healthy first, then by age.
@@ -51,13 +50,17 @@ pub(super) struct History {
 
 impl History {
     pub fn apply(&mut self, update: Update) {
+        self.summary.add(&update);
         match update {
-            Update::Ready { ready, .. } => self.ready = Some(ready),
+            Update::Ready { ready, .. } => {
+                self.hosts.insert(ready.host.clone());
+                self.ready = Some(ready);
+            }
             Update::Signal(line) => {
                 self.signals_seen += 1;
                 push(&mut self.signals, line, SIGNALS);
             }
-            Update::Finding(_) => {}
+            Update::Finding(_) | Update::Lost { .. } | Update::Summary(_) => {}
             Update::Progress(verdict) => {
                 self.open.insert(verdict.id);
                 self.stops.insert(
@@ -69,10 +72,8 @@ impl History {
                 );
             }
             Update::Stop(verdict) => {
-                self.summary.count(&verdict);
                 self.open.remove(&verdict.id);
-                self.closed
-                    .insert((verdict.severity() > Some(Severity::Note), verdict.id));
+                self.closed.insert((verdict.is_bad(), verdict.id));
                 self.stops.insert(
                     verdict.id,
                     Stop {
@@ -86,8 +87,6 @@ impl History {
                     self.stops.remove(&forgotten);
                 }
             }
-            Update::Lost { events, .. } => self.summary.lost += events,
-            Update::Summary(summary) => self.summary = summary,
         }
     }
 

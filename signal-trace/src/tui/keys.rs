@@ -14,10 +14,12 @@ pub(super) enum Request {
     Quit,
     Interrupt,
     Suspend,
+    Save,
 }
 
 impl App {
     pub fn press(&mut self, key: KeyEvent) -> Option<Request> {
+        self.message = None;
         match (key.code, self.mode) {
             _ if key.kind == KeyEventKind::Release => {}
             (code, mode) if key.modifiers.contains(KeyModifiers::CONTROL) => match code {
@@ -31,6 +33,7 @@ impl App {
             (_, Mode::Help) | (KeyCode::Enter | KeyCode::Esc, Mode::Detail(_)) => {
                 self.mode = Mode::Browse;
             }
+            (KeyCode::Char('s'), _) => return Some(Request::Save),
             (KeyCode::Char('?'), _) => self.mode = Mode::Help,
             (KeyCode::Char(' '), _) => {
                 self.frozen = self.frozen.is_none().then(|| self.live.clone());

@@ -6,6 +6,7 @@ mod history;
 mod keys;
 mod list;
 mod rows;
+mod source;
 mod terminal;
 #[cfg(test)]
 mod tests;
@@ -25,11 +26,12 @@ use tokio::{
     time::{Instant, sleep_until, timeout},
 };
 
-pub use self::terminal::restore as restore_terminal;
 use self::{
-    app::App, command_output::CommandOutput, keys::Request, terminal::Screen, theme::Theme,
+    app::App, command_output::CommandOutput, keys::Request, source::Source, terminal::Screen,
+    theme::Theme,
 };
-use crate::{live::Session, model::Summary};
+pub use self::{source::Playback, terminal::restore as restore_terminal};
+use crate::model::Summary;
 
 /// The least time between frames that events cause. A key is answered at once.
 const FRAME: Duration = Duration::from_millis(40);
@@ -38,17 +40,25 @@ const TICK: Duration = Duration::from_millis(100);
 /// The lines of the command's output that are left on the terminal.
 const LAST_LINES: usize = 10;
 
-/// Shows a session until it ends, and leaves a recap on the terminal.
-pub async fn run(session: &mut Session, pipe: Option<PipeReader>, ascii: bool) -> Result<Summary> {
+/// Shows a source until it ends, and leaves a recap on the terminal.
+pub async fn run(
+    source: &mut impl Source,
+    pipe: Option<PipeReader>,
+    ascii: bool,
+) -> Result<Summary> {
     let color = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     let mut app = App::new(Theme { color, ascii }, jiff::tz::TimeZone::system());
     app.has_command = pipe.is_some();
-    app.users = crate::host::user_names();
-    app.unmatched = session.unmatched.clone();
+    app.set_state(source.state());
+    // The accounts here are not those of the host that made a capture.
+    if app.is_live() {
+        app.users = crate::host::user_names();
+    }
+    app.unmatched = source.unmatched();
     let mut output = CommandOutput::read(pipe)?;
 
     let screen = Screen::open().context("cannot take over the terminal; --plain does without")?;
-    show(screen, &mut app, session, &mut output).await?;
+    show(screen, &mut app, source, &mut output).await?;
 
     let rest = async {
         while let Some(lines) = output.next().await {
@@ -73,7 +83,7 @@ pub async fn run(session: &mut Session, pipe: Option<PipeReader>, ascii: bool) -
 async fn show(
     mut screen: Screen,
     app: &mut App,
-    session: &mut Session,
+    source: &mut impl Source,
     output: &mut CommandOutput,
 ) -> Result<()> {
     let mut input = EventStream::new();
@@ -92,18 +102,22 @@ async fn show(
             event = input.next() => {
                 if let Event::Key(key) = event.context("the terminal has closed")?? {
                     match app.press(key) {
-                        Some(Request::Quit) => session.quit(),
-                        Some(Request::Interrupt) => session.interrupt(),
+                        Some(Request::Quit) => source.quit(),
+                        Some(Request::Interrupt) => source.interrupt(),
                         Some(Request::Suspend) => screen.suspend()?,
+                        Some(Request::Save) => {
+                            let saved = source.save().map(|path| format!("Saved to {}", path.display()));
+                            app.message = Some(saved.map_err(|error| format!("Not saved: {error:#}")));
+                        }
                         None => {}
                     }
                 }
                 true
             }
             Some(()) = async { sleep_until(next_frame?).await; Some(()) } => true,
-            _ = hangup.recv() => { session.quit(); false }
-            _ = quit.recv() => { session.quit(); false }
-            updates = session.next() => {
+            _ = hangup.recv() => { source.quit(); false }
+            _ = quit.recv() => { source.quit(); false }
+            updates = source.next() => {
                 let Some(updates) = updates? else { return Ok(()) };
                 app.apply(updates);
                 false
@@ -112,7 +126,7 @@ async fn show(
         };
         changed = !draw;
         if draw {
-            app.live.now = session.now();
+            app.set_state(source.state());
             screen.draw(|frame| view::draw(frame, app))?;
             drawn = Instant::now();
         }

@@ -34,14 +34,18 @@ impl Filter {
 }
 
 /// A worker is folded into its master's row when the master has a stop too.
-pub(super) fn stops(history: &History, filter: &Filter, unfolded: &BTreeSet<u64>) -> Vec<Row> {
+pub(super) fn stops<'a>(
+    history: &'a History,
+    filter: &Filter,
+    unfolded: &BTreeSet<u64>,
+) -> Vec<Row> {
     let ids: HashMap<_, _> = history
         .stops
         .iter()
-        .map(|(id, stop)| (stop.verdict.process.id, *id))
+        .map(|(id, stop)| ((stop.verdict.process.id, &stop.verdict.boot), *id))
         .collect();
-    let master_of = |stop: &Stop| {
-        ids.get(&stop.verdict.process.master?)
+    let master_of = |stop: &'a Stop| {
+        ids.get(&(stop.verdict.process.master?, &stop.verdict.boot))
             .and_then(|id| history.stops.get(id))
     };
     let mut workers: HashMap<u64, Vec<&Stop>> = HashMap::default();

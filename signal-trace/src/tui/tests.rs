@@ -98,7 +98,7 @@ fn app(theme: Theme, updates: Vec<Update>) -> App {
         .into_iter()
         .collect();
     app.apply(updates);
-    app.live.now = ms(NOW);
+    app.set_state(super::source::State::Live(ms(NOW)));
     app
 }
 

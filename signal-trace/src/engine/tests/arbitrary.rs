@@ -11,7 +11,7 @@ use proptest::{
 };
 use strum::VariantArray as _;
 
-use super::script::{Script, id};
+use super::script::{END, Script, id};
 use crate::{
     engine::Rules,
     model::{
@@ -78,7 +78,7 @@ fn source() -> impl Strategy<Value = Source> {
         0..=PROCESSES + 1,
         pid(),
         name(),
-        option::of(0..60_000_000_000_u64),
+        option::of(0..60_000_000_u64),
     )
         .prop_map(|(pid, parent, name, asked)| {
             let asked = asked.map(|at| Asked {
@@ -148,7 +148,7 @@ fn fact() -> impl Strategy<Value = Fact> {
 
 /// A run without its end. Every event is independent of the others, so any of them may be the lost one.
 pub fn events() -> impl Strategy<Value = Vec<Event>> {
-    let gap = prop_oneof![0..1_000_000_u64, 0..200_000_000_u64, 0..3_000_000_000_u64];
+    let gap = prop_oneof![0..1_000_u64, 0..200_000_u64, 0..3_000_000_u64];
     vec((gap, fact()), 0..60).prop_map(|steps| {
         let mut at = Moment(0);
         let events = steps.into_iter().map(|(gap, mut fact)| {
@@ -182,9 +182,6 @@ pub fn ended(mut events: Vec<Event>) -> Vec<Event> {
         .map(|event| event.at)
         .max()
         .unwrap_or_default();
-    events.push(Event {
-        at,
-        fact: Fact::End,
-    });
+    events.push(Event { at, fact: END });
     events
 }

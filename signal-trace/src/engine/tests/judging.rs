@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use super::script::{Script, child, died_of, from, judge, ms, process, relayed, systemd, verdicts};
+use super::script::{
+    END, Script, child, died_of, from, judge, ms, process, relayed, systemd, verdicts,
+};
 use crate::{
     engine::{Rules, Selector},
     model::{
@@ -24,7 +26,7 @@ fn grace(seconds: u64) -> Rules {
 
 /// Each stop as "name ending severity:finding…", with the run ending at `end`.
 fn outcome(script: Script, rules: Rules, end: u64) -> Vec<String> {
-    let mut verdicts = verdicts(&script.run(rules, end, Fact::End));
+    let mut verdicts = verdicts(&script.run(rules, end, END));
     verdicts.sort_by_key(|verdict| verdict.id);
     let line = |verdict: &std::sync::Arc<crate::model::Verdict>| {
         let findings = verdict
@@ -80,7 +82,7 @@ fn an_exit_that_is_read_late_is_no_overrun() {
         .term(0, systemd(), &api())
         .at(2_500, Fact::Tick)
         .exit(500, &api(), Exit::Code(0))
-        .at(2_600, Fact::End);
+        .at(2_600, END);
     assert_eq!(verdicts(&judge(grace(2), script.0))[0].findings, []);
 }
 
@@ -91,7 +93,7 @@ fn a_step_of_the_wall_clock_changes_no_drain() {
         .term(0, systemd(), &api())
         .at(100, stepped)
         .exit(700, &api(), Exit::Code(0));
-    let verdict = &verdicts(&script.run(grace(2), 900, Fact::End))[0];
+    let verdict = &verdicts(&script.run(grace(2), 900, END))[0];
     assert_eq!(
         (verdict.drain, verdict.findings.len()),
         (Duration::from_millis(700), 0)
@@ -119,7 +121,7 @@ fn a_loss_withholds_an_overrun_until_the_process_is_seen() {
         ["api unknown"]
     );
     let seen = lossy.sample(600, &api(), Sample::default());
-    assert!(verdicts(&seen.clone().run(grace(2), 5_000, Fact::End))[0].uncertain);
+    assert!(verdicts(&seen.clone().run(grace(2), 5_000, END))[0].uncertain);
     assert_eq!(
         outcome(seen, grace(2), 5_000),
         ["api running error:grace-overrun"]
@@ -217,7 +219,7 @@ fn a_flood_keeps_the_verdict_and_counts_what_it_leaves_out() {
     let verdict = &verdicts(
         &script
             .kill(5_000, systemd(), &api())
-            .run(grace(5), 6_000, Fact::End),
+            .run(grace(5), 6_000, END),
     )[0];
     let kinds: Vec<_> = verdict
         .findings
@@ -346,7 +348,7 @@ fn an_early_warning_is_given_once_and_again_when_it_gets_worse() {
         &api(),
         Disposition::Ignored,
     );
-    let alerts: Vec<_> = (script.run(grace(3), 9_000, Fact::End).iter())
+    let alerts: Vec<_> = (script.run(grace(3), 9_000, END).iter())
         .filter_map(|update| {
             if let Update::Finding(alert) = update {
                 Some(alert)

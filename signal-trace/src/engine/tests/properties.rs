@@ -6,7 +6,7 @@ use proptest::prelude::*;
 
 use super::{
     arbitrary::{self, ended, seeded},
-    script::{Script, judge, ms, process, systemd, verdicts},
+    script::{END, Script, judge, ms, process, systemd, verdicts},
 };
 use crate::{
     engine::{Engine, Output, Rules, ledger, stops, timeline},
@@ -118,7 +118,7 @@ fn stops_past_the_limit_are_counted_as_lost() {
     engine.handle(
         Event {
             at: ms(2),
-            fact: Fact::End,
+            fact: END,
         },
         &mut out,
     );

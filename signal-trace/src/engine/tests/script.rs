@@ -10,8 +10,10 @@ use crate::{
     },
 };
 
+pub const END: Fact = Fact::End(crate::model::EndReason::Asked);
+
 pub fn ms(millis: u64) -> Moment {
-    Moment(millis * 1_000_000)
+    Moment(millis * 1_000)
 }
 
 pub fn id(pid: u32) -> ProcessId {
@@ -82,6 +84,7 @@ impl Script {
         let ready = Ready {
             time: "2027-01-02T14:00:00Z".parse().unwrap(),
             host: "web-3".into(),
+            boot: "5f0c1d2e".into(),
             kernel: "6.12.9".into(),
             watching: crate::targets::WHOLE_HOST.into(),
         };

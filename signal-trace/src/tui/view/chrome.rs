@@ -13,6 +13,7 @@ use crate::{
     tui::{
         app::{App, Mode, Tab},
         list::Place,
+        source::State,
         theme::{ERROR, FINE, KEY, MUTED, SELECTED, STRONG, WARNING},
     },
 };
@@ -29,15 +30,21 @@ pub(super) fn header(frame: &mut Frame<'_>, area: Rect, app: &App) {
         " ".into(),
     ]);
     let name = Span::styled(" signal-trace  ", STRONG);
-    let state = if app.frozen.is_some() {
-        Span::styled("paused", WARNING)
-    } else {
-        Span::styled("live", FINE)
+    let state = match app.state {
+        _ if app.frozen.is_some() => Span::styled("paused", WARNING),
+        State::Live(_) => Span::styled("live", FINE),
+        State::Reading(percent) => Span::styled(format!("reading {percent}%"), KEY),
+        State::Read => Span::styled("replay", KEY),
     };
     let room =
         usize::from(area.width).saturating_sub(totals.width() + name.width() + state.width() + 3);
     let scope = app.live.ready.as_ref().map_or(String::new(), |ready| {
-        clip(format!("{} · {}", ready.host, ready.watching), room)
+        let hosts = if app.live.hosts.len() > 1 {
+            count(app.live.hosts.len(), "host")
+        } else {
+            ready.host.to_string()
+        };
+        clip(format!("{hosts} · {}", ready.watching), room)
     });
     frame.render_widget(
         Line::from(vec![name, scope.into(), Span::styled(" · ", MUTED), state]),
@@ -94,6 +101,15 @@ pub(super) fn tabs(frame: &mut Frame<'_>, area: Rect, app: &App) {
 }
 
 pub(super) fn footer(frame: &mut Frame<'_>, area: Rect, app: &App) {
+    if let Some(message) = &app.message {
+        let (text, style) = message
+            .as_ref()
+            .map_or_else(|error| (error, ERROR), |done| (done, FINE));
+        return frame.render_widget(
+            Span::styled(clip(format!(" {text}"), area.width.into()), style),
+            area,
+        );
+    }
     let pause = (
         "space",
         if app.frozen.is_some() {
@@ -153,7 +169,8 @@ pub(super) fn footer(frame: &mut Frame<'_>, area: Rect, app: &App) {
                         "findings only"
                     },
                 )),
-                Some(pause),
+                app.is_live().then_some(("s", "save")),
+                app.is_live().then_some(pause),
                 stops.then_some(("n", "next finding")),
             ];
             keys.into_iter().flatten().collect()

@@ -89,7 +89,7 @@ fn when(text: &str) -> Span<'static> {
 }
 
 fn offset(since: Duration) -> Span<'static> {
-    when(&format!("+{:.3}s", since.as_secs_f64()))
+    when(&words::offset(since))
 }
 
 struct Detail<'a> {
@@ -142,13 +142,7 @@ impl<'a> Detail<'a> {
 
     fn steps(&self) -> Vec<Line<'static>> {
         let verdict = &self.stop.verdict;
-        let sender = |step: &Step| match step.from.sender() {
-            Some(_) if step.from.is(verdict.process.id) => "itself".into(),
-            Some(sender) if sender.uid != verdict.process.uid => {
-                format!("{}, {}", step.from, self.app.user(sender.uid))
-            }
-            _ => step.from.to_string(),
-        };
+        let sender = |step: &Step| words::sender(verdict, step, |uid| self.app.user(uid));
         let longest = verdict
             .signals
             .iter()
@@ -161,10 +155,6 @@ impl<'a> Detail<'a> {
         let line = |step: &Step| {
             let signal = step.signal.to_string();
             let landed = step.disposition.is_taken() || step.disposition == Disposition::Default;
-            let role = match step.role {
-                Role::Repeat | Role::Duplicate => format!(", {}", step.role),
-                _ => String::new(),
-            };
             Line::from(vec![
                 offset(step.at - verdict.began),
                 Span::styled(
@@ -188,15 +178,10 @@ impl<'a> Detail<'a> {
                         WARNING
                     },
                 ),
-                Span::styled(role, MUTED),
+                Span::styled(words::role(step), MUTED),
             ])
         };
-        let omitted = (verdict.signals_omitted > 0).then(|| {
-            more(format!(
-                "and {} not kept",
-                words::count(verdict.signals_omitted, "signal")
-            ))
-        });
+        let omitted = (verdict.signals_omitted > 0).then(|| more(words::omitted(verdict)));
         verdict.signals.iter().map(line).chain(omitted).collect()
     }
 
@@ -204,9 +189,9 @@ impl<'a> Detail<'a> {
     fn state(&self) -> Vec<Line<'static>> {
         let verdict = &self.stop.verdict;
         let mut lines = Vec::new();
-        let explains = self.stop.is_running() || verdict.severity() > Some(Severity::Note);
+        let explains = self.stop.is_running() || verdict.is_bad();
         if let Some(snapshot) = verdict.sample.as_ref().filter(|_| explains) {
-            let age = self.app.history().now - snapshot.at;
+            let age = verdict.began + self.stop.drain(self.app.history().now) - snapshot.at;
             let label = if self.stop.is_running() {
                 when(&format!("{}s ago", age.as_secs()))
             } else {

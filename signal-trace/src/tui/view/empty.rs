@@ -54,6 +54,12 @@ fn nothing_yet(app: &App, noun: &str) -> Vec<Line<'static>> {
         .ready
         .as_ref()
         .map_or(String::new(), |ready| ready.watching.to_string());
+    if !app.is_live() {
+        return vec![
+            Line::styled(format!("No {noun} in this capture"), STRONG),
+            Line::styled(format!("Recorded: {watching}"), MUTED),
+        ];
+    }
     let mut lines = vec![
         Line::styled(format!("No {noun} yet"), STRONG),
         Line::styled(format!("Watching: {watching}"), MUTED),

@@ -26,6 +26,7 @@ pub(super) fn draw(frame: &mut Frame<'_>, area: Rect, app: &App) {
         ("/", "filter by name, pid, ending or finding"),
         ("f", "only stops with an error or a warning"),
         ("esc", "clear the filter, then follow new rows again"),
+        ("s", "save the recent history as a capture"),
         ("space", "pause the screen; tracing goes on"),
         (
             "ctrl-c",

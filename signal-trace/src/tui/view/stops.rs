@@ -140,7 +140,7 @@ pub(in crate::tui) fn ending(stop: &Stop) -> String {
 }
 
 fn process(row: Row, stop: &Stop, width: usize) -> String {
-    let title = stop.verdict.process.title.to_string();
+    let title = stop.verdict.process.label();
     match row.place {
         Place::Alone => title,
         Place::Worker { last, .. } => format!("{} {title}", if last { "└" } else { "├" }),
@@ -158,12 +158,7 @@ fn process(row: Row, stop: &Stop, width: usize) -> String {
 
 /// The drain as a share of the grace, and both in figures.
 fn drain(app: &App, stop: &Stop, width: usize, style: Style) -> Vec<Span<'static>> {
-    if stop
-        .verdict
-        .signals
-        .first()
-        .is_some_and(|first| first.role == Role::Kill)
-    {
+    if !stop.verdict.was_asked() {
         return vec![cell("no request", width + FIGURES + 2, MUTED)];
     }
     let (drain, grace) = (stop.drain(app.history().now), stop.verdict.grace.period);

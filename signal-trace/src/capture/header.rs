@@ -1,0 +1,219 @@
+//! The first line of a capture.
+
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, bail, ensure};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{
+    engine::{Rules, Selector},
+    model::{
+        Event, Fact, Moment, Name, Ready, SignalSet, is_default,
+        time::{parse_duration, utc},
+    },
+};
+
+const FORMAT: &str = "signal-trace-capture";
+const VERSION: u64 = 1;
+
+/// How a run is set up, which its capture remembers.
+#[derive(Clone, Default)]
+pub struct Setup {
+    pub rules: Rules,
+    pub all_signals: bool,
+    pub keep_arguments: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Header {
+    format: String,
+    version: u64,
+    /// The release that wrote it.
+    tool: Name,
+    pub host: Name,
+    pub boot: Name,
+    kernel: Name,
+    /// The same in every file of one run.
+    pub run: Name,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stream: Stream,
+    /// Counts the files of its stream from 0.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub segment: u64,
+    /// Stops that began before this file were still open.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub mid_stop: bool,
+    /// One moment, by both clocks.
+    pub at: Moment,
+    #[serde(serialize_with = "utc")]
+    pub time: Timestamp,
+    pub filter: Filter,
+    judging: Judging,
+}
+
+/// A flight recorder keeps two streams, so that a flood in one cannot push out the other.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::Display,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Stream {
+    /// Everything that a verdict needs. In a capture of one file, the rest too.
+    #[default]
+    Stops,
+    Signals,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Filter {
+    pub watching: Name,
+    pub all_signals: bool,
+    args: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Judging {
+    grace_s: Option<f64>,
+    react_s: f64,
+    signals: SignalSet,
+    allow: Vec<String>,
+    deny: Vec<String>,
+}
+
+impl Header {
+    pub fn new(at: Moment, ready: &Ready, setup: &Setup) -> Self {
+        let rules = &setup.rules;
+        let names = |selectors: &[Selector]| selectors.iter().map(ToString::to_string).collect();
+        Self {
+            format: FORMAT.into(),
+            version: VERSION,
+            tool: env!("CARGO_PKG_VERSION").into(),
+            host: ready.host.clone(),
+            boot: ready.boot.clone(),
+            kernel: ready.kernel.clone(),
+            run: format!("{:x}-{:x}", ready.time.as_microsecond(), std::process::id())
+                .as_str()
+                .into(),
+            stream: Stream::Stops,
+            segment: 0,
+            mid_stop: false,
+            at,
+            time: ready.time,
+            filter: Filter {
+                watching: ready.watching.clone(),
+                all_signals: setup.all_signals,
+                args: setup.keep_arguments,
+            },
+            judging: Judging {
+                grace_s: rules.grace.as_ref().map(Duration::as_secs_f64),
+                react_s: rules.react.as_secs_f64(),
+                signals: rules.declared,
+                allow: names(&rules.allow),
+                deny: names(&rules.deny),
+            },
+        }
+    }
+
+    /// Whether a line claims to be a header, good or not.
+    pub(super) fn is_claimed_by(line: &[u8]) -> bool {
+        serde_json::from_slice::<Value>(line).is_ok_and(|value| value["format"] == FORMAT)
+    }
+
+    /// Reads a file's first line. The error says what the file is instead.
+    pub(super) fn parse(line: &[u8]) -> Result<Self> {
+        let value: Value = match serde_json::from_slice(line) {
+            Ok(value) => value,
+            Err(_) if line == b"{" => bail!(
+                "this JSON is spread over several lines, and a capture has an object on each; if it is one, `jq -c .` mends it"
+            ),
+            Err(_) if line.starts_with(b"\x1f\x8b") => {
+                bail!("this is a gzip file; unpack it first")
+            }
+            Err(error) if error.is_eof() && line.starts_with(b"{") => {
+                bail!("it is cut short in its first line, so it holds no event")
+            }
+            Err(_) => bail!("this is not a signal-trace capture: its first line is not JSON"),
+        };
+        if value["format"] != FORMAT {
+            let is_output = value.get("schema").is_some()
+                || matches!(value["type"].as_str(), Some("stop" | "finding" | "summary"));
+            ensure!(
+                !is_output,
+                "this is --json output, not a capture: it has verdicts and not the events behind them; make a capture with `signal-trace record`"
+            );
+            ensure!(value.get("at").is_none(), "its header line is missing");
+            bail!("this is not a signal-trace capture: its first line is no capture's header");
+        }
+        if let Some(version) = value["version"]
+            .as_u64()
+            .filter(|version| *version > VERSION)
+        {
+            bail!(
+                "it has capture format version {version}, which is newer than this release's {VERSION}; upgrade signal-trace"
+            );
+        }
+        let header: Self = serde_json::from_value(value).map_err(|error| {
+            anyhow::anyhow!(
+                "its header is damaged: {}",
+                Name::from(error.to_string().as_str())
+            )
+        })?;
+        header.rules().context("its header is damaged")?;
+        Ok(header)
+    }
+
+    /// Whether `next` heads the very next segment of the same stream.
+    pub fn is_followed_by(&self, next: &Self) -> bool {
+        (&self.run, self.stream, self.segment.checked_add(1))
+            == (&next.run, next.stream, Some(next.segment))
+    }
+
+    /// The judging options that it was recorded with.
+    pub fn rules(&self) -> Result<Rules> {
+        let judging = &self.judging;
+        let duration = |seconds: f64| parse_duration(&seconds.to_string());
+        let selectors = |names: &[String]| {
+            names
+                .iter()
+                .map(|name| name.parse())
+                .collect::<Result<_, String>>()
+        };
+        let rules = || {
+            Ok::<_, String>(Rules {
+                grace: judging.grace_s.map(duration).transpose()?,
+                react: duration(judging.react_s)?,
+                declared: judging.signals,
+                allow: selectors(&judging.allow)?,
+                deny: selectors(&judging.deny)?,
+            })
+        };
+        rules().map_err(|error| anyhow::anyhow!("{}", Name::from(error.as_str())))
+    }
+
+    /// The event that it stands for.
+    pub fn start(&self) -> Event {
+        let ready = Ready {
+            time: self.time,
+            host: self.host.clone(),
+            boot: self.boot.clone(),
+            kernel: self.kernel.clone(),
+            watching: self.filter.watching.clone(),
+        };
+        Event {
+            at: self.at,
+            fact: Fact::Start(ready),
+        }
+    }
+}

@@ -1,0 +1,26 @@
+//! Captures: the engine's input as JSON lines, so that a replay reaches the live verdicts.
+//!
+//! The format is a promise, set out in `docs/capture-format.md`. `header` and `line` define it.
+
+mod encoder;
+mod flight;
+mod header;
+mod line;
+mod output_file;
+mod reader;
+mod recent;
+mod recorder;
+mod segment;
+mod sorter;
+#[cfg(test)]
+mod tests;
+
+pub use self::{
+    flight::{SMALLEST_KEEP, is_capture_name},
+    header::{Header, Setup, Stream},
+    output_file::{OutputFile, Owner},
+    reader::{Item, Reader},
+    recent::Recent,
+    recorder::{Destination, Recorder},
+    sorter::Sorter,
+};

@@ -1,0 +1,142 @@
+//! What `watch` and `record` share: the options of a live run, and its course.
+
+use std::{ffi::OsString, io, path::Path, time::Duration};
+
+use anyhow::Result;
+use clap::Args;
+
+use super::options::{Gate, JudgingOptions, TargetOptions};
+use crate::{
+    capture::{Destination, Setup},
+    engine::Rules,
+    host,
+    live::{Command, Identity, Plan, Session, Streams},
+    model::{Exit, Summary, Update, time::parse_duration},
+    output::{self, words},
+    tui,
+};
+
+#[derive(Args)]
+pub(super) struct LiveOptions {
+    /// End the run after this long
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    duration: Option<Duration>,
+    /// Record routine signals too, such as SIGCHLD and SIGPIPE
+    #[arg(long)]
+    all_signals: bool,
+    /// Keep whole command lines, which may hold secrets
+    #[arg(long)]
+    args: bool,
+    /// Run CMD as this user [default: the user who called sudo]
+    #[arg(long, requires = "command")]
+    user: Option<String>,
+    /// Write diagnostics to stderr, the BPF programs' included; there is then no TUI
+    #[arg(long, short)]
+    pub verbose: bool,
+    /// A command to start and watch; the run ends with it
+    #[arg(last = true, value_name = "CMD")]
+    pub command: Vec<OsString>,
+    #[command(flatten)]
+    targets: TargetOptions,
+    #[command(flatten)]
+    judging: JudgingOptions,
+}
+
+/// What the command that runs a session decides about it.
+pub(super) struct Wiring {
+    pub streams: Streams,
+    pub destination: Option<Destination>,
+    /// Whether the recent past is kept, to be saved on request.
+    pub remember: bool,
+}
+
+impl LiveOptions {
+    /// Starts a session, has `show` see it to its end, and returns the exit status.
+    pub fn run(
+        self,
+        wiring: Wiring,
+        show: impl AsyncFnOnce(&mut Session) -> Result<Summary>,
+    ) -> Result<u8> {
+        if self.verbose {
+            env_logger::Builder::new()
+                .filter_level(log::LevelFilter::Debug)
+                .filter_module("aya_obj", log::LevelFilter::Warn)
+                .init();
+        }
+        let gate = self.judging.fail_on;
+        let plan = self.plan(wiring)?;
+        super::block_on(async {
+            let mut session = Session::start(plan)?;
+            let shown = show(&mut session).await;
+            let status = session.finish().await.map_or(0, Exit::status);
+            let verdict = Gate::status(gate, shown.map_err(|error| super::unjudged(error, gate))?)?;
+            Ok(if verdict == 0 { status } else { verdict })
+        })
+    }
+
+    fn plan(self, wiring: Wiring) -> Result<Plan> {
+        host::check_procfs()?;
+        let mut targets = self.targets.into_targets();
+        targets.pids = targets
+            .pids
+            .into_iter()
+            .map(host::find_process)
+            .collect::<Result<_>>()?;
+        let mut words = self.command.into_iter();
+        let command = words.next().map(|program| {
+            targets.command = Some(
+                Path::new(&program)
+                    .file_name()
+                    .unwrap_or(&program)
+                    .to_string_lossy()
+                    .into_owned(),
+            );
+            let identity = Identity::choose(self.user.as_deref())?;
+            anyhow::Ok(Command {
+                program,
+                arguments: words.collect(),
+                identity,
+                streams: wiring.streams,
+            })
+        });
+        Ok(Plan {
+            command: command.transpose()?,
+            targets,
+            setup: Setup {
+                rules: Rules::default().overridden(&self.judging.overrides()),
+                all_signals: self.all_signals,
+                keep_arguments: self.args,
+            },
+            duration: self.duration,
+            destination: wiring.destination,
+            remember: wiring.remember,
+            clean_up: tui::restore_terminal,
+        })
+    }
+}
+
+/// Hands each batch of updates to `write`, until the run ends or, if it is `writing_stdout`, nobody reads that.
+pub(super) async fn follow(
+    session: &mut Session,
+    writing_stdout: bool,
+    mut write: impl FnMut(&[Update]) -> io::Result<()>,
+) -> Result<Summary> {
+    for target in &session.unmatched {
+        output::notice(format_args!("{}", words::no_match_yet(target)));
+    }
+    let mut summary = Summary::default();
+    let mut closed = std::pin::pin!(output::closed_pipe());
+    loop {
+        let updates = tokio::select! {
+            updates = session.next() => updates?,
+            error = &mut closed, if writing_stdout => return Err(error.into()),
+        };
+        let Some(updates) = updates else {
+            return Ok(summary);
+        };
+        if let Some(Update::Summary(last)) = updates.last() {
+            summary = *last;
+        }
+        write(&updates)?;
+    }
+}

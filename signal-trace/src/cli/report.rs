@@ -1,0 +1,130 @@
+//! `signal-trace report`.
+
+use std::{
+    io::{self, BufWriter, Write as _},
+    path::PathBuf,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context as _, Result, ensure};
+use clap::Args;
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::{options::Gate, replay::CaptureOptions};
+use crate::{
+    capture::{OutputFile, Owner},
+    model::{Summary, Update},
+    report::{self, Format},
+};
+
+/// A read that takes longer than this gets a progress bar.
+const LONG_READ: Duration = Duration::from_millis(300);
+
+#[derive(Args)]
+pub(super) struct Report {
+    /// [default: by the ending of --output, or else text]
+    #[arg(long, short, ignore_case = true)]
+    format: Option<Format>,
+    /// Write to this file and not to stdout
+    #[arg(
+        long,
+        short,
+        value_name = "FILE",
+        default_value = "-",
+        hide_default_value = true
+    )]
+    output: PathBuf,
+    /// Overwrite the file of --output
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    captures: CaptureOptions,
+}
+
+impl Report {
+    pub fn run(self) -> Result<u8> {
+        let output = OutputFile {
+            path: self.output,
+            force: self.force,
+            owner: Owner::caller(),
+        };
+        let target = output
+            .path
+            .canonicalize()
+            .ok()
+            .filter(|_| !output.is_stdout());
+        let is_input = target.is_some()
+            && self
+                .captures
+                .files
+                .iter()
+                .any(|file| file.canonicalize().ok() == target);
+        ensure!(
+            !is_input,
+            "{} is a capture that is being read; the report needs a file of its own",
+            output.path.display()
+        );
+        output.check()?;
+        let format = self.format.unwrap_or_else(|| format_of(&output));
+
+        let (mut replay, scope, gate) = self.captures.open()?;
+        let (began, mut bar) = (Instant::now(), None);
+        let (mut stops, mut summary) = (Vec::new(), Summary::default());
+        while let Some(updates) = replay.next()? {
+            for update in updates {
+                match update {
+                    Update::Stop(verdict) => stops.push(verdict),
+                    Update::Summary(last) => summary = last,
+                    _ => {}
+                }
+            }
+            let (read, total) = replay.progress.get();
+            if total > 0 && began.elapsed() > LONG_READ {
+                bar.get_or_insert_with(|| progress_bar(total))
+                    .set_position(read);
+            }
+        }
+        drop(bar);
+
+        let mut report = report::Report::new(
+            stops,
+            summary,
+            replay.coverage,
+            &scope,
+            jiff::tz::TimeZone::system(),
+        );
+        report.failing = gate.unwrap_or(Gate::Error).severity();
+        let status = Gate::status(gate, report.summary);
+        let mut out = BufWriter::new(output.create()?);
+        match report.write(format, &mut out).and_then(|()| out.flush()) {
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+                Err(error).with_context(|| format!("cannot write to {}", output.path.display()))
+            }
+            _ => status,
+        }
+    }
+}
+
+fn format_of(output: &OutputFile) -> Format {
+    match output
+        .path
+        .extension()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .to_lowercase()
+        .as_str()
+    {
+        "json" => Format::Json,
+        "md" | "markdown" => Format::Markdown,
+        "html" | "htm" => Format::Html,
+        "xml" => Format::Junit,
+        _ => Format::Text,
+    }
+}
+
+/// It draws only on a terminal, and clears itself when dropped.
+fn progress_bar(total: u64) -> ProgressBar {
+    let style =
+        ProgressStyle::with_template("reading {wide_bar} {bytes}/{total_bytes}, {eta} left");
+    ProgressBar::new(total).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
+}
