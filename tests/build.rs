@@ -19,15 +19,9 @@ fn main() -> Result<(), Box<dyn Error>> {
 fn write_module(code: &mut String, file: &Path) -> Result<(), Box<dyn Error>> {
     let module = file.file_stem().ok_or("a file has no name")?.display();
     writeln!(code, "mod {module} {{")?;
-    writeln!(
-        code,
-        "const FILE: &str = include_str!({:?});",
-        file.to_string_lossy()
-    )?;
+    writeln!(code, "const FILE: &str = include_str!({:?});", file.to_string_lossy())?;
     for line in fs::read_to_string(file)?.lines() {
-        let table = line
-            .strip_prefix('[')
-            .and_then(|line| line.strip_suffix(']'));
+        let table = line.strip_prefix('[').and_then(|line| line.strip_suffix(']'));
         if let Some(name) = table.filter(|name| *name != "defaults" && !name.contains('.')) {
             let test = format!("signal_trace_tests::Scenario::parse(FILE, {name:?}).test()");
             writeln!(code, "#[test] fn {name}() {{ {test}; }}")?;

@@ -81,12 +81,7 @@ impl Mark {
     /// A fresh mark.
     #[must_use]
     pub const fn new(flags: u32) -> Self {
-        Self {
-            deliveries: 0,
-            burst_began: 0,
-            burst: 0,
-            flags,
-        }
+        Self { deliveries: 0, burst_began: 0, burst: 0, flags }
     }
 }
 

@@ -33,16 +33,8 @@ const INTERPRETERS: [Interpreter; 5] = [
         option: r"-(?:jar|server|ea|m|-enable-preview)|-(?:[DX]|[a-z]+:)[^\x00]*|-(?:cp|classpath|p|-class-path|-module-path|-add-[a-z]+)[=\x00][^\x00]*",
         runtime: Some(Runtime::Jvm),
     },
-    Interpreter {
-        name: "(?:a|ba|da|k|z)?sh",
-        option: "-[eflux]+",
-        runtime: Some(Runtime::Shell),
-    },
-    Interpreter {
-        name: "(?:perl|php|ruby)[0-9.]*",
-        option: "-[Tw]+",
-        runtime: None,
-    },
+    Interpreter { name: "(?:a|ba|da|k|z)?sh", option: "-[eflux]+", runtime: Some(Runtime::Shell) },
+    Interpreter { name: "(?:perl|php|ruby)[0-9.]*", option: "-[Tw]+", runtime: None },
 ];
 
 /// Any directory before a file name.
@@ -65,12 +57,7 @@ pub fn program(exe: &[u8], command_line: &[u8], keep_arguments: bool) -> Program
         let arguments: Vec<_> = command_line.split(|byte| *byte == 0).collect();
         text(arguments.join(&b' ').trim_ascii_end())
     });
-    Program {
-        runtime: runtime_of(name.raw()),
-        name,
-        script: script(command_line).map(text),
-        line,
-    }
+    Program { runtime: runtime_of(name.raw()), name, script: script(command_line).map(text), line }
 }
 
 /// The file name of the script in a command line.
@@ -80,8 +67,7 @@ fn script(command_line: &[u8]) -> Option<&[u8]> {
             .expect("a fixed regex")
     });
     let path = SCRIPT.captures(command_line)?.get(1)?.as_bytes();
-    path.rsplit(|byte| *byte == b'/')
-        .find(|part| !part.is_empty())
+    path.rsplit(|byte| *byte == b'/').find(|part| !part.is_empty())
 }
 
 fn find(file_name: &str) -> Option<&'static Interpreter> {
@@ -89,11 +75,7 @@ fn find(file_name: &str) -> Option<&'static Interpreter> {
         RegexSet::new(INTERPRETERS.map(|interpreter| format!("(?-u)^{}$", interpreter.name)))
             .expect("fixed regexes")
     });
-    NAMES
-        .matches(file_name.as_bytes())
-        .iter()
-        .next()
-        .map(|index| &INTERPRETERS[index])
+    NAMES.matches(file_name.as_bytes()).iter().next().map(|index| &INTERPRETERS[index])
 }
 
 pub fn is_interpreter(file_name: &str) -> bool {
@@ -120,10 +102,7 @@ mod tests {
             ("/usr/bin/python3 /usr/bin/gunicorn app:app", "gunicorn"),
             ("python3.11 -u -W ignore srv/app.py --token x", "app.py"),
             ("python -m http.server 80", "http.server"),
-            (
-                "node --max-old-space-size=512 -r dotenv/config server.js",
-                "server.js",
-            ),
+            ("node --max-old-space-size=512 -r dotenv/config server.js", "server.js"),
             ("java -Xmx1g -Dkey=/a/b -jar /opt/shop.jar", "shop.jar"),
             ("java -cp lib/a.jar shop.Main", "shop.Main"),
             ("/bin/sh -e ./entrypoint.sh", "entrypoint.sh"),

@@ -42,12 +42,8 @@ impl Targets {
     pub fn cgroup_patterns(&self) -> Vec<String> {
         const ANY_LEVELS: &str = r"(?:[^\x00]+\x00)*";
         let pattern = |target: &CgroupTarget| {
-            let levels: Vec<_> = target
-                .levels
-                .iter()
-                .rev()
-                .map(|level| component(level) + r"\x00")
-                .collect();
+            let levels: Vec<_> =
+                target.levels.iter().rev().map(|level| component(level) + r"\x00").collect();
             let above = if target.rooted { "" } else { ANY_LEVELS };
             format!(r"(?-u)^{ANY_LEVELS}{}{above}\x00", levels.concat())
         };
@@ -63,11 +59,7 @@ impl fmt::Display for Targets {
         let parts: Vec<_> = (self.pids.iter().map(|pid| format!("pid {pid}")))
             .chain(self.names.iter().map(|name| format!("name {name}")))
             .chain(self.cgroups.iter().map(|cgroup| format!("cgroup {cgroup}")))
-            .chain(
-                self.command
-                    .iter()
-                    .map(|command| format!("command {command}")),
-            )
+            .chain(self.command.iter().map(|command| format!("command {command}")))
             .collect();
         f.write_str(&parts.join(", "))
     }
@@ -90,10 +82,7 @@ impl fmt::Display for CgroupTarget {
 
 /// A cgroup path as the kernel walks it: from the leaf up to the root's empty name.
 pub fn leaf_first(path: &str) -> Vec<u8> {
-    let levels = path
-        .rsplit('/')
-        .filter(|level| !level.is_empty())
-        .chain([""]);
+    let levels = path.rsplit('/').filter(|level| !level.is_empty()).chain([""]);
     levels.flat_map(|level| level.bytes().chain([0])).collect()
 }
 
@@ -102,10 +91,7 @@ pub fn glob(text: &str) -> Result<Glob, String> {
     if text.is_empty() {
         return Err("a name cannot be empty".into());
     }
-    GlobBuilder::new(text)
-        .literal_separator(true)
-        .build()
-        .map_err(|error| error.kind().to_string())
+    GlobBuilder::new(text).literal_separator(true).build().map_err(|error| error.kind().to_string())
 }
 
 /// Whether a glob fits a name that has been recorded, which the kernel may have cut short.
@@ -119,10 +105,7 @@ pub fn is_named(glob: &GlobMatcher, name: &Name) -> bool {
 fn component(glob: &Glob) -> String {
     let regex = glob.regex().trim_start_matches("(?-u)^");
     let regex = regex.strip_suffix('$').unwrap_or(regex);
-    format!(
-        "(?:{})",
-        regex.replace("[^", r"[^\x00").replace(".*", r"[^\x00]*")
-    )
+    format!("(?:{})", regex.replace("[^", r"[^\x00").replace(".*", r"[^\x00]*"))
 }
 
 #[cfg(test)]
@@ -134,27 +117,14 @@ mod tests {
     fn matches(patterns: &[String], text: &[u8]) -> bool {
         let mut automata = Automata::default();
         let start = automata.add(patterns).unwrap();
-        let matched = regex::bytes::RegexSet::new(patterns)
-            .unwrap()
-            .is_match(text);
-        assert_eq!(
-            automata.accepts(start, text),
-            matched,
-            "{}",
-            text.escape_ascii()
-        );
+        let matched = regex::bytes::RegexSet::new(patterns).unwrap().is_match(text);
+        assert_eq!(automata.accepts(start, text), matched, "{}", text.escape_ascii());
         matched
     }
 
     fn name_matches(name: &str, line: &str) -> bool {
-        let targets = Targets {
-            names: vec![glob(name).unwrap()],
-            ..Targets::default()
-        };
-        matches(
-            &targets.name_patterns(),
-            format!("{}\0", line.replace(' ', "\0")).as_bytes(),
-        )
+        let targets = Targets { names: vec![glob(name).unwrap()], ..Targets::default() };
+        matches(&targets.name_patterns(), format!("{}\0", line.replace(' ', "\0")).as_bytes())
     }
 
     #[test]
@@ -163,10 +133,7 @@ mod tests {
         assert!(name_matches("api-*", "./api-v2"));
         assert!(name_matches("app.py", "python3 -u /srv/app.py"));
         assert!(name_matches("app.*", "python3 app.py"));
-        assert!(name_matches(
-            "a-name-of-more-than-15-bytes",
-            "/bin/a-name-of-more-than-15-bytes"
-        ));
+        assert!(name_matches("a-name-of-more-than-15-bytes", "/bin/a-name-of-more-than-15-bytes"));
         assert!(name_matches("{api,web}", "web"));
     }
 
@@ -185,32 +152,13 @@ mod tests {
     fn a_cgroup_matches_itself_and_all_below() {
         let levels = vec![glob("system.slice").unwrap(), glob("api*").unwrap()];
         let patterns = |rooted| {
-            let cgroups = vec![CgroupTarget {
-                levels: levels.clone(),
-                rooted,
-            }];
-            Targets {
-                cgroups,
-                ..Targets::default()
-            }
-            .cgroup_patterns()
+            let cgroups = vec![CgroupTarget { levels: levels.clone(), rooted }];
+            Targets { cgroups, ..Targets::default() }.cgroup_patterns()
         };
-        assert!(matches(
-            &patterns(true),
-            &leaf_first("/system.slice/api.service")
-        ));
-        assert!(matches(
-            &patterns(true),
-            &leaf_first("/system.slice/api.service/a/b")
-        ));
+        assert!(matches(&patterns(true), &leaf_first("/system.slice/api.service")));
+        assert!(matches(&patterns(true), &leaf_first("/system.slice/api.service/a/b")));
         assert!(!matches(&patterns(true), &leaf_first("/system.slice")));
-        assert!(!matches(
-            &patterns(true),
-            &leaf_first("/pod/system.slice/api.service")
-        ));
-        assert!(matches(
-            &patterns(false),
-            &leaf_first("/pod/system.slice/api.service")
-        ));
+        assert!(!matches(&patterns(true), &leaf_first("/pod/system.slice/api.service")));
+        assert!(matches(&patterns(false), &leaf_first("/pod/system.slice/api.service")));
     }
 }

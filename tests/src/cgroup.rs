@@ -40,11 +40,8 @@ impl Cgroup {
             return Self::under(&mount);
         }
         let mount = unified_mount().expect("a cgroup hierarchy is mounted");
-        fs::write(
-            mount.join("cgroup.subtree_control"),
-            format!("+{controller}"),
-        )
-        .unwrap_or_else(|error| panic!("no {controller} controller: {error}"));
+        fs::write(mount.join("cgroup.subtree_control"), format!("+{controller}"))
+            .unwrap_or_else(|error| panic!("no {controller} controller: {error}"));
         Self::under(&mount)
     }
 
@@ -70,10 +67,7 @@ impl Cgroup {
     /// A new cgroup at exactly this path.
     pub fn at(path: PathBuf) -> Self {
         fs::create_dir(&path).unwrap_or_else(|error| {
-            panic!(
-                "cannot make {} (the tests need root): {error}",
-                path.display()
-            )
+            panic!("cannot make {} (the tests need root): {error}", path.display())
         });
         let janitor = Command::new("sh")
             .args(["-c", JANITOR])
@@ -117,10 +111,7 @@ impl Cgroup {
     /// Its live processes.
     pub fn members(&self) -> Vec<i32> {
         let pids = fs::read_to_string(self.path.join("cgroup.procs")).unwrap_or_default();
-        pids.lines()
-            .flat_map(str::parse)
-            .filter(|&pid| pid > 0)
-            .collect()
+        pids.lines().flat_map(str::parse).filter(|&pid| pid > 0).collect()
     }
 }
 
@@ -128,11 +119,7 @@ impl Drop for Cgroup {
     fn drop(&mut self) {
         // Waiting closes its input.
         let removed = self.janitor.wait().is_ok_and(|status| status.success());
-        assert!(
-            removed || thread::panicking(),
-            "cannot remove {}",
-            self.path.display()
-        );
+        assert!(removed || thread::panicking(), "cannot remove {}", self.path.display());
     }
 }
 
@@ -142,10 +129,8 @@ fn unified_mount() -> Option<PathBuf> {
 
 fn find_mount(wanted: impl Fn(&str, &str) -> bool) -> Option<PathBuf> {
     let mounts = fs::read_to_string("/proc/mounts").expect("procfs is mounted");
-    mounts
-        .lines()
-        .find_map(|line| match line.split(' ').collect::<Vec<_>>()[..] {
-            [_, path, kind, options, ..] if wanted(kind, options) => Some(path.into()),
-            _ => None,
-        })
+    mounts.lines().find_map(|line| match line.split(' ').collect::<Vec<_>>()[..] {
+        [_, path, kind, options, ..] if wanted(kind, options) => Some(path.into()),
+        _ => None,
+    })
 }

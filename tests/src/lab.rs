@@ -71,9 +71,7 @@ impl Lab {
     /// Replaces a link with a copy, for a user who may not be able to reach the build directory.
     pub fn share(&self, name: &str) {
         // A copy written by this process could be open in another thread's fork, and so not run.
-        self.run(&format!(
-            "sh -c 'cp {name} copy && chmod 755 copy && mv copy {name}'"
-        ));
+        self.run(&format!("sh -c 'cp {name} copy && chmod 755 copy && mv copy {name}'"));
     }
 
     /// Writes a file, and returns its path.
@@ -86,8 +84,7 @@ impl Lab {
     /// Prepares a command line, whose words are quoted as in a shell.
     pub fn command(&self, line: &str) -> Launch<'_> {
         let words = shlex::split(line).expect("balanced quotes");
-        self.program(&words[0])
-            .with(|command| command.args(&words[1..]))
+        self.program(&words[0]).with(|command| command.args(&words[1..]))
     }
 
     /// Prepares a program, with no arguments and a clean environment.
@@ -129,9 +126,7 @@ impl Lab {
     /// The pid of a process in this lab that has `name`, once there is one.
     #[track_caller]
     pub fn pid_of(&self, name: &str) -> i32 {
-        eventually(format_args!("a process called {name}"), || {
-            self.all_called(name).pop()
-        })
+        eventually(format_args!("a process called {name}"), || self.all_called(name).pop())
     }
 
     /// The live processes in this lab that have `name`.
@@ -146,19 +141,14 @@ impl Lab {
 
     /// A new log: the end to write, and the end to read.
     pub(crate) fn log(&self, label: &str) -> (File, Output) {
-        let path = self
-            .directory()
-            .join(format!("{}.{label}.log", Self::unique("")));
+        let path = self.directory().join(format!("{}.{label}.log", Self::unique("")));
         let writer = File::options().create_new(true).append(true).open(&path);
         let writer = writer.expect("a new log");
         (writer, Output::new(File::open(path).expect("the new log")))
     }
 
     fn print_logs(&self) {
-        let entries = fs::read_dir(self.directory())
-            .into_iter()
-            .flatten()
-            .flatten();
+        let entries = fs::read_dir(self.directory()).into_iter().flatten().flatten();
         let mut logs: Vec<_> = entries.map(|entry| entry.path()).collect();
         logs.retain(|path| path.extension().is_some_and(|extension| extension == "log"));
         logs.sort();

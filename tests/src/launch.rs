@@ -75,12 +75,7 @@ impl<'a> Launch<'a> {
     /// On a new pseudo-terminal, whose session it leads.
     pub fn on_terminal(mut self, columns: u16, rows: u16) -> Self {
         self.command.env("TERM", "xterm-256color");
-        self.terminal = Some(Winsize {
-            ws_row: rows,
-            ws_col: columns,
-            ws_xpixel: 0,
-            ws_ypixel: 0,
-        });
+        self.terminal = Some(Winsize { ws_row: rows, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 });
         self
     }
 
@@ -148,10 +143,7 @@ impl<'a> Launch<'a> {
             Ok(Process::new(self.fork()?, input, output))
         });
         spawned.unwrap_or_else(|error| {
-            panic!(
-                "cannot start {}: {error}",
-                self.command.get_program().display()
-            )
+            panic!("cannot start {}: {error}", self.command.get_program().display())
         })
     }
 
@@ -169,8 +161,7 @@ impl<'a> Launch<'a> {
             self.command.stdin(reader);
         }
         self.command.stderr(written.try_clone()?);
-        self.command
-            .stdout(self.stdout.take().unwrap_or(written.into()));
+        self.command.stdout(self.stdout.take().unwrap_or(written.into()));
         Ok((input, output))
     }
 
@@ -221,10 +212,7 @@ impl<'a> Launch<'a> {
                 Namespace::Inherited => {}
                 Namespace::New => unshare(CloneFlags::CLONE_NEWPID)?,
                 Namespace::Of(init) => {
-                    setns(
-                        File::open(format!("/proc/{init}/ns/pid"))?,
-                        CloneFlags::CLONE_NEWPID,
-                    )?;
+                    setns(File::open(format!("/proc/{init}/ns/pid"))?, CloneFlags::CLONE_NEWPID)?;
                 }
             }
             command.spawn()

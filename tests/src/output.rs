@@ -19,11 +19,7 @@ pub struct Output {
 impl Output {
     /// Reading `source` must never block.
     pub(crate) fn new(source: File) -> Self {
-        Self {
-            source: Some(source),
-            bytes: Vec::new(),
-            cursor: 0,
-        }
+        Self { source: Some(source), bytes: Vec::new(), cursor: 0 }
     }
 
     /// Everything so far.
@@ -58,10 +54,7 @@ impl Output {
     pub(crate) fn new_lines(&mut self) -> Vec<String> {
         let cursor = self.cursor;
         let fresh = &self.bytes()[cursor..];
-        let end = fresh
-            .iter()
-            .rposition(|&byte| byte == b'\n')
-            .map_or(0, |last| last + 1);
+        let end = fresh.iter().rposition(|&byte| byte == b'\n').map_or(0, |last| last + 1);
         let lines: Result<_, _> = fresh[..end].lines().collect();
         self.cursor += end;
         lines.expect("the output is UTF-8")

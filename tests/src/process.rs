@@ -30,11 +30,7 @@ pub fn send(signal: Signal, pid: i32) {
 
 impl Process {
     pub(crate) fn new(child: Child, input: File, output: Output) -> Self {
-        Self {
-            child,
-            input: Some(input),
-            output,
-        }
+        Self { child, input: Some(input), output }
     }
 
     pub fn pid(&self) -> i32 {
@@ -68,18 +64,15 @@ impl Process {
     /// Waits for a state as `ps` shows it, such as `Z`.
     #[track_caller]
     pub fn await_state(&self, state: char) {
-        until(format_args!("state {state}"), || {
-            self.status("State").starts_with(state)
-        });
+        until(format_args!("state {state}"), || self.status("State").starts_with(state));
     }
 
     /// A field of its `/proc/PID/status`.
     pub fn status(&self, field: &str) -> String {
         let status = fs::read(format!("/proc/{}/status", self.pid())).expect("the process exists");
         let status = String::from_utf8_lossy(&status);
-        let mut values = status
-            .lines()
-            .filter_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
+        let mut values =
+            status.lines().filter_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
         values.next().expect("a field of that name").trim().into()
     }
 
@@ -92,9 +85,7 @@ impl Process {
     /// Writes to its standard input, or types at its terminal.
     pub fn type_in(&mut self, keys: &str) {
         let input = self.input.as_mut().expect("the terminal is open");
-        input
-            .write_all(keys.as_bytes())
-            .expect("it reads its input");
+        input.write_all(keys.as_bytes()).expect("it reads its input");
     }
 
     /// Closes its terminal, as closing the window would.

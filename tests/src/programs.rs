@@ -21,11 +21,7 @@ pub fn fixture() -> PathBuf {
 pub fn tool() -> PathBuf {
     let tool = from_environment("SIGNAL_TRACE_BIN");
     let tool = tool.unwrap_or_else(|| fixture().with_file_name("signal-trace"));
-    assert!(
-        tool.exists(),
-        "no {}: build it, or set SIGNAL_TRACE_BIN",
-        tool.display()
-    );
+    assert!(tool.exists(), "no {}: build it, or set SIGNAL_TRACE_BIN", tool.display());
     tool
 }
 
@@ -60,10 +56,7 @@ pub fn go_server() -> &'static Path {
 
 /// The caller's `PATH`, and the places where Debian keeps its servers.
 pub(crate) fn search_path() -> impl Iterator<Item = PathBuf> {
-    let postgresql = fs::read_dir("/usr/lib/postgresql")
-        .into_iter()
-        .flatten()
-        .flatten();
+    let postgresql = fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
     let newest = postgresql.map(|version| version.path().join("bin")).max();
     let inherited: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
     let system = ["/usr/sbin", "/usr/bin", "/sbin", "/bin"].map(PathBuf::from);

@@ -138,11 +138,7 @@ impl Report {
     /// The one stop of a process.
     #[track_caller]
     pub fn stop(&self, pid: i32) -> &Stop {
-        let stops: Vec<_> = self
-            .stops
-            .iter()
-            .filter(|stop| stop.process.pid == pid)
-            .collect();
+        let stops: Vec<_> = self.stops.iter().filter(|stop| stop.process.pid == pid).collect();
         assert_eq!(stops.len(), 1, "the stops of process {pid}");
         stops[0]
     }
@@ -153,30 +149,15 @@ impl Report {
         let pids: BTreeSet<_> = pids.into_iter().collect();
         let mut stopped: Vec<_> = self.stops.iter().map(|stop| stop.process.pid).collect();
         stopped.sort_unstable();
-        assert_eq!(
-            stopped,
-            Vec::from_iter(pids.clone()),
-            "the processes with a stop"
-        );
-        let receivers = self
-            .signals
-            .iter()
-            .filter_map(|sent| Some(sent.to.as_ref()?.pid));
-        assert_eq!(
-            receivers.collect::<BTreeSet<_>>(),
-            pids,
-            "the receivers of signals"
-        );
+        assert_eq!(stopped, Vec::from_iter(pids.clone()), "the processes with a stop");
+        let receivers = self.signals.iter().filter_map(|sent| Some(sent.to.as_ref()?.pid));
+        assert_eq!(receivers.collect::<BTreeSet<_>>(), pids, "the receivers of signals");
     }
 
     /// The `signal` lines for a process, each as `SIGTERM handled`.
     pub fn received(&self, pid: i32) -> Vec<String> {
         let to_it = |sent: &&Sent| sent.to.as_ref().is_some_and(|to| to.pid == pid);
-        self.signals
-            .iter()
-            .filter(to_it)
-            .map(Sent::outline)
-            .collect()
+        self.signals.iter().filter(to_it).map(Sent::outline).collect()
     }
 
     pub(crate) fn add(&mut self, text: String) {
@@ -203,28 +184,16 @@ impl Report {
     /// Checks what holds for every finished run.
     pub(crate) fn assert_whole(&self) {
         let findings = || self.stops.iter().flat_map(|stop| &stop.findings);
-        let count = |severity| {
-            findings()
-                .filter(|finding| finding.severity == severity)
-                .count()
-        };
+        let count = |severity| findings().filter(|finding| finding.severity == severity).count();
         let summary = Summary {
             stops: self.stops.len(),
             errors: count(Severity::Error),
             warnings: count(Severity::Warning),
             lost: self.lost,
         };
-        assert_eq!(
-            self.summary,
-            Some(summary),
-            "the summary counts the lines before it"
-        );
+        assert_eq!(self.summary, Some(summary), "the summary counts the lines before it");
         let ids: BTreeSet<_> = self.stops.iter().map(|stop| stop.id).collect();
-        assert_eq!(
-            ids.len(),
-            self.stops.len(),
-            "each stop has an id of its own"
-        );
+        assert_eq!(ids.len(), self.stops.len(), "each stop has an id of its own");
         for stop in &self.stops {
             let unseen = matches!(stop.ending.as_str(), "running" | "unknown");
             assert_eq!(stop.exit.is_none(), unseen, "the exit of {stop:?}");
@@ -244,9 +213,8 @@ impl Stop {
     pub fn verdict(&self) -> String {
         let mut findings: Vec<_> = self.findings.iter().collect();
         findings.sort_by_key(|finding| &finding.name);
-        let findings = findings
-            .iter()
-            .map(|finding| format!("{:?} {}", finding.severity, finding.name));
+        let findings =
+            findings.iter().map(|finding| format!("{:?} {}", finding.severity, finding.name));
         let parts: Vec<_> = [self.ending.clone()].into_iter().chain(findings).collect();
         parts.join(", ").to_lowercase()
     }

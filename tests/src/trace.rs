@@ -18,11 +18,7 @@ pub struct Trace {
 impl Trace {
     #[track_caller]
     pub(crate) fn new(tool: Process, json: Output) -> Self {
-        let mut trace = Self {
-            tool,
-            json,
-            report: Report::default(),
-        };
+        let mut trace = Self { tool, json, report: Report::default() };
         trace.wait_for("the ready line", |report| report.ready.clone());
         trace
     }
@@ -45,11 +41,7 @@ impl Trace {
     #[track_caller]
     pub fn finding(&mut self, name: &str) -> Finding {
         self.wait_for(format_args!("the finding {name}"), |report| {
-            report
-                .findings
-                .iter()
-                .find(|finding| finding.name == name)
-                .cloned()
+            report.findings.iter().find(|finding| finding.name == name).cloned()
         })
     }
 
@@ -57,11 +49,7 @@ impl Trace {
     #[track_caller]
     pub fn stop(&mut self, pid: i32) -> Stop {
         self.wait_for(format_args!("the stop of {pid}"), |report| {
-            report
-                .stops
-                .iter()
-                .find(|stop| stop.process.pid == pid)
-                .cloned()
+            report.stops.iter().find(|stop| stop.process.pid == pid).cloned()
         })
     }
 

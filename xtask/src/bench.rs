@@ -29,10 +29,8 @@ use crate::{
     workspace::Workspace,
 };
 
-const NEEDS: &[Need] = &[
-    Need::script("perf version", "linux-perf"),
-    Need::program("unshare", "util-linux"),
-];
+const NEEDS: &[Need] =
+    &[Need::script("perf version", "linux-perf"), Need::program("unshare", "util-linux")];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -107,9 +105,6 @@ fn turn(tracer: &dyn Tracer, watched: bool) -> Result<Figures> {
     // A tracer that drops signals would look cheap.
     let expected = if watched { workload::SIGNALS } else { 0 };
     let recorded = tracer.count_signals(&output)?;
-    ensure!(
-        recorded == expected,
-        "recorded {recorded} signals in place of {expected}"
-    );
+    ensure!(recorded == expected, "recorded {recorded} signals in place of {expected}");
     Ok(figures)
 }

@@ -51,11 +51,7 @@ const SERVICES: [Service; 7] = [
         arguments: "--drain forever --threads 3 --listen 0 --connections 5",
         signals: &[(2200, SIGTERM), (8000, SIGKILL)],
     },
-    Service {
-        name: "scheduler",
-        arguments: "--on-hup fail",
-        signals: &[(3500, SIGHUP)],
-    },
+    Service { name: "scheduler", arguments: "--on-hup fail", signals: &[(3500, SIGHUP)] },
     Service {
         name: "search",
         arguments: "--drain 6s --abort-with 3",
@@ -104,26 +100,17 @@ pub fn main(workspace: &Workspace, args: &Args) -> Result<()> {
 
     let options = args.tool.as_typed();
     let in_tui = io::stdout().is_terminal()
-        && !options
-            .iter()
-            .any(|option| option == "--json" || option == "--plain");
+        && !options.iter().any(|option| option == "--json" || option == "--plain");
     let mut command = host::as_root(tool, &["NO_COLOR"]);
     command.args(["--grace", GRACE]).args(options).arg("--");
-    command.args([
-        supervisor.as_os_str(),
-        OsStr::new("demo-supervisor"),
-        directory.as_os_str(),
-    ]);
+    command.args([supervisor.as_os_str(), OsStr::new("demo-supervisor"), directory.as_os_str()]);
     host::exec(command.args(in_tui.then_some("--stay")))
 }
 
 pub fn supervise(args: &SupervisorArgs) -> Result<()> {
     thread::scope(|scope| {
-        let runs = SERVICES
-            .each_ref()
-            .map(|service| scope.spawn(|| service.run(&args.directory)));
-        runs.into_iter()
-            .try_for_each(|run| run.join().expect("a service's thread does not panic"))
+        let runs = SERVICES.each_ref().map(|service| scope.spawn(|| service.run(&args.directory)));
+        runs.into_iter().try_for_each(|run| run.join().expect("a service's thread does not panic"))
     })?;
     println!("Every service has stopped.");
     if args.stay {
@@ -136,9 +123,8 @@ pub fn supervise(args: &SupervisorArgs) -> Result<()> {
 
 impl Service {
     fn run(&self, directory: &Path) -> Result<()> {
-        let mut child = Command::new(directory.join(self.name))
-            .args(self.arguments.split(' '))
-            .spawn()?;
+        let mut child =
+            Command::new(directory.join(self.name)).args(self.arguments.split(' ')).spawn()?;
         for &(pause, signal) in self.signals {
             thread::sleep(Duration::from_millis(pause));
             kill(Pid::from_raw(child.id().cast_signed()), signal)?;

@@ -24,10 +24,7 @@ pub fn main(workspace: &Workspace, args: &Args) -> Result<()> {
         eprintln!("{OBJECT} matches its source");
         return Ok(());
     }
-    ensure!(
-        !args.check,
-        "{OBJECT} differs from its source: run `cargo xtask ebpf` and commit it"
-    );
+    ensure!(!args.check, "{OBJECT} differs from its source: run `cargo xtask ebpf` and commit it");
     sh.write_file(OBJECT, &object)?;
     eprintln!("wrote {OBJECT}, {} bytes", object.len());
     Ok(())

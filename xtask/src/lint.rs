@@ -9,11 +9,8 @@ use crate::{
     workspace::Workspace,
 };
 
-const NEEDS: &[Need] = &[
-    apt::GO,
-    Need::program("git", "git"),
-    Need::program("shellcheck", "shellcheck"),
-];
+const NEEDS: &[Need] =
+    &[apt::GO, Need::program("git", "git"), Need::program("shellcheck", "shellcheck")];
 
 const GO_FIXTURES: &str = "tests/fixtures/go";
 
@@ -70,10 +67,9 @@ fn go_vet(sh: &Shell) -> Result<()> {
 
 fn shellcheck(sh: &Shell) -> Result<()> {
     let files = cmd!(sh, "git ls-files -z --cached --others --exclude-standard").read()?;
-    let scripts = files.split('\0').filter(|file| {
-        sh.read_file(file)
-            .is_ok_and(|text| is_shell_script(file, &text))
-    });
+    let scripts = files
+        .split('\0')
+        .filter(|file| sh.read_file(file).is_ok_and(|text| is_shell_script(file, &text)));
     Ok(cmd!(sh, "shellcheck {scripts...}").run()?)
 }
 

@@ -29,10 +29,7 @@ const NEEDS: &[Need] = &[
     Need::program("sudo", "sudo"),
     Need::program("tini", "tini"),
     Need::program("tmux", "tmux"),
-    Need::script(
-        "command -v initdb || ls /usr/lib/postgresql/*/bin/initdb",
-        "postgresql",
-    ),
+    Need::script("command -v initdb || ls /usr/lib/postgresql/*/bin/initdb", "postgresql"),
 ];
 
 /// More than a small machine has cores: the tests mostly wait.

@@ -17,10 +17,7 @@ use crate::{
 
 const TARGET: &str = "x86_64-unknown-linux-gnu";
 
-const NEEDS: &[Need] = &[
-    apt::STATIC_BUSYBOX,
-    Need::program(qemu::PROGRAM, "qemu-system-x86"),
-];
+const NEEDS: &[Need] = &[apt::STATIC_BUSYBOX, Need::program(qemu::PROGRAM, "qemu-system-x86")];
 
 /// The tests that exercise the BPF programs. Under emulation the tool takes seconds to start, and
 /// the rest of the suite is the same on any kernel.

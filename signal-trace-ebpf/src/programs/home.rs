@@ -23,11 +23,7 @@ fn locate(_: RawTracePointContext) -> i32 {
         return 1;
     };
     let level = level(pid);
-    let home = Home {
-        namespace: number_at(pid.probed(), level).namespace,
-        level,
-        clock: now(),
-    };
+    let home = Home { namespace: number_at(pid.probed(), level).namespace, level, clock: now() };
     i32::from(HOME.set(0, home, 0).is_err())
 }
 
@@ -47,8 +43,7 @@ fn level(pid: impl Pointer) -> u64 {
 /// Linux 6.12 and earlier refuse a plain load past the first number.
 #[inline(always)]
 fn number_at(pid: Probed, level: u64) -> Number {
-    pid.skip((level & 63) * size_of::<Number>() as u64)
-        .read(loaded!(LAYOUT.pid_numbers))
+    pid.skip((level & 63) * size_of::<Number>() as u64).read(loaded!(LAYOUT.pid_numbers))
 }
 
 /// The number that the tool knows a `struct pid` by, if it can see it.
@@ -62,11 +57,7 @@ pub fn visible(pid: impl Pointer) -> Option<u32> {
     } else {
         // A sibling container has numbers at the same level.
         let number = number_at(pid.probed(), home.level);
-        if number.namespace == home.namespace {
-            number.pid
-        } else {
-            0
-        }
+        if number.namespace == home.namespace { number.pid } else { 0 }
     };
     (number != 0).then_some(number)
 }

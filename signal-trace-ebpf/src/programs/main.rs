@@ -6,10 +6,7 @@
     clippy::inline_always,
     reason = "the verifier follows kernel pointers and constants best through one flat function"
 )]
-#![expect(
-    clippy::needless_pass_by_value,
-    reason = "aya hands each program its context by value"
-)]
+#![expect(clippy::needless_pass_by_value, reason = "aya hands each program its context by value")]
 
 mod exit;
 mod home;

@@ -53,11 +53,7 @@ impl Text {
     pub fn push(&mut self, string: u64) {
         // SAFETY: the length is masked, so the buffer has `TEXT_BYTES` left. The helper takes any source.
         let copied = unsafe {
-            let end = self
-                .bytes
-                .as_mut_ptr()
-                .cast::<u8>()
-                .add(self.length % TEXT_BYTES);
+            let end = self.bytes.as_mut_ptr().cast::<u8>().add(self.length % TEXT_BYTES);
             bpf_probe_read_kernel_str(end.cast(), size::<[u8; TEXT_BYTES]>(), string as _)
         };
         // A failure is negative. Masking it in place of a test spares the verifier a branch.
@@ -72,11 +68,7 @@ impl Text {
             if cgroup.address() == 0 {
                 break;
             }
-            self.push(
-                cgroup
-                    .member(loaded!(LAYOUT.cgroup_node))
-                    .read(loaded!(LAYOUT.node_name)),
-            );
+            self.push(cgroup.member(loaded!(LAYOUT.cgroup_node)).read(loaded!(LAYOUT.node_name)));
             // The parent is given as its `self` member, which comes first.
             cgroup = cgroup.member(loaded!(LAYOUT.cgroup_parent));
         }

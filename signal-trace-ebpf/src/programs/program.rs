@@ -19,9 +19,7 @@ pub fn introduce(current: Task, id: Id) {
         return;
     }
     let memory = current.0.probed().member(loaded!(LAYOUT.task_mm));
-    let dentry = memory
-        .member(loaded!(LAYOUT.mm_exe))
-        .member(loaded!(LAYOUT.file_dentry));
+    let dentry = memory.member(loaded!(LAYOUT.mm_exe)).member(loaded!(LAYOUT.file_dentry));
     let exe = dentry.member(loaded!(LAYOUT.dentry_name));
     ring::send(Priority::Ordinary, |record: &mut Running| {
         let length = read_arguments(memory, &mut record.command_line);

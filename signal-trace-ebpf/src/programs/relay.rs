@@ -24,9 +24,7 @@ pub struct Road {
 #[inline(always)]
 pub fn note(at: u64, signal: u32, sender: Option<Process>, receiver: Process, pid: u32) -> Road {
     let sender_pid = sender.and_then(Process::pid).unwrap_or(0);
-    let last = sender
-        .and_then(|sender| last(sender, sender_pid))
-        .unwrap_or_default();
+    let last = sender.and_then(|sender| last(sender, sender_pid)).unwrap_or_default();
     let relayed = at.wrapping_sub(last.asked.at) < SECOND;
     let hangup = signal == SIGHUP
         && (sender.is_none() || receiver.leads_terminal_session() || (relayed && last.hangup != 0));
@@ -41,10 +39,7 @@ pub fn note(at: u64, signal: u32, sender: Option<Process>, receiver: Process, pi
         };
         let _ = LAST_REQUEST.insert(pid, noted, BPF_ANY.into());
     }
-    Road {
-        sender_asked: last.asked,
-        hangup,
-    }
+    Road { sender_asked: last.asked, hangup }
 }
 
 #[inline(always)]

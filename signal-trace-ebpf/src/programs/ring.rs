@@ -54,11 +54,5 @@ pub fn count_lost(priority: Priority) {
 /// The header of a record that is about no signal.
 #[inline(always)]
 pub fn header(kind: u16, flags: u32) -> Header {
-    Header {
-        at: crate::now(),
-        kind,
-        signal: 0,
-        fate: 0,
-        flags,
-    }
+    Header { at: crate::now(), kind, signal: 0, fate: 0, flags }
 }

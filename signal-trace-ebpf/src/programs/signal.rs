@@ -75,11 +75,7 @@ fn generate(ctx: &BtfTracePointContext) -> Option<()> {
         None
     };
     let at = now();
-    let road = if is_request {
-        relay::note(at, signal, from, to, pid)
-    } else {
-        Road::default()
-    };
+    let road = if is_request { relay::note(at, signal, from, to, pid) } else { Road::default() };
     if !watched {
         return None;
     }
@@ -155,11 +151,7 @@ fn forget(draft: &Draft) -> Option<&'static Draft> {
 
 #[inline(always)]
 fn record(draft: &Draft, task: Task, to: Process, current: Task) -> bool {
-    let priority = if draft.critical == 0 {
-        Priority::Ordinary
-    } else {
-        Priority::Critical
-    };
+    let priority = if draft.critical == 0 { Priority::Ordinary } else { Priority::Critical };
     ring::send(priority, |record: &mut Generated| {
         record.header = draft.header;
         record.code = draft.code;
@@ -245,11 +237,7 @@ fn follow(mark: &mut Mark, at: u64, signal: u32, fate: u8) -> Priority {
         mark.burst = 0;
     }
     mark.burst += 1;
-    if mark.burst <= BURST {
-        Priority::Critical
-    } else {
-        Priority::Ordinary
-    }
+    if mark.burst <= BURST { Priority::Critical } else { Priority::Ordinary }
 }
 
 /// Returns the flags that the description adds to the record.
@@ -257,11 +245,7 @@ fn follow(mark: &mut Mark, at: u64, signal: u32, fate: u8) -> Priority {
 fn describe_receiver(receiver: &mut Receiver, task: Task, to: Process, pid: u32) -> u32 {
     receiver.id = to.id(pid);
     receiver.comm = to.comm();
-    receiver.ns_pid = to
-        .leader
-        .pid_object()
-        .and_then(home::innermost)
-        .unwrap_or(0);
+    receiver.ns_pid = to.leader.pid_object().and_then(home::innermost).unwrap_or(0);
     receiver.uid = to.uid();
     receiver.session = to.session();
     receiver.tid = task.tid();
@@ -328,13 +312,7 @@ fn deliver(ctx: &BtfTracePointContext) -> Option<()> {
 
 #[inline(always)]
 fn header(at: u64, kind: u16, signal: u32, fate: u8, flags: u32) -> Header {
-    Header {
-        at,
-        kind,
-        signal: signal.to_le_bytes()[0],
-        fate,
-        flags,
-    }
+    Header { at, kind, signal: signal.to_le_bytes()[0], fate, flags }
 }
 
 #[inline(always)]

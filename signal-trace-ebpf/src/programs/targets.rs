@@ -28,9 +28,7 @@ fn fork(ctx: &BtfTracePointContext, parent: Task, child: Task) -> Option<()> {
     let flags = match parent.process()?.pid() {
         // The tool starts nothing but the command that it was asked to watch.
         Some(parent) if parent == loaded!(CONFIG.own_pid) => Some(Mark::MAIN),
-        parent => parent
-            .and_then(marks::get)
-            .map(|mark| mark.flags & Mark::NAMED),
+        parent => parent.and_then(marks::get).map(|mark| mark.flags & Mark::NAMED),
     };
     let flags = flags.or_else(|| born_into_target(parent, child).then_some(0));
     if !marks::reset(pid, flags) {

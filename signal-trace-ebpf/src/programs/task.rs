@@ -118,10 +118,7 @@ impl<P: Pointer> Task<P> {
     /// Its cgroup in the unified hierarchy.
     #[inline(always)]
     pub fn cgroup(self) -> Probed {
-        self.0
-            .probed()
-            .member(loaded!(LAYOUT.task_cgroups))
-            .member(loaded!(LAYOUT.css_set_cgroup))
+        self.0.probed().member(loaded!(LAYOUT.task_cgroups)).member(loaded!(LAYOUT.css_set_cgroup))
     }
 
     /// Its `mem_cgroup`, or null on a kernel without them.
@@ -173,10 +170,7 @@ impl<P: Pointer> Process<P> {
     /// Its identity, given what [`Self::pid`] returned.
     #[inline(always)]
     pub fn id(self, pid: u32) -> Id {
-        Id {
-            start: self.leader.0.read(loaded!(LAYOUT.task_boot_start)),
-            pid: pid.into(),
-        }
+        Id { start: self.leader.0.read(loaded!(LAYOUT.task_boot_start)), pid: pid.into() }
     }
 
     /// When it was forked, by the monotonic clock.
@@ -213,9 +207,7 @@ impl<P: Pointer> Process<P> {
     /// The global id of its session.
     #[inline(always)]
     pub fn session(self) -> u32 {
-        let pid = self
-            .shared
-            .follow(loaded!(LAYOUT.signal_pids) + PIDTYPE_SID * 8);
+        let pid = self.shared.follow(loaded!(LAYOUT.signal_pids) + PIDTYPE_SID * 8);
         pid.map_or(0, |pid| pid.read(loaded!(LAYOUT.pid_numbers)))
     }
 

@@ -21,11 +21,7 @@ impl Encoder {
     pub fn new(header: &Header) -> io::Result<Self> {
         let mut bytes = Vec::new();
         json::write_line(header, &mut bytes)?;
-        Ok(Self {
-            bytes,
-            held: None,
-            tick: None,
-        })
+        Ok(Self { bytes, held: None, tick: None })
     }
 
     pub fn push(&mut self, event: &Event) -> io::Result<()> {
@@ -53,18 +49,11 @@ impl Encoder {
     /// Writes all that is held back, and the last tick: how long the recorder is known to have run.
     pub fn heartbeat(&mut self) -> io::Result<()> {
         self.release()?;
-        let tick = self.tick.take().and_then(|at| {
-            Line::of(&Event {
-                at,
-                fact: Fact::Tick,
-            })
-        });
+        let tick = self.tick.take().and_then(|at| Line::of(&Event { at, fact: Fact::Tick }));
         tick.map_or(Ok(()), |tick| json::write_line(&tick, &mut self.bytes))
     }
 
     fn release(&mut self) -> io::Result<()> {
-        self.held
-            .take()
-            .map_or(Ok(()), |line| json::write_line(&line, &mut self.bytes))
+        self.held.take().map_or(Ok(()), |line| json::write_line(&line, &mut self.bytes))
     }
 }

@@ -21,29 +21,17 @@ const SUFFIX: &str = ".jsonl.zst";
 
 /// Whether a file in a folder is taken for part of a capture.
 pub fn is_capture_name(path: &Path) -> bool {
-    let name = path
-        .file_name()
-        .unwrap_or_default()
-        .to_string_lossy()
-        .to_lowercase();
-    !name.starts_with('.')
-        && [".jsonl", ".zst"]
-            .iter()
-            .any(|suffix| name.ends_with(suffix))
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    !name.starts_with('.') && [".jsonl", ".zst"].iter().any(|suffix| name.ends_with(suffix))
 }
 
 /// The number and the stream of `00000042-20270102T140000Z.stops.jsonl.zst`. No other file is touched.
 fn parse_name(path: &Path) -> Option<(u64, Stream)> {
-    let (stem, stream) = path
-        .file_name()?
-        .to_str()?
-        .strip_suffix(SUFFIX)?
-        .split_once('.')?;
+    let (stem, stream) = path.file_name()?.to_str()?.strip_suffix(SUFFIX)?.split_once('.')?;
     let (number, time) = stem.split_once('-')?;
     jiff::civil::DateTime::strptime("%Y%m%dT%H%M%SZ", time).ok()?;
-    let stream = [Stream::Stops, Stream::Signals]
-        .into_iter()
-        .find(|known| known.to_string() == stream)?;
+    let stream =
+        [Stream::Stops, Stream::Signals].into_iter().find(|known| known.to_string() == stream)?;
     Some((number.parse().ok()?, stream))
 }
 
@@ -82,11 +70,7 @@ impl Flight {
     pub fn open(folder: PathBuf, keep: u64, owner: Owner, header: Header) -> Result<Self> {
         let unusable = || format!("cannot record into the folder {}", folder.display());
         let is_new = !folder.exists();
-        DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(&folder)
-            .with_context(unusable)?;
+        DirBuilder::new().recursive(true).mode(0o700).create(&folder).with_context(unusable)?;
         let lock = File::open(&folder).with_context(unusable)?;
         lock.try_lock()
             .map_err(|_| anyhow!("another recorder is using it"))
@@ -97,37 +81,19 @@ impl Flight {
         let entries = fs::read_dir(&folder).with_context(unusable)?.flatten();
         let mut found: Vec<_> = entries
             .filter_map(|entry| {
-                Some((
-                    parse_name(&entry.path())?,
-                    entry.path(),
-                    entry.metadata().ok()?.len(),
-                ))
+                Some((parse_name(&entry.path())?, entry.path(), entry.metadata().ok()?.len()))
             })
             .collect();
         found.sort();
 
-        let next_number = found
-            .last()
-            .map_or(1, |((number, _), ..)| number.saturating_add(1));
+        let next_number = found.last().map_or(1, |((number, _), ..)| number.saturating_add(1));
         let mut tracks: [Track; 2] = Default::default();
         for ((_, stream), path, size) in found {
             tracks[stream as usize].closed.push_back((path, size));
         }
-        let clock = Clock {
-            at: header.at,
-            reads: header.time,
-        };
-        let mut flight = Self {
-            folder,
-            keep,
-            owner,
-            now: header.at,
-            header,
-            clock,
-            next_number,
-            tracks,
-            lock,
-        };
+        let clock = Clock { at: header.at, reads: header.time };
+        let mut flight =
+            Self { folder, keep, owner, now: header.at, header, clock, next_number, tracks, lock };
         flight.segment(Stream::Stops, false)?;
         Ok(flight)
     }
@@ -139,10 +105,7 @@ impl Flight {
     /// `mid_stop` says whether stops are open, before this event.
     pub fn write(&mut self, stream: Stream, event: &Event, mid_stop: bool) -> Result<()> {
         if let Fact::Clock(reads) = event.fact {
-            self.clock = Clock {
-                at: event.at,
-                reads,
-            };
+            self.clock = Clock { at: event.at, reads };
         }
         let limit = self.segment_bytes();
         let segment = self.segment(stream, mid_stop)?;
@@ -150,21 +113,15 @@ impl Flight {
         // A compressed size is known only once it is flushed.
         let is_unmeasured = segment.unflushed as u64 >= limit;
         self.now = self.now.max(event.at);
-        if is_unmeasured {
-            self.flush(mid_stop)
-        } else {
-            Ok(())
-        }
+        if is_unmeasured { self.flush(mid_stop) } else { Ok(()) }
     }
 
     /// Flushes, and closes the segments that are full. One with a stop under way may grow to twice
     /// the size, so that few stops are split between files.
     pub fn flush(&mut self, mid_stop: bool) -> Result<()> {
         let limit = self.segment_bytes();
-        for (track, limit) in self
-            .tracks
-            .iter_mut()
-            .zip([if mid_stop { 2 * limit } else { limit }, limit])
+        for (track, limit) in
+            self.tracks.iter_mut().zip([if mid_stop { 2 * limit } else { limit }, limit])
         {
             let Some(segment) = &mut track.open else {
                 continue;
@@ -172,9 +129,7 @@ impl Flight {
             segment.flush()?;
             if segment.size() >= limit {
                 segment.finish()?;
-                track
-                    .closed
-                    .push_back((segment.path.clone(), segment.size()));
+                track.closed.push_back((segment.path.clone(), segment.size()));
                 track.open = None;
             }
         }
@@ -182,10 +137,7 @@ impl Flight {
     }
 
     pub fn finish(&mut self) -> Result<()> {
-        self.tracks
-            .iter_mut()
-            .filter_map(|track| track.open.as_mut())
-            .try_for_each(Segment::finish)
+        self.tracks.iter_mut().filter_map(|track| track.open.as_mut()).try_for_each(Segment::finish)
     }
 
     /// The segment that holds the stops.
@@ -215,11 +167,7 @@ impl Flight {
         track.begun += 1;
         self.next_number = self.next_number.saturating_add(1);
         let segment = Segment::create(
-            &OutputFile {
-                path: self.folder.join(name),
-                force: false,
-                owner: self.owner,
-            },
+            &OutputFile { path: self.folder.join(name), force: false, owner: self.owner },
             &header,
         )?;
         if stream == Stream::Stops {

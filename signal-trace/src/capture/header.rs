@@ -156,19 +156,13 @@ impl Header {
             ensure!(value.get("at").is_none(), "its header line is missing");
             bail!("this is not a signal-trace capture: its first line is no capture's header");
         }
-        if let Some(version) = value["version"]
-            .as_u64()
-            .filter(|version| *version > VERSION)
-        {
+        if let Some(version) = value["version"].as_u64().filter(|version| *version > VERSION) {
             bail!(
                 "it has capture format version {version}, which is newer than this release's {VERSION}; upgrade signal-trace"
             );
         }
         let header: Self = serde_json::from_value(value).map_err(|error| {
-            anyhow::anyhow!(
-                "its header is damaged: {}",
-                Name::from(error.to_string().as_str())
-            )
+            anyhow::anyhow!("its header is damaged: {}", Name::from(error.to_string().as_str()))
         })?;
         header.rules().context("its header is damaged")?;
         Ok(header)
@@ -184,12 +178,8 @@ impl Header {
     pub fn rules(&self) -> Result<Rules> {
         let judging = &self.judging;
         let duration = |seconds: f64| parse_duration(&seconds.to_string());
-        let selectors = |names: &[String]| {
-            names
-                .iter()
-                .map(|name| name.parse())
-                .collect::<Result<_, String>>()
-        };
+        let selectors =
+            |names: &[String]| names.iter().map(|name| name.parse()).collect::<Result<_, String>>();
         let rules = || {
             Ok::<_, String>(Rules {
                 grace: judging.grace_s.map(duration).transpose()?,
@@ -211,9 +201,6 @@ impl Header {
             kernel: self.kernel.clone(),
             watching: self.filter.watching.clone(),
         };
-        Event {
-            at: self.at,
-            fact: Fact::Start(ready),
-        }
+        Event { at: self.at, fact: Fact::Start(ready) }
     }
 }

@@ -119,74 +119,33 @@ sparse! {
 impl Line {
     /// `None` for the start, which is the header.
     pub fn of(event: &Event) -> Option<Self> {
-        let line = |kind| Self {
-            kind,
-            at: event.at,
-            ..Self::default()
-        };
-        let about = |kind, process| Self {
-            process: Some(process),
-            ..line(kind)
-        };
+        let line = |kind| Self { kind, at: event.at, ..Self::default() };
+        let about = |kind, process| Self { process: Some(process), ..line(kind) };
         Some(match event.fact.clone() {
             Fact::Start(_) => return None,
             Fact::Sent(sent) => line(Kind::Signal).with_sent(sent),
-            Fact::Delivered {
-                process,
-                signal,
-                disposition,
-                one_shot,
-            } => Self {
+            Fact::Delivered { process, signal, disposition, one_shot } => Self {
                 signal: Some(signal),
                 disposition: Some(disposition),
                 one_shot,
                 ..about(Kind::Delivery, process)
             },
-            Fact::Runs { process, program } => Self {
-                program: Some(program),
-                ..about(Kind::Program, process)
-            },
-            Fact::Exited {
-                process,
-                exit: Exit::Code(code),
-                pending,
-            } => Self {
-                code: Some(code),
-                pending,
-                ..about(Kind::Exit, process)
-            },
-            Fact::Exited {
-                process,
-                exit: Exit::Signal { signal, core },
-                pending,
-            } => Self {
-                signal: Some(signal),
-                core,
-                pending,
-                ..about(Kind::Exit, process)
-            },
-            Fact::Orphaned {
-                parent,
-                child,
-                name,
-            } => Self {
-                child: Some(child),
-                name: Some(name),
-                ..about(Kind::Orphan, parent)
-            },
-            Fact::Sampled {
-                process,
-                began,
-                reading: Reading::Gone,
-            } => Self {
-                began: Some(began),
-                ..about(Kind::Gone, process)
-            },
-            Fact::Sampled {
-                process,
-                began,
-                reading: Reading::Alive(sample),
-            } => {
+            Fact::Runs { process, program } => {
+                Self { program: Some(program), ..about(Kind::Program, process) }
+            }
+            Fact::Exited { process, exit: Exit::Code(code), pending } => {
+                Self { code: Some(code), pending, ..about(Kind::Exit, process) }
+            }
+            Fact::Exited { process, exit: Exit::Signal { signal, core }, pending } => {
+                Self { signal: Some(signal), core, pending, ..about(Kind::Exit, process) }
+            }
+            Fact::Orphaned { parent, child, name } => {
+                Self { child: Some(child), name: Some(name), ..about(Kind::Orphan, parent) }
+            }
+            Fact::Sampled { process, began, reading: Reading::Gone } => {
+                Self { began: Some(began), ..about(Kind::Gone, process) }
+            }
+            Fact::Sampled { process, began, reading: Reading::Alive(sample) } => {
                 let Sample {
                     pending,
                     blocked,
@@ -217,38 +176,17 @@ impl Line {
                     ..about(Kind::Sample, process)
                 }
             }
-            Fact::Lost {
-                events,
-                critical,
-                until,
-            } => Self {
-                events: Some(events),
-                critical,
-                until: Some(until),
-                ..line(Kind::Lost)
-            },
-            Fact::Clock(time) => Self {
-                time: Some(time),
-                ..line(Kind::Clock)
-            },
+            Fact::Lost { events, critical, until } => {
+                Self { events: Some(events), critical, until: Some(until), ..line(Kind::Lost) }
+            }
+            Fact::Clock(time) => Self { time: Some(time), ..line(Kind::Clock) },
             Fact::Tick => line(Kind::Tick),
-            Fact::End(reason) => Self {
-                reason: Some(reason),
-                ..line(Kind::End)
-            },
+            Fact::End(reason) => Self { reason: Some(reason), ..line(Kind::End) },
         })
     }
 
     fn with_sent(mut self, sent: Sent) -> Self {
-        let Sent {
-            signal,
-            from,
-            to,
-            disposition,
-            to_thread,
-            hangup,
-            networked,
-        } = sent;
+        let Sent { signal, from, to, disposition, to_thread, hangup, networked } = sent;
         match from {
             Source::Process(Sender {
                 id: ProcessId { pid, start },
@@ -259,24 +197,11 @@ impl Line {
                 parent,
                 asked,
             }) => {
-                self.from = Some(From {
-                    pid,
-                    start,
-                    name,
-                    uid,
-                    parent,
-                    run_by,
-                    behind,
-                    asked,
-                });
+                self.from = Some(From { pid, start, name, uid, parent, run_by, behind, asked });
             }
             Source::Kernel(cause) => {
                 self.cause = Some(<&str>::from(cause).into());
-                self.limit_bytes = if let Cause::Oom(limit) = cause {
-                    limit
-                } else {
-                    None
-                };
+                self.limit_bytes = if let Cause::Oom(limit) = cause { limit } else { None };
             }
         }
         let Process {
@@ -290,18 +215,7 @@ impl Line {
             forked,
             lineage,
         } = to;
-        let to = To {
-            pid,
-            start,
-            name,
-            uid,
-            ns_pid,
-            parent,
-            session,
-            main,
-            forked,
-            lineage,
-        };
+        let to = To { pid, start, name, uid, ns_pid, parent, session, main, forked, lineage };
         Self {
             signal: Some(signal),
             to: Some(to),
@@ -322,13 +236,7 @@ impl Line {
 
     /// Takes in `next` if that is this signal's delivery, so that one line tells the signal's fate.
     pub fn absorb(&mut self, next: &Event) -> bool {
-        let Fact::Delivered {
-            process,
-            signal,
-            disposition,
-            one_shot,
-        } = next.fact
-        else {
+        let Fact::Delivered { process, signal, disposition, one_shot } = next.fact else {
             return false;
         };
         let is_own = self.signal == Some(signal)
@@ -348,10 +256,7 @@ impl Line {
             Kind::Signal => {
                 let mut sent = self.take_sent()?;
                 let Some(queued) = self.queued_us else {
-                    push(Event {
-                        at,
-                        fact: Fact::Sent(sent),
-                    });
+                    push(Event { at, fact: Fact::Sent(sent) });
                     return Some(());
                 };
                 let disposition = std::mem::replace(&mut sent.disposition, Disposition::Pending);
@@ -361,14 +266,8 @@ impl Line {
                     disposition,
                     one_shot: self.one_shot,
                 };
-                push(Event {
-                    at,
-                    fact: Fact::Sent(sent),
-                });
-                push(Event {
-                    at: at + Duration::from_micros(queued),
-                    fact,
-                });
+                push(Event { at, fact: Fact::Sent(sent) });
+                push(Event { at: at + Duration::from_micros(queued), fact });
                 return Some(());
             }
             Kind::Delivery => Fact::Delivered {
@@ -377,34 +276,20 @@ impl Line {
                 disposition: self.disposition?,
                 one_shot: self.one_shot,
             },
-            Kind::Program => Fact::Runs {
-                process: self.process?,
-                program: self.program?,
-            },
+            Kind::Program => Fact::Runs { process: self.process?, program: self.program? },
             Kind::Exit => {
                 let exit = self
                     .signal
-                    .map(|signal| Exit::Signal {
-                        signal,
-                        core: self.core,
-                    })
+                    .map(|signal| Exit::Signal { signal, core: self.core })
                     .or(self.code.map(Exit::Code))?;
-                Fact::Exited {
-                    process: self.process?,
-                    exit,
-                    pending: self.pending,
-                }
+                Fact::Exited { process: self.process?, exit, pending: self.pending }
             }
-            Kind::Orphan => Fact::Orphaned {
-                parent: self.process?,
-                child: self.child?,
-                name: self.name?,
-            },
-            Kind::Gone => Fact::Sampled {
-                process: self.process?,
-                began: self.began?,
-                reading: Reading::Gone,
-            },
+            Kind::Orphan => {
+                Fact::Orphaned { parent: self.process?, child: self.child?, name: self.name? }
+            }
+            Kind::Gone => {
+                Fact::Sampled { process: self.process?, began: self.began?, reading: Reading::Gone }
+            }
             Kind::Sample => {
                 let Found {
                     pending,
@@ -436,11 +321,9 @@ impl Line {
                     reading: Reading::Alive(Box::new(sample)),
                 }
             }
-            Kind::Lost => Fact::Lost {
-                events: self.events?,
-                critical: self.critical,
-                until: self.until?,
-            },
+            Kind::Lost => {
+                Fact::Lost { events: self.events?, critical: self.critical, until: self.until? }
+            }
             Kind::Clock => Fact::Clock(self.time?),
             Kind::Tick | Kind::Unknown => Fact::Tick,
             Kind::End => Fact::End(self.reason?),
@@ -451,41 +334,24 @@ impl Line {
 
     fn take_sent(&mut self) -> Option<Sent> {
         let from = match self.from.take() {
-            Some(From {
-                pid,
-                start,
-                name,
-                uid,
-                parent,
-                run_by,
-                behind,
-                asked,
-            }) => Source::Process(Sender {
-                id: ProcessId { pid, start },
-                name,
-                uid,
-                run_by,
-                behind,
-                parent,
-                asked,
-            }),
+            Some(From { pid, start, name, uid, parent, run_by, behind, asked }) => {
+                Source::Process(Sender {
+                    id: ProcessId { pid, start },
+                    name,
+                    uid,
+                    run_by,
+                    behind,
+                    parent,
+                    asked,
+                })
+            }
             None => Source::Kernel(match self.cause.as_ref()?.parse().ok()? {
                 Cause::Oom(_) => Cause::Oom(self.limit_bytes),
                 cause => cause,
             }),
         };
-        let To {
-            pid,
-            start,
-            name,
-            uid,
-            ns_pid,
-            parent,
-            session,
-            main,
-            forked,
-            lineage,
-        } = self.to.take()?;
+        let To { pid, start, name, uid, ns_pid, parent, session, main, forked, lineage } =
+            self.to.take()?;
         Some(Sent {
             signal: self.signal?,
             from,
@@ -510,9 +376,6 @@ impl Line {
 
 impl To {
     fn id(&self) -> ProcessId {
-        ProcessId {
-            pid: self.pid,
-            start: self.start,
-        }
+        ProcessId { pid: self.pid, start: self.start }
     }
 }

@@ -58,8 +58,7 @@ impl OutputFile {
 
     pub fn create(&self) -> Result<File> {
         self.check()?;
-        self.open()
-            .with_context(|| format!("cannot create {}", self.path.display()))
+        self.open().with_context(|| format!("cannot create {}", self.path.display()))
     }
 
     fn open(&self) -> io::Result<File> {
@@ -74,11 +73,7 @@ impl OutputFile {
         if self.force && self.path.symlink_metadata().is_ok() {
             fs::remove_file(&self.path)?;
         }
-        let file = File::options()
-            .write(true)
-            .create_new(true)
-            .mode(0o600)
-            .open(&self.path)?;
+        let file = File::options().write(true).create_new(true).mode(0o600).open(&self.path)?;
         self.owner.receive(&file)?;
         Ok(file)
     }

@@ -44,20 +44,12 @@ impl Reader {
     /// Reads the header. The error names what the file is, if it is no capture.
     pub fn open(mut input: impl Read + Send + 'static) -> Result<(Header, Self)> {
         let mut magic = Vec::new();
-        input
-            .by_ref()
-            .take(ZSTD_MAGIC.len() as u64)
-            .read_to_end(&mut magic)?;
+        input.by_ref().take(ZSTD_MAGIC.len() as u64).read_to_end(&mut magic)?;
         let compressed = magic == ZSTD_MAGIC;
         let input = io::Cursor::new(magic).chain(input);
-        let bytes: Box<dyn Read + Send> = if compressed {
-            Box::new(zstd::Decoder::new(input)?)
-        } else {
-            Box::new(input)
-        };
-        let text = DecodeReaderBytesBuilder::new()
-            .utf8_passthru(true)
-            .build(bytes);
+        let bytes: Box<dyn Read + Send> =
+            if compressed { Box::new(zstd::Decoder::new(input)?) } else { Box::new(input) };
+        let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).build(bytes);
         let input = BufReader::with_capacity(64 << 10, Box::new(text) as _);
         let mut reader = Self {
             input,
@@ -129,15 +121,9 @@ impl Reader {
                 .read_until(b'\n', &mut self.line)
                 .err();
             if self.line.len() > LINE_LIMIT {
-                let hint = if self.number == 1 {
-                    ", so this is not a signal-trace capture"
-                } else {
-                    ""
-                };
-                bail!(
-                    "line {} is longer than the limit of 1 MiB{hint}",
-                    self.number
-                );
+                let hint =
+                    if self.number == 1 { ", so this is not a signal-trace capture" } else { "" };
+                bail!("line {} is longer than the limit of 1 MiB{hint}", self.number);
             }
             self.done = !self.line.ends_with(b"\n");
             if self.done || !self.text().is_empty() {
@@ -148,7 +134,5 @@ impl Reader {
 }
 
 fn trim(line: &[u8]) -> &[u8] {
-    line.strip_prefix(BYTE_ORDER_MARK)
-        .unwrap_or(line)
-        .trim_ascii()
+    line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line).trim_ascii()
 }

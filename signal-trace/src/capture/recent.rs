@@ -26,12 +26,7 @@ impl Recent {
     pub fn new(mut header: Header) -> Self {
         // A recorder of the same run may be writing too, and this is not one of its segments.
         header.run = format!("{}-saved", header.run).as_str().into();
-        Self {
-            now: header.at,
-            header,
-            events: Default::default(),
-            seen: 0,
-        }
+        Self { now: header.at, header, events: Default::default(), seen: 0 }
     }
 
     pub fn push(&mut self, event: &Event, stream: Stream) {
@@ -47,11 +42,7 @@ impl Recent {
             let header = &mut self.header;
             header.time = match oldest.fact {
                 Fact::Clock(time) => time,
-                _ => Clock {
-                    at: header.at,
-                    reads: header.time,
-                }
-                .time(oldest.at),
+                _ => Clock { at: header.at, reads: header.time }.time(oldest.at),
             };
             (header.at, header.mid_stop) = (oldest.at, true);
         }
@@ -73,10 +64,7 @@ impl Recent {
         for (_, event) in events {
             segment.write(event)?;
         }
-        segment.write(&Event {
-            at: self.now,
-            fact: Fact::End(EndReason::Saved),
-        })?;
+        segment.write(&Event { at: self.now, fact: Fact::End(EndReason::Saved) })?;
         segment.finish()
     }
 }

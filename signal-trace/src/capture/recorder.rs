@@ -21,11 +21,7 @@ const HEARTBEAT_MID_STOP: Duration = Duration::from_millis(500);
 
 pub enum Destination {
     File(OutputFile),
-    Folder {
-        path: PathBuf,
-        keep: u64,
-        owner: Owner,
-    },
+    Folder { path: PathBuf, keep: u64, owner: Owner },
 }
 
 enum Store {
@@ -59,14 +55,7 @@ impl Recorder {
         std::thread::Builder::new()
             .name("sync".into())
             .spawn(move || files.iter().for_each(|file| drop(file.sync_data())))?;
-        Ok(Self {
-            store,
-            sync,
-            flushed,
-            unflushed: None,
-            unsynced: false,
-            mid_stop: false,
-        })
+        Ok(Self { store, sync, flushed, unflushed: None, unsynced: false, mid_stop: false })
     }
 
     pub fn write(&mut self, event: &Event, stream: Stream) -> Result<()> {
@@ -88,14 +77,8 @@ impl Recorder {
 
     /// When [`Self::tend`] next has something to do.
     pub fn due(&self) -> Moment {
-        let heartbeat = self.flushed
-            + if self.mid_stop {
-                HEARTBEAT_MID_STOP
-            } else {
-                HEARTBEAT
-            };
-        self.unflushed
-            .map_or(heartbeat, |oldest| heartbeat.min(oldest + FLUSH_AFTER))
+        let heartbeat = self.flushed + if self.mid_stop { HEARTBEAT_MID_STOP } else { HEARTBEAT };
+        self.unflushed.map_or(heartbeat, |oldest| heartbeat.min(oldest + FLUSH_AFTER))
     }
 
     /// Flushes if that is due. While stops are open it also syncs: the host may be going down.

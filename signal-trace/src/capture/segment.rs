@@ -31,13 +31,9 @@ impl Segment {
     /// A name that ends in `.zst` compresses. The header is in the file when this returns.
     pub fn create(output: &OutputFile, header: &Header) -> Result<Self> {
         let file = Arc::new(output.create()?);
-        let compressed = output
-            .path
-            .extension()
-            .is_some_and(|extension| extension.eq_ignore_ascii_case("zst"));
-        let zstd = compressed
-            .then(|| compressor(Arc::clone(&file)))
-            .transpose()?;
+        let compressed =
+            output.path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("zst"));
+        let zstd = compressed.then(|| compressor(Arc::clone(&file))).transpose()?;
         let mut segment = Self {
             path: output.path.clone(),
             file,
@@ -69,12 +65,7 @@ impl Segment {
 
     pub fn finish(&mut self) -> Result<()> {
         self.flush()?;
-        self.attempt(|segment| {
-            segment
-                .zstd
-                .as_mut()
-                .map_or(Ok(()), zstd::Encoder::do_finish)
-        })
+        self.attempt(|segment| segment.zstd.as_mut().map_or(Ok(()), zstd::Encoder::do_finish))
     }
 
     pub fn size(&self) -> u64 {
@@ -94,10 +85,7 @@ impl Segment {
 
     fn attempt(&mut self, write: impl FnOnce(&mut Self) -> io::Result<()>) -> Result<()> {
         write(self).with_context(|| {
-            format!(
-                "cannot write to {}, which keeps what it has so far",
-                self.path.display()
-            )
+            format!("cannot write to {}, which keeps what it has so far", self.path.display())
         })
     }
 }

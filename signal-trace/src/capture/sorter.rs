@@ -23,10 +23,7 @@ impl Sorter {
             return Stream::Signals;
         }
         if event.at - self.period_began > PERIOD {
-            *self = Self {
-                period_began: event.at,
-                ..Self::default()
-            };
+            *self = Self { period_began: event.at, ..Self::default() };
         }
         let signals = match &event.fact {
             Fact::Sent(sent)
@@ -43,10 +40,6 @@ impl Sorter {
             }
             _ => 0,
         };
-        if signals <= ALLOWANCE {
-            Stream::Stops
-        } else {
-            Stream::Signals
-        }
+        if signals <= ALLOWANCE { Stream::Stops } else { Stream::Signals }
     }
 }

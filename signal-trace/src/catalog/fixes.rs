@@ -4,11 +4,7 @@ use super::Fix;
 use crate::model::Runtime::{self, C, Go, Jvm, Node, Python, Rust, Shell};
 
 const fn fix(runtime: Runtime, text: &'static str, code: &'static str) -> Fix {
-    Fix {
-        runtime,
-        text,
-        code,
-    }
+    Fix { runtime, text, code }
 }
 
 pub(super) const REPEAT: &[Fix] = &[
@@ -278,11 +274,7 @@ pub(super) const CLEAN_EXIT: &[Fix] = &[
         "If the drain finished, exit 0: look for a promise that is rejected as connections close.",
         "",
     ),
-    fix(
-        Jvm,
-        "If the drain finished, exit 0 or let the JVM exit 143 after its hooks.",
-        "",
-    ),
+    fix(Jvm, "If the drain finished, exit 0 or let the JVM exit 143 after its hooks.", ""),
     fix(
         Shell,
         "End the trap with exit 0; under set -e, any failing command in it sets the status.",
@@ -296,34 +288,10 @@ pub(super) const CLEAN_EXIT: &[Fix] = &[
 ];
 
 pub(super) const STOP_LISTENING: &[Fix] = &[
-    fix(
-        Go,
-        "Call server.Shutdown first: it closes the listeners, then waits.",
-        "",
-    ),
-    fix(
-        Rust,
-        "Drop the listener before waiting for the connections.",
-        "",
-    ),
-    fix(
-        Python,
-        "Close the listening socket before waiting; shutdown() alone leaves it open.",
-        "",
-    ),
-    fix(
-        Node,
-        "Call server.close() first, then wait for its callback.",
-        "",
-    ),
-    fix(
-        Jvm,
-        "Close the ServerSocket before waiting for the workers.",
-        "",
-    ),
-    fix(
-        C,
-        "Close the listening descriptor first, in every process that inherited it.",
-        "",
-    ),
+    fix(Go, "Call server.Shutdown first: it closes the listeners, then waits.", ""),
+    fix(Rust, "Drop the listener before waiting for the connections.", ""),
+    fix(Python, "Close the listening socket before waiting; shutdown() alone leaves it open.", ""),
+    fix(Node, "Call server.close() first, then wait for its callback.", ""),
+    fix(Jvm, "Close the ServerSocket before waiting for the workers.", ""),
+    fix(C, "Close the listening descriptor first, in every process that inherited it.", ""),
 ];

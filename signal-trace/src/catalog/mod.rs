@@ -33,17 +33,10 @@ impl Entry {
 /// Reads a finding's name, in any letter case and with `_` for `-`.
 pub fn parse(text: &str) -> Result<FindingKind, String> {
     let name = text.trim().to_lowercase().replace('_', "-");
-    FindingKind::VARIANTS
-        .iter()
-        .copied()
-        .find(|kind| kind.to_string() == name)
-        .ok_or_else(|| {
-            let names: Vec<_> = FindingKind::VARIANTS
-                .iter()
-                .map(ToString::to_string)
-                .collect();
-            format!("no such finding; they are {}", names.join(", "))
-        })
+    FindingKind::VARIANTS.iter().copied().find(|kind| kind.to_string() == name).ok_or_else(|| {
+        let names: Vec<_> = FindingKind::VARIANTS.iter().map(ToString::to_string).collect();
+        format!("no such finding; they are {}", names.join(", "))
+    })
 }
 
 #[expect(clippy::too_many_lines, reason = "it is the table")]

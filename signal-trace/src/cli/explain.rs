@@ -23,9 +23,9 @@ pub(super) struct Explain {
 
 impl Explain {
     pub fn run(self) -> Result<u8> {
-        let text = self.finding.map_or_else(explain::list, |finding| {
-            explain::finding(finding, self.runtime)
-        });
+        let text = self
+            .finding
+            .map_or_else(explain::list, |finding| explain::finding(finding, self.runtime));
         io::stdout().write_all(text.as_bytes())?;
         Ok(0)
     }

@@ -77,19 +77,11 @@ impl LiveOptions {
     fn plan(self, wiring: Wiring) -> Result<Plan> {
         host::check_procfs()?;
         let mut targets = self.targets.into_targets();
-        targets.pids = targets
-            .pids
-            .into_iter()
-            .map(host::find_process)
-            .collect::<Result<_>>()?;
+        targets.pids = targets.pids.into_iter().map(host::find_process).collect::<Result<_>>()?;
         let mut words = self.command.into_iter();
         let command = words.next().map(|program| {
             targets.command = Some(
-                Path::new(&program)
-                    .file_name()
-                    .unwrap_or(&program)
-                    .to_string_lossy()
-                    .into_owned(),
+                Path::new(&program).file_name().unwrap_or(&program).to_string_lossy().into_owned(),
             );
             let identity = Identity::choose(self.user.as_deref())?;
             anyhow::Ok(Command {

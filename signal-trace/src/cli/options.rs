@@ -38,11 +38,7 @@ impl DisplayOptions {
     }
 
     pub fn lines(&self) -> Lines {
-        if self.json {
-            Lines::json()
-        } else {
-            Lines::plain()
-        }
+        if self.json { Lines::json() } else { Lines::plain() }
     }
 }
 
@@ -64,12 +60,7 @@ pub(super) struct TargetOptions {
 
 impl TargetOptions {
     pub fn into_targets(self) -> Targets {
-        Targets {
-            pids: self.pid,
-            names: self.name,
-            cgroups: self.cgroup,
-            command: None,
-        }
+        Targets { pids: self.pid, names: self.name, cgroups: self.cgroup, command: None }
     }
 }
 
@@ -124,9 +115,7 @@ impl Gate {
 
     /// The exit status that a run's findings give it.
     pub fn status(gate: Option<Self>, summary: Summary) -> Result<u8> {
-        gate.map_or(Ok(0), |gate| {
-            gate.passes(summary).map(|passes| u8::from(!passes))
-        })
+        gate.map_or(Ok(0), |gate| gate.passes(summary).map(|passes| u8::from(!passes)))
     }
 
     /// Whether a run passes. It is an error if the run has not seen enough to say.
@@ -135,10 +124,7 @@ impl Gate {
             Self::Error => summary.errors,
             Self::Warning => summary.errors + summary.warnings,
         };
-        ensure!(
-            summary.stops > 0,
-            "--fail-on has nothing to judge: no stop was seen"
-        );
+        ensure!(summary.stops > 0, "--fail-on has nothing to judge: no stop was seen");
         ensure!(
             summary.lost_critical == 0,
             "--fail-on cannot judge: {} stop events were lost",
@@ -149,11 +135,7 @@ impl Gate {
 }
 
 fn pid(text: &str) -> Result<u32, &'static str> {
-    text.trim()
-        .parse()
-        .ok()
-        .filter(|pid| *pid > 0)
-        .ok_or("a pid is a number above zero")
+    text.trim().parse().ok().filter(|pid| *pid > 0).ok_or("a pid is a number above zero")
 }
 
 fn stop_signal(text: &str) -> Result<Signal, String> {

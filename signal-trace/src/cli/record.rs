@@ -33,22 +33,14 @@ pub(super) struct Record {
 
 impl Record {
     pub fn run(self) -> Result<u8> {
-        let file = OutputFile {
-            path: self.output,
-            force: self.force,
-            owner: Owner::caller(),
-        };
+        let file = OutputFile { path: self.output, force: self.force, owner: Owner::caller() };
         let (to_stdout, path) = (file.is_stdout(), file.path.display().to_string());
         let destination = if let Some(keep) = self.keep {
             ensure!(
                 !to_stdout && (file.path.is_dir() || !file.path.exists()),
                 "--keep needs a folder, and {path} is not one"
             );
-            Destination::Folder {
-                path: file.path,
-                keep,
-                owner: file.owner,
-            }
+            Destination::Folder { path: file.path, keep, owner: file.owner }
         } else {
             ensure!(
                 !file.path.is_dir() && !path.ends_with('/'),
@@ -57,11 +49,7 @@ impl Record {
             file.check()?;
             Destination::File(file)
         };
-        let streams = if to_stdout {
-            Streams::OutputToStderr
-        } else {
-            Streams::Shared
-        };
+        let streams = if to_stdout { Streams::OutputToStderr } else { Streams::Shared };
         let mut recap = Recap::default();
         let tell = |updates: &[Update]| {
             for update in updates {
@@ -79,21 +67,13 @@ impl Record {
             }
             Ok(())
         };
-        let wiring = Wiring {
-            streams,
-            destination: Some(destination),
-            remember: false,
-        };
-        self.live.run(wiring, async |session| {
-            live::follow(session, to_stdout, tell).await
-        })
+        let wiring = Wiring { streams, destination: Some(destination), remember: false };
+        self.live.run(wiring, async |session| live::follow(session, to_stdout, tell).await)
     }
 }
 
 fn size(text: &str) -> Result<u64, String> {
-    let bytes = parse_size::Config::new()
-        .with_binary()
-        .parse_size(text.trim());
+    let bytes = parse_size::Config::new().with_binary().parse_size(text.trim());
     match bytes.map_err(|_| "not a size; write it like 500K, 100M or 1GiB")? {
         ..SMALLEST_KEEP => Err(format!("must be at least {}K", SMALLEST_KEEP >> 10)),
         bytes => Ok(bytes),

@@ -37,23 +37,13 @@ pub(super) struct CaptureOptions {
 impl CaptureOptions {
     pub fn open(self) -> Result<(replay::Replay, Scope, Option<Gate>)> {
         ensure!(
-            self.since
-                .zip(self.until)
-                .is_none_or(|(since, until)| since <= until),
+            self.since.zip(self.until).is_none_or(|(since, until)| since <= until),
             "--since is later than --until"
         );
         let mut targets = self.targets.into_targets();
         // The paths in a capture are whole, whatever namespace it is read in.
-        targets
-            .cgroups
-            .iter_mut()
-            .for_each(|cgroup| cgroup.rooted = true);
-        let scope = Scope {
-            since: self.since,
-            until: self.until,
-            boot: self.boot,
-            targets,
-        };
+        targets.cgroups.iter_mut().for_each(|cgroup| cgroup.rooted = true);
+        let scope = Scope { since: self.since, until: self.until, boot: self.boot, targets };
         let gate = self.judging.fail_on;
         Ok((
             replay::Replay::open(&self.files, self.judging.overrides(), scope.clone())?,
@@ -95,9 +85,7 @@ impl Replay {
                 if let Some(Update::Summary(last)) = updates.last() {
                     summary = *last;
                 }
-                lines
-                    .write(&updates)
-                    .map_err(|error| super::unjudged(error, gate))?;
+                lines.write(&updates).map_err(|error| super::unjudged(error, gate))?;
             }
             replay.coverage
         };
@@ -106,12 +94,7 @@ impl Replay {
             .iter()
             .filter(|period| period.ending == crate::model::EndReason::Cut && period.has_stops);
         let cut = cut.map(|period| {
-            format!(
-                "{} at {:.0}: {}",
-                period.host,
-                period.to,
-                words::end(period.ending)
-            )
+            format!("{} at {:.0}: {}", period.host, period.to, words::end(period.ending))
         });
         for notice in coverage.notices.iter().cloned().chain(cut) {
             output::notice(format_args!("{notice}"));

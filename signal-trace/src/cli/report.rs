@@ -26,13 +26,7 @@ pub(super) struct Report {
     #[arg(long, short, ignore_case = true)]
     format: Option<Format>,
     /// Write to this file and not to stdout
-    #[arg(
-        long,
-        short,
-        value_name = "FILE",
-        default_value = "-",
-        hide_default_value = true
-    )]
+    #[arg(long, short, value_name = "FILE", default_value = "-", hide_default_value = true)]
     output: PathBuf,
     /// Overwrite the file of --output
     #[arg(long)]
@@ -43,22 +37,10 @@ pub(super) struct Report {
 
 impl Report {
     pub fn run(self) -> Result<u8> {
-        let output = OutputFile {
-            path: self.output,
-            force: self.force,
-            owner: Owner::caller(),
-        };
-        let target = output
-            .path
-            .canonicalize()
-            .ok()
-            .filter(|_| !output.is_stdout());
+        let output = OutputFile { path: self.output, force: self.force, owner: Owner::caller() };
+        let target = output.path.canonicalize().ok().filter(|_| !output.is_stdout());
         let is_input = target.is_some()
-            && self
-                .captures
-                .files
-                .iter()
-                .any(|file| file.canonicalize().ok() == target);
+            && self.captures.files.iter().any(|file| file.canonicalize().ok() == target);
         ensure!(
             !is_input,
             "{} is a capture that is being read; the report needs a file of its own",
@@ -80,8 +62,7 @@ impl Report {
             }
             let (read, total) = replay.progress.get();
             if total > 0 && began.elapsed() > LONG_READ {
-                bar.get_or_insert_with(|| progress_bar(total))
-                    .set_position(read);
+                bar.get_or_insert_with(|| progress_bar(total)).set_position(read);
             }
         }
         drop(bar);
@@ -106,14 +87,7 @@ impl Report {
 }
 
 fn format_of(output: &OutputFile) -> Format {
-    match output
-        .path
-        .extension()
-        .unwrap_or_default()
-        .to_string_lossy()
-        .to_lowercase()
-        .as_str()
-    {
+    match output.path.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
         "json" => Format::Json,
         "md" | "markdown" => Format::Markdown,
         "html" | "htm" => Format::Html,

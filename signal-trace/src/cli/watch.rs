@@ -31,11 +31,8 @@ pub(super) struct Watch {
 
 impl Watch {
     pub fn run(self) -> Result<u8> {
-        let file = self.record.map(|path| OutputFile {
-            path,
-            force: self.force,
-            owner: Owner::caller(),
-        });
+        let file =
+            self.record.map(|path| OutputFile { path, force: self.force, owner: Owner::caller() });
         if let Some(file) = &file {
             ensure!(
                 !file.is_stdout(),
@@ -45,30 +42,16 @@ impl Watch {
         }
         let destination = file.map(Destination::File);
         if self.live.verbose || !self.display.wants_tui() {
-            let streams = if self.display.json {
-                Streams::OutputToStderr
-            } else {
-                Streams::Shared
-            };
+            let streams = if self.display.json { Streams::OutputToStderr } else { Streams::Shared };
             let mut lines = self.display.lines();
-            let wiring = Wiring {
-                streams,
-                destination,
-                remember: false,
-            };
+            let wiring = Wiring { streams, destination, remember: false };
             return self.live.run(wiring, async |session| {
                 live::follow(session, true, |updates| lines.write(updates)).await
             });
         }
         let (reader, writer) = io::pipe()?;
         let output = (!self.live.command.is_empty()).then_some(reader);
-        let wiring = Wiring {
-            streams: Streams::Piped(writer.into()),
-            destination,
-            remember: true,
-        };
-        self.live.run(wiring, async |session| {
-            tui::run(session, output, self.display.ascii).await
-        })
+        let wiring = Wiring { streams: Streams::Piped(writer.into()), destination, remember: true };
+        self.live.run(wiring, async |session| tui::run(session, output, self.display.ascii).await)
     }
 }

@@ -49,11 +49,7 @@ impl<'a> Case<'a> {
             exit: stop.exit().map(|(_, exit)| exit),
             drain: self.drain(),
             grace: self.grace(),
-            signals: stop
-                .timeline
-                .iter()
-                .map(|entry| entry.step.clone())
-                .collect(),
+            signals: stop.timeline.iter().map(|entry| entry.step.clone()).collect(),
             signals_omitted: stop.timeline.omitted,
             findings: self.findings(ending),
             sample: stop.snapshot.clone(),
@@ -65,9 +61,9 @@ impl<'a> Case<'a> {
         let (process, program) = (&self.stop.process, self.stop.program.as_ref());
         let command = program.map(|program| match (&program.line, &program.script) {
             (Some(line), _) => line.clone(),
-            (None, Some(script)) => format!("{} {}", program.name.raw(), script.raw())
-                .as_str()
-                .into(),
+            (None, Some(script)) => {
+                format!("{} {}", program.name.raw(), script.raw()).as_str().into()
+            }
             (None, None) => program.name.clone(),
         });
         Subject {
@@ -78,10 +74,7 @@ impl<'a> Case<'a> {
             command,
             title: self.title().clone(),
             runtime: self.runtime(),
-            cgroup: process
-                .lineage
-                .as_ref()
-                .and_then(|lineage| lineage.cgroups.first().cloned()),
+            cgroup: process.lineage.as_ref().and_then(|lineage| lineage.cgroups.first().cloned()),
             host: None,
             is_placed: process.lineage.is_some(),
             master: process.is_worker().then_some(process.parent),
@@ -93,22 +86,14 @@ impl<'a> Case<'a> {
         let name = &self.stop.process.name;
         match &self.stop.program {
             Some(program) => program.script.as_ref().unwrap_or_else(|| {
-                if program.name.raw().starts_with(name.raw()) {
-                    &program.name
-                } else {
-                    name
-                }
+                if program.name.raw().starts_with(name.raw()) { &program.name } else { name }
             }),
             None => name,
         }
     }
 
     pub fn runtime(self) -> Option<Runtime> {
-        let read = self
-            .stop
-            .program
-            .as_ref()
-            .and_then(|program| program.runtime);
+        let read = self.stop.program.as_ref().and_then(|program| program.runtime);
         read.or_else(|| crate::interpreter::runtime_of(self.stop.process.name.raw()))
     }
 
@@ -153,11 +138,7 @@ impl<'a> Case<'a> {
         let killer = match &kill.from {
             Source::Kernel(Cause::Oom(_)) => Killer::Oom,
             _ if self.stop.basis == Basis::Kill => Killer::Stranger,
-            _ if self
-                .rules
-                .grace
-                .is_some_and(|grace| kill.at + SAME_REQUEST >= began + grace) =>
-            {
+            _ if self.rules.grace.is_some_and(|grace| kill.at + SAME_REQUEST >= began + grace) => {
                 Killer::Deadline
             }
             Source::Kernel(Cause::NamespaceExit | Cause::ParentDeath) => Killer::Wrapper,
@@ -178,12 +159,8 @@ impl<'a> Case<'a> {
     /// Whether a sender has been asked to stop too. It may be no target, and have no stop here.
     fn is_stopping(self, source: &Source) -> bool {
         source.sender().is_some_and(|sender| {
-            self.stops
-                .get(sender.id)
-                .is_some_and(|stop| stop.basis == Basis::Firm)
-                || sender
-                    .asked
-                    .is_some_and(|asked| asked.at + SAME_REQUEST >= self.first().origin)
+            self.stops.get(sender.id).is_some_and(|stop| stop.basis == Basis::Firm)
+                || sender.asked.is_some_and(|asked| asked.at + SAME_REQUEST >= self.first().origin)
         })
     }
 
@@ -204,16 +181,10 @@ impl<'a> Case<'a> {
     /// Whether anyone has asked a child to stop, or its parent has sent it any signal at all.
     pub fn was_asked(self, child: crate::model::ProcessId) -> bool {
         self.stop.signalled.contains(&child)
-            || self
-                .stops
-                .get(child)
-                .is_some_and(|stop| stop.basis != Basis::Kill)
+            || self.stops.get(child).is_some_and(|stop| stop.basis != Basis::Kill)
     }
 
     pub fn unasked_orphans(self) -> impl Iterator<Item = &'a Orphan> {
-        self.stop
-            .orphans
-            .iter()
-            .filter(move |orphan| !self.was_asked(orphan.id))
+        self.stop.orphans.iter().filter(move |orphan| !self.was_asked(orphan.id))
     }
 }

@@ -46,11 +46,7 @@ impl<'a> Case<'a> {
         let Some(taken) = self.stop.timeline.taken() else {
             return true;
         };
-        let at_once = |at: Moment| {
-            taken
-                .resolved
-                .is_some_and(|resolved| at - resolved <= AT_ONCE)
-        };
+        let at_once = |at: Moment| taken.resolved.is_some_and(|resolved| at - resolved <= AT_ONCE);
         // A duplicate can kill these two before their stock handlers get to raise the signal again.
         let stock_handler = match self.runtime() {
             Some(Runtime::Node) => taken.handler == Handler::OneShot,
@@ -86,23 +82,15 @@ impl<'a> Case<'a> {
         };
         let repeats = || timeline.with_role(Role::Repeat);
         let repeat = if exit.status() == 0 {
-            repeats()
-                .next()
-                .filter(|first| is_cause(first, SAME_REQUEST))
+            repeats().next().filter(|first| is_cause(first, SAME_REQUEST))
         } else if exit.signal().is_none() && self.is_orderly(exit) {
             // The JVM ends every drain with 143, however many repeats it has swallowed.
-            repeats()
-                .take(2)
-                .find(|repeat| is_cause(repeat, self.rules.react))
+            repeats().take(2).find(|repeat| is_cause(repeat, self.rules.react))
         } else {
             repeats().find(|repeat| is_cause(repeat, self.rules.react))
         };
         let duplicate = || {
-            let within = if exit.signal().is_some() {
-                SAME_REQUEST
-            } else {
-                AT_ONCE
-            };
+            let within = if exit.signal().is_some() { SAME_REQUEST } else { AT_ONCE };
             timeline.with_role(Role::Duplicate).find(|duplicate| {
                 exit.status() != 0
                     && duplicate.at - taken.landed() > AT_ONCE

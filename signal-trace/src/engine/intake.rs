@@ -39,12 +39,7 @@ impl Engine {
         {
             remember(&mut parent.signalled, id);
         }
-        let to = Peer {
-            id,
-            host: None,
-            name: sent.to.name,
-            ns_pid: sent.to.ns_pid,
-        };
+        let to = Peer { id, host: None, name: sent.to.name, ns_pid: sent.to.ns_pid };
         let line = SignalLine {
             time,
             signal: sent.signal,
@@ -68,10 +63,7 @@ impl Engine {
         let role = match self.effect(stop, &entry, sent) {
             None => return,
             Some(Effect::Open(basis, role)) => {
-                self.open(
-                    Stop::new(sent.to.clone(), basis, Timeline::new(entry, role)),
-                    out,
-                );
+                self.open(Stop::new(sent.to.clone(), basis, Timeline::new(entry, role)), out);
                 role
             }
             Some(Effect::Join(role)) => {
@@ -160,11 +152,8 @@ impl Engine {
             self.gone(stop.began(), earlier, None);
         }
         // The request before a bare SIGKILL could have been lost as long ago as a grace.
-        let reach = if stop.basis == Basis::Kill {
-            self.rules.grace_or_assumed()
-        } else {
-            Duration::ZERO
-        };
+        let reach =
+            if stop.basis == Basis::Kill { self.rules.grace_or_assumed() } else { Duration::ZERO };
         stop.loss = self.loss.filter(|loss| *loss + reach >= stop.began());
         let certain = stop.is_certain();
         if !self.stops.insert(stop) {
@@ -215,28 +204,17 @@ impl Engine {
         out: &mut Output,
     ) {
         self.ledger.learn(id, evidence, out);
-        if let Some(stop) = self
-            .stops
-            .get_mut(id)
-            .filter(|stop| stop.life == Life::Alive)
-        {
+        if let Some(stop) = self.stops.get_mut(id).filter(|stop| stop.life == Life::Alive) {
             stop.timeline.learn(at, evidence, one_shot);
             self.touch(id);
         }
     }
 
     pub(super) fn sampled(&mut self, began: Moment, id: ProcessId, sample: &Sample) {
-        if let Some(stop) = self
-            .stops
-            .get_mut(id)
-            .filter(|stop| stop.life == Life::Alive)
-        {
+        if let Some(stop) = self.stops.get_mut(id).filter(|stop| stop.life == Life::Alive) {
             stop.take_sample(began, self.clock.time(began), sample);
         }
-        if let Some(parent) = self
-            .stops
-            .left_by(id)
-            .and_then(|parent| self.stops.get_mut(parent))
+        if let Some(parent) = self.stops.left_by(id).and_then(|parent| self.stops.get_mut(parent))
             && sample.networked
         {
             remember(&mut parent.networked, id.pid);
@@ -258,18 +236,10 @@ impl Engine {
         let Some(parent) = self.stops.left_by(id) else {
             return;
         };
-        let orphans = self
-            .stops
-            .get_mut(parent)
-            .into_iter()
-            .flat_map(|stop| &mut stop.orphans);
+        let orphans = self.stops.get_mut(parent).into_iter().flat_map(|stop| &mut stop.orphans);
         for orphan in orphans.filter(|orphan| orphan.id == id) {
             // With no exit to go by, it is not known to have outlived anything.
-            orphan.gone.get_or_insert(if exit.is_some() {
-                at
-            } else {
-                Moment::default()
-            });
+            orphan.gone.get_or_insert(if exit.is_some() { at } else { Moment::default() });
         }
         self.touch(parent);
     }
@@ -290,16 +260,9 @@ impl Engine {
             && is_new
             && stop.orphans.len() < stop::CHILDREN
         {
-            stop.orphans.push(Orphan {
-                id,
-                name,
-                gone: None,
-            });
+            stop.orphans.push(Orphan { id, name, gone: None });
             self.stops.adopt(id, parent);
-            out.probes.push(Probe {
-                process: id,
-                deep: true,
-            });
+            out.probes.push(Probe { process: id, deep: true });
         }
     }
 
@@ -311,11 +274,7 @@ impl Engine {
     }
 
     fn count_lost(&mut self, events: u64, critical: u64, out: &mut Output) {
-        let lost = Update::Lost {
-            time: self.clock.time(self.now),
-            events,
-            critical,
-        };
+        let lost = Update::Lost { time: self.clock.time(self.now), events, critical };
         self.summary.add(&lost);
         out.updates.push(lost);
     }

@@ -51,15 +51,11 @@ impl Ledger {
             return out.updates.push(Update::Signal(line));
         }
         self.held += 1;
-        self.queues
-            .entry(line.to.id)
-            .or_default()
-            .signals
-            .push_back(Queued {
-                at,
-                to_thread,
-                line,
-            });
+        self.queues.entry(line.to.id).or_default().signals.push_back(Queued {
+            at,
+            to_thread,
+            line,
+        });
         let probe = at + PROBE_AFTER;
         self.due = Some(self.due.map_or(probe, |due| due.min(probe)));
     }
@@ -83,10 +79,7 @@ impl Ledger {
                 && let Some(Queued { line, .. }) = queue.signals.remove(index)
             {
                 self.held -= 1;
-                out.updates.push(Update::Signal(SignalLine {
-                    disposition,
-                    ..line
-                }));
+                out.updates.push(Update::Signal(SignalLine { disposition, ..line }));
                 if evidence.is_single() {
                     return;
                 }
@@ -108,28 +101,18 @@ impl Ledger {
     pub fn advance(&mut self, now: Moment, out: &mut Output) {
         let mut expired = Vec::new();
         self.queues.retain(|&process, queue| {
-            let old = queue
-                .signals
-                .iter()
-                .take_while(|queued| queued.at + GIVE_UP_AFTER <= now);
+            let old = queue.signals.iter().take_while(|queued| queued.at + GIVE_UP_AFTER <= now);
             expired.extend(queue.signals.drain(..old.count()));
             if queue.next_probe().is_some_and(|probe| probe <= now) {
                 queue.probed = now;
-                out.probes.push(Probe {
-                    process,
-                    deep: false,
-                });
+                out.probes.push(Probe { process, deep: false });
             }
             !queue.signals.is_empty()
         });
         self.held -= expired.len();
         // The order of a hash map must not reach the output.
         expired.sort_by_key(|queued| (queued.at, queued.line.to.id));
-        out.updates.extend(
-            expired
-                .into_iter()
-                .map(|queued| Update::Signal(queued.line)),
-        );
+        out.updates.extend(expired.into_iter().map(|queued| Update::Signal(queued.line)));
         let next = self.queues.values().filter_map(Queue::next_probe).min();
         self.due = next.map(|next| next.max(now + PROBE_AFTER));
     }

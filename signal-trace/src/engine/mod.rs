@@ -75,37 +75,16 @@ impl Engine {
         self.advance(at, out);
         match event.fact {
             Fact::Start(ready) => {
-                self.clock = Clock {
-                    at,
-                    reads: ready.time,
-                };
+                self.clock = Clock { at, reads: ready.time };
                 (self.host, self.boot) = (ready.host.clone(), ready.boot.clone());
-                out.updates.push(Update::Ready {
-                    schema: SCHEMA,
-                    ready,
-                });
+                out.updates.push(Update::Ready { schema: SCHEMA, ready });
             }
             Fact::Clock(reads) => self.clock = Clock { at, reads },
             Fact::Sent(sent) => self.sent(at, sent, out),
-            Fact::Delivered {
-                process,
-                signal,
-                disposition,
-                one_shot,
-            } => {
-                self.learn(
-                    at,
-                    process,
-                    Evidence::Delivered(signal, disposition),
-                    one_shot,
-                    out,
-                );
+            Fact::Delivered { process, signal, disposition, one_shot } => {
+                self.learn(at, process, Evidence::Delivered(signal, disposition), one_shot, out);
             }
-            Fact::Exited {
-                process,
-                exit,
-                pending,
-            } => {
+            Fact::Exited { process, exit, pending } => {
                 self.learn(at, process, Evidence::Exited(pending), false, out);
                 self.gone(at, process, Some(exit));
             }
@@ -114,29 +93,13 @@ impl Engine {
                     stop.program.get_or_insert(*program);
                 }
             }
-            Fact::Orphaned {
-                parent,
-                child,
-                name,
-            } => self.orphaned(parent, child, name, out),
-            Fact::Sampled {
-                process,
-                began,
-                reading: Reading::Alive(sample),
-            } => {
+            Fact::Orphaned { parent, child, name } => self.orphaned(parent, child, name, out),
+            Fact::Sampled { process, began, reading: Reading::Alive(sample) } => {
                 self.learn(at, process, Evidence::Sampled(began, &sample), false, out);
                 self.sampled(began, process, &sample);
             }
-            Fact::Sampled {
-                process,
-                reading: Reading::Gone,
-                ..
-            } => self.gone(at, process, None),
-            Fact::Lost {
-                events,
-                critical,
-                until,
-            } => self.lost(events, critical, until, out),
+            Fact::Sampled { process, reading: Reading::Gone, .. } => self.gone(at, process, None),
+            Fact::Lost { events, critical, until } => self.lost(events, critical, until, out),
             Fact::Tick => {}
             Fact::End(_) => self.end(out),
         }
@@ -161,9 +124,7 @@ impl Engine {
     /// Whether a stop is under way.
     #[must_use]
     pub fn has_open_stops(&self) -> bool {
-        self.stops
-            .iter()
-            .any(|stop| stop.is_certain() && !stop.reported)
+        self.stops.iter().any(|stop| stop.is_certain() && !stop.reported)
     }
 
     /// Whether an event that is about to be handled can bear on a verdict.

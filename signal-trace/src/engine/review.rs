@@ -40,18 +40,10 @@ impl Engine {
             out.updates.push(Update::Progress(Arc::new(verdict)));
             self.probe(id, out);
         }
-        let next = self
-            .stops
-            .get(id)
-            .filter(|stop| stop.is_certain())
-            .and_then(|stop| {
-                self.deadlines(stop)
-                    .chain(self.probes(stop))
-                    .filter(|at| *at > self.now)
-                    .min()
-            });
-        self.stops
-            .wake(id, next.map_or(closes, |next| next.min(closes)));
+        let next = self.stops.get(id).filter(|stop| stop.is_certain()).and_then(|stop| {
+            self.deadlines(stop).chain(self.probes(stop)).filter(|at| *at > self.now).min()
+        });
+        self.stops.wake(id, next.map_or(closes, |next| next.min(closes)));
     }
 
     fn case<'a>(&'a self, stop: &'a Stop, is_final: bool) -> Case<'a> {
@@ -72,21 +64,14 @@ impl Engine {
         match stop.life {
             Life::Vanished => self.now,
             Life::Exited(at, _)
-                if self
-                    .case(stop, false)
-                    .unasked_orphans()
-                    .any(|orphan| orphan.gone.is_none()) =>
+                if self.case(stop, false).unasked_orphans().any(|orphan| orphan.gone.is_none()) =>
             {
                 at + self.rules.react.max(SETTLE)
             }
             Life::Exited(at, _) => at + SETTLE,
             Life::Alive if stop.is_certain() => stop.began() + grace + GIVE_UP_AFTER,
             Life::Alive => {
-                stop.timeline
-                    .requests()
-                    .next_back()
-                    .map_or(stop.began(), |last| last.at)
-                    + grace
+                stop.timeline.requests().next_back().map_or(stop.began(), |last| last.at) + grace
             }
         }
     }
@@ -167,9 +152,7 @@ impl Engine {
             .iter()
             .filter(|entry| matches!(entry.role, Role::Request | Role::Repeat | Role::Echo));
         let deadline = stop.began() + self.rules.grace_or_assumed();
-        reactions
-            .map(|entry| entry.at + self.rules.react)
-            .chain([deadline])
+        reactions.map(|entry| entry.at + self.rules.react).chain([deadline])
     }
 
     /// The moments at which a reading would tell something.
@@ -183,10 +166,7 @@ impl Engine {
             // Whether the request is still pending.
             after(Some(stop.timeline.first()), self.rules.react),
             // Whether a repeat restored the default action.
-            after(
-                stop.timeline.with_role(Role::Repeat).next(),
-                self.rules.react / 2,
-            ),
+            after(stop.timeline.with_role(Role::Repeat).next(), self.rules.react / 2),
             // Whether it is still listening.
             Some(began + self.rules.grace_or_assumed().mul_f64(MOST_OF_THE_GRACE)),
             after(stop.timeline.kill(), UNKILLABLE_AFTER),
@@ -198,23 +178,14 @@ impl Engine {
             ),
         ];
         let (alive, probed) = (stop.life == Life::Alive, stop.probed);
-        moments
-            .into_iter()
-            .flatten()
-            .filter(move |at| alive && Some(*at) > probed)
+        moments.into_iter().flatten().filter(move |at| alive && Some(*at) > probed)
     }
 
     fn probe(&mut self, id: ProcessId, out: &mut Output) {
-        let due = self
-            .stops
-            .get(id)
-            .is_some_and(|stop| self.probes(stop).any(|at| at <= self.now));
+        let due = self.stops.get(id).is_some_and(|stop| self.probes(stop).any(|at| at <= self.now));
         if let Some(stop) = self.stops.get_mut(id).filter(|_| due) {
             stop.probed = Some(self.now);
-            out.probes.push(Probe {
-                process: id,
-                deep: true,
-            });
+            out.probes.push(Probe { process: id, deep: true });
         }
     }
 }

@@ -51,23 +51,13 @@ impl Rules {
     #[must_use]
     pub fn overridden(self, later: &Overrides) -> Self {
         let merge = |mut earlier: Vec<Selector>, given: &[Selector]| {
-            earlier.retain(|old| {
-                !later
-                    .allow
-                    .iter()
-                    .chain(&later.deny)
-                    .any(|new| new.covers(old))
-            });
+            earlier.retain(|old| !later.allow.iter().chain(&later.deny).any(|new| new.covers(old)));
             [&earlier, given].concat()
         };
         Self {
             grace: later.grace.or(self.grace),
             react: later.react.unwrap_or(self.react),
-            declared: if later.declared.is_empty() {
-                self.declared
-            } else {
-                later.declared
-            },
+            declared: if later.declared.is_empty() { self.declared } else { later.declared },
             allow: merge(self.allow, &later.allow),
             deny: merge(self.deny, &later.deny),
         }
@@ -101,26 +91,17 @@ impl FromStr for Selector {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let (finding, name) = text
-            .split_once(':')
-            .map_or((text, None), |(finding, name)| (finding, Some(name)));
-        let name = name
-            .map(targets::glob)
-            .transpose()?
-            .map(|glob| glob.compile_matcher());
-        Ok(Self {
-            kind: catalog::parse(finding)?,
-            name,
-        })
+        let (finding, name) =
+            text.split_once(':').map_or((text, None), |(finding, name)| (finding, Some(name)));
+        let name = name.map(targets::glob).transpose()?.map(|glob| glob.compile_matcher());
+        Ok(Self { kind: catalog::parse(finding)?, name })
     }
 }
 
 impl fmt::Display for Selector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.kind)?;
-        self.name
-            .as_ref()
-            .map_or(Ok(()), |name| write!(f, ":{}", name.glob()))
+        self.name.as_ref().map_or(Ok(()), |name| write!(f, ":{}", name.glob()))
     }
 }
 

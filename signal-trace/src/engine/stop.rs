@@ -116,9 +116,7 @@ impl Stop {
     /// The same, but no later than a SIGKILL: from then on nothing is the program's doing.
     pub fn running_until(&self, now: Moment) -> Moment {
         let alive = self.alive_until(now);
-        self.timeline
-            .kill()
-            .map_or(alive, |kill| kill.at.min(alive))
+        self.timeline.kill().map_or(alive, |kill| kill.at.min(alive))
     }
 
     pub fn take_sample(&mut self, at: Moment, time: jiff::Timestamp, sample: &Sample) {
@@ -127,29 +125,18 @@ impl Stop {
             return;
         };
         // A sample knows more than the kernel's record, but the drain may have gone on to another program.
-        if self
-            .program
-            .as_ref()
-            .is_none_or(|known| known.name == program.name)
-        {
+        if self.program.as_ref().is_none_or(|known| known.name == program.name) {
             let script = self
                 .program
                 .take()
                 .and_then(|known| known.script)
                 .or_else(|| program.script.clone());
-            self.program = Some(Program {
-                script,
-                ..program.clone()
-            });
+            self.program = Some(Program { script, ..program.clone() });
         }
         for child in sample.children.iter().filter(|child| child.networked) {
             remember(&mut self.networked, child.pid);
         }
-        self.snapshot = Some(Snapshot {
-            time,
-            at,
-            sample: sample.clone(),
-        });
+        self.snapshot = Some(Snapshot { time, at, sample: sample.clone() });
     }
 }
 

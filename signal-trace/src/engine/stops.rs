@@ -28,13 +28,7 @@ pub(super) struct Stops {
 }
 
 fn with_pid(pid: u32) -> (ProcessId, ProcessId) {
-    (
-        ProcessId { pid, start: 0 },
-        ProcessId {
-            pid,
-            start: u64::MAX,
-        },
-    )
+    (ProcessId { pid, start: 0 }, ProcessId { pid, start: u64::MAX })
 }
 
 impl Stops {
@@ -56,10 +50,7 @@ impl Stops {
 
     /// The stops of earlier owners of a process's pid.
     pub fn predecessors(&self, id: ProcessId) -> Vec<ProcessId> {
-        self.slots
-            .range(with_pid(id.pid).0..id)
-            .map(|(id, _)| *id)
-            .collect()
+        self.slots.range(with_pid(id.pid).0..id).map(|(id, _)| *id).collect()
     }
 
     /// Replaces any stop of the same process. Returns whether there was room.
@@ -69,14 +60,7 @@ impl Stops {
         if self.slots.len() >= CAPACITY {
             return false;
         }
-        self.slots.insert(
-            id,
-            Box::new(Slot {
-                stop,
-                due: None,
-                links: Vec::new(),
-            }),
-        );
+        self.slots.insert(id, Box::new(Slot { stop, due: None, links: Vec::new() }));
         self.link(parent, id);
         true
     }
@@ -112,14 +96,11 @@ impl Stops {
     /// The stops of `id`'s children, and of the processes that it or one of its children asked.
     pub fn related(&self, id: ProcessId) -> impl Iterator<Item = &Stop> {
         let (low, high) = (with_pid(0).0, with_pid(u32::MAX).1);
-        self.related
-            .range((id.pid, low)..=(id.pid, high))
-            .filter_map(|(_, id)| self.get(*id))
+        self.related.range((id.pid, low)..=(id.pid, high)).filter_map(|(_, id)| self.get(*id))
     }
 
     pub fn children(&self, id: ProcessId) -> impl Iterator<Item = &Stop> {
-        self.related(id)
-            .filter(move |stop| stop.process.parent == id)
+        self.related(id).filter(move |stop| stop.process.parent == id)
     }
 
     pub fn adopt(&mut self, orphan: ProcessId, parent: ProcessId) {

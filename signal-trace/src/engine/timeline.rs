@@ -96,11 +96,7 @@ impl Timeline {
         if first.disposition == Disposition::Merged {
             first.step.disposition = Disposition::Pending;
         }
-        Self {
-            entries: vec![first],
-            omitted: 0,
-            repeats: 0,
-        }
+        Self { entries: vec![first], omitted: 0, repeats: 0 }
     }
 
     pub fn first(&self) -> &Entry {
@@ -136,18 +132,12 @@ impl Timeline {
 
     /// Whether a further request from someone else is news.
     pub fn repeat_or_duplicate(&self, new: &Entry) -> Role {
-        let mut distinct = self
-            .requests()
-            .filter(|entry| entry.role != Role::Duplicate);
+        let mut distinct = self.requests().filter(|entry| entry.role != Role::Duplicate);
         let origin = self.slow_relay(new).unwrap_or(new.origin);
         let is_duplicate = distinct.any(|earlier| {
             new.at - earlier.at <= SAME_REQUEST || origin.distance(earlier.origin) <= SAME_REQUEST
         });
-        if is_duplicate {
-            Role::Duplicate
-        } else {
-            Role::Repeat
-        }
+        if is_duplicate { Role::Duplicate } else { Role::Repeat }
     }
 
     /// A wrapper may take its time: the first thing that it sends after a request passes that on.
@@ -171,9 +161,7 @@ impl Timeline {
     /// role loses one from its middle.
     fn make_room(&mut self) {
         let positions = |role| -> Vec<usize> {
-            (1..self.entries.len())
-                .filter(|&index| self.entries[index].role == role)
-                .collect()
+            (1..self.entries.len()).filter(|&index| self.entries[index].role == role).collect()
         };
         let roles = [Role::Repeat, Role::Echo, Role::Duplicate, Role::Other].map(positions);
         let common = roles.iter().max_by_key(|positions| positions.len());
@@ -204,11 +192,7 @@ impl Timeline {
                 (Some(_), Evidence::Delivered(..)) => {
                     entry.pending_until = now;
                     entry.resolved = Some(now);
-                    entry.handler = if one_shot {
-                        Handler::OneShot
-                    } else {
-                        Handler::Kept
-                    };
+                    entry.handler = if one_shot { Handler::OneShot } else { Handler::Kept };
                 }
                 (None, Evidence::Sampled(at, _)) => {
                     entry.pending_until = entry.pending_until.max(at);

@@ -34,20 +34,15 @@ pub fn cgroup_target(text: &str) -> Result<CgroupTarget, String> {
 /// `None` for a file or directory that is something else.
 fn within_hierarchy(given: &Path) -> Option<PathBuf> {
     let mounts = Process::myself().and_then(|process| process.mountinfo());
-    let mounts: Vec<_> = mounts
-        .into_iter()
-        .flatten()
-        .filter(|mount| mount.fs_type.starts_with("cgroup"))
-        .collect();
+    let mounts: Vec<_> =
+        mounts.into_iter().flatten().filter(|mount| mount.fs_type.starts_with("cgroup")).collect();
     let directory = given.canonicalize().unwrap_or_else(|_| given.into());
     let below = |mount: &MountInfo| {
         Some(Path::new(&mount.root).join(directory.strip_prefix(&mount.mount_point).ok()?))
     };
     mounts.iter().rev().find_map(below).or_else(|| {
         let relative = given.strip_prefix("/").unwrap_or(given);
-        let is_cgroup = mounts
-            .iter()
-            .any(|mount| mount.mount_point.join(relative).exists());
+        let is_cgroup = mounts.iter().any(|mount| mount.mount_point.join(relative).exists());
         (is_cgroup || !given.is_absolute() || !given.exists()).then(|| given.into())
     })
 }

@@ -32,20 +32,13 @@ pub fn check_procfs() -> Result<()> {
 
 /// The kernel's id for this boot.
 pub fn boot_id() -> Name {
-    procfs::sys::kernel::random::boot_id()
-        .unwrap_or_default()
-        .trim()
-        .into()
+    procfs::sys::kernel::random::boot_id().unwrap_or_default().trim().into()
 }
 
 /// The uid and the gid of whoever called sudo, if that is how the tool came to be root.
 pub fn sudo_caller() -> (Option<u32>, Option<u32>) {
     let id = |name| {
-        std::env::var(name)
-            .ok()?
-            .parse()
-            .ok()
-            .filter(|_| nix::unistd::Uid::effective().is_root())
+        std::env::var(name).ok()?.parse().ok().filter(|_| nix::unistd::Uid::effective().is_root())
     };
     (id("SUDO_UID"), id("SUDO_GID"))
 }
@@ -65,12 +58,7 @@ pub fn user_names() -> foldhash::HashMap<u32, Name> {
 fn read(process: &Process, file: &str) -> Option<Vec<u8>> {
     const LIMIT: u64 = 64 << 10;
     let mut bytes = Vec::with_capacity(2048);
-    process
-        .open_relative(file)
-        .ok()?
-        .take(LIMIT)
-        .read_to_end(&mut bytes)
-        .ok()?;
+    process.open_relative(file).ok()?.take(LIMIT).read_to_end(&mut bytes).ok()?;
     Some(bytes)
 }
 

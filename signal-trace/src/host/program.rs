@@ -28,10 +28,7 @@ pub(super) struct Programs {
 
 impl Programs {
     pub fn new(keep_arguments: bool) -> Self {
-        Self {
-            keep_arguments,
-            runtimes: HashMap::default(),
-        }
+        Self { keep_arguments, runtimes: HashMap::default() }
     }
 
     pub fn of(&mut self, process: &Process, comm: &str) -> Program {
@@ -55,10 +52,7 @@ impl Programs {
         if self.runtimes.len() >= CACHE {
             self.runtimes.clear();
         }
-        *self
-            .runtimes
-            .entry((metadata.dev(), metadata.ino()))
-            .or_insert_with(|| inspect(exe))
+        *self.runtimes.entry((metadata.dev(), metadata.ino())).or_insert_with(|| inspect(exe))
     }
 }
 
@@ -69,9 +63,7 @@ fn inspect(exe: File) -> Option<Runtime> {
         return Some(Runtime::Go);
     }
     // Stripping removes the compiler's name, but not the standard library's messages.
-    let constants = elf
-        .section_by_name(".rodata")
-        .filter(|section| section.size() <= SEARCHED)?;
+    let constants = elf.section_by_name(".rodata").filter(|section| section.size() <= SEARCHED)?;
     let is_rust = memchr::memmem::find(constants.data().ok()?, b"RUST_BACKTRACE").is_some();
     Some(if is_rust { Runtime::Rust } else { Runtime::C })
 }

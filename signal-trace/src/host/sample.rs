@@ -49,10 +49,8 @@ impl Reader {
             sample.program = Some(self.programs.of(&process, &stat.comm));
             sample.threads = threads(&process, &tasks);
             self.add_sockets(&process, &mut sample);
-            sample.children = children(&tasks)
-                .take(CHILDREN)
-                .filter_map(|pid| self.child(pid))
-                .collect();
+            sample.children =
+                children(&tasks).take(CHILDREN).filter_map(|pid| self.child(pid)).collect();
             sample.networked |= sample.children.iter().any(|child| child.networked);
         }
         Some(Reading::Alive(Box::new(sample)))
@@ -81,11 +79,7 @@ impl Reader {
 
     fn child(&mut self, pid: u32) -> Option<Child> {
         let (_, stat) = open(pid.cast_signed()).filter(|(_, stat)| !is_dead(stat))?;
-        Some(Child {
-            pid,
-            name: stat.comm.as_str().into(),
-            networked: self.is_networked(pid),
-        })
+        Some(Child { pid, name: stat.comm.as_str().into(), networked: self.is_networked(pid) })
     }
 
     /// Whether a process or a descendant holds a network socket.
@@ -116,20 +110,11 @@ fn open(pid: i32) -> Option<(Process, Stat)> {
 }
 
 fn tasks(process: &Process) -> Vec<Task> {
-    process
-        .tasks()
-        .into_iter()
-        .flatten()
-        .flatten()
-        .take(THREADS)
-        .collect()
+    process.tasks().into_iter().flatten().flatten().take(THREADS).collect()
 }
 
 fn children(tasks: &[Task]) -> impl Iterator<Item = u32> {
-    tasks
-        .iter()
-        .filter_map(|task| task.children().ok())
-        .flatten()
+    tasks.iter().filter_map(|task| task.children().ok()).flatten()
 }
 
 fn signals(process: &Process, tasks: &[Task]) -> Option<Sample> {
@@ -155,10 +140,7 @@ fn signals(process: &Process, tasks: &[Task]) -> Option<Sample> {
 
 fn threads(process: &Process, tasks: &[Task]) -> Vec<Threads> {
     let mut counts = BTreeMap::new();
-    for (task, stat) in tasks
-        .iter()
-        .filter_map(|task| Some((task, task.stat().ok()?)))
-    {
+    for (task, stat) in tasks.iter().filter_map(|task| Some((task, task.stat().ok()?))) {
         // It reads 0 for a running thread, and without the right to look.
         let wait = read(process, &format!("task/{}/wchan", task.tid)).filter(|wait| wait != b"0");
         let wait = wait.map(|wait| {
@@ -179,10 +161,8 @@ fn threads(process: &Process, tasks: &[Task]) -> Vec<Threads> {
         };
         *counts.entry((state, wait)).or_insert(0) += 1;
     }
-    let mut groups: Vec<_> = counts
-        .into_iter()
-        .map(|((state, wait), count)| Threads { state, wait, count })
-        .collect();
+    let mut groups: Vec<_> =
+        counts.into_iter().map(|((state, wait), count)| Threads { state, wait, count }).collect();
     // One thread stuck in the kernel says more than many that sleep.
     groups.sort_by_key(|group| (group.state == ThreadState::Sleeping, Reverse(group.count)));
     groups.truncate(LISTED);

@@ -37,10 +37,8 @@ impl Sampler {
     pub fn start(clock: KernelClock, keep_arguments: bool) -> std::io::Result<Self> {
         let (probes, wanted) = mpsc::sync_channel(BACKLOG);
         let (done, samples) = unbounded_channel();
-        let reader = Reader {
-            programs: Programs::new(keep_arguments),
-            sockets: Sockets::default(),
-        };
+        let reader =
+            Reader { programs: Programs::new(keep_arguments), sockets: Sockets::default() };
         std::thread::Builder::new()
             .name("sampler".into())
             .spawn(move || run(reader, clock, &wanted, &done))?;
@@ -65,19 +63,13 @@ fn run(
     while let Some(probe) = queue.pop_front().or_else(|| wanted.recv().ok()) {
         std::thread::sleep(paid.saturating_duration_since(Instant::now() + BURST * SHARE));
         queue.extend(
-            wanted
-                .try_iter()
-                .filter(|probe| queued.len() < BACKLOG && queued.insert(*probe)),
+            wanted.try_iter().filter(|probe| queued.len() < BACKLOG && queued.insert(*probe)),
         );
         queued.remove(&probe);
 
         let (began, spent) = (clock.now(), cpu_time());
         if let Some(reading) = reader.read(probe) {
-            let _ = done.send(Sampled {
-                process: probe.process,
-                began,
-                reading,
-            });
+            let _ = done.send(Sampled { process: probe.process, began, reading });
         }
         paid = paid.max(Instant::now()) + cpu_time().saturating_sub(spent) * SHARE;
     }

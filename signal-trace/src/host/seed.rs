@@ -27,16 +27,10 @@ const PF_KTHREAD: u32 = 0x0020_0000;
 pub fn find_process(pid: u32) -> Result<u32> {
     let missing = || format!("there is no process with pid {pid}");
     let process = Process::new(pid.cast_signed()).ok().with_context(missing)?;
-    let (stat, status): (Stat, Status) = process
-        .stat()
-        .ok()
-        .zip(parse(&process, "status"))
-        .with_context(missing)?;
+    let (stat, status): (Stat, Status) =
+        process.stat().ok().zip(parse(&process, "status")).with_context(missing)?;
     ensure!(!is_dead(&stat), "pid {pid} has already exited");
-    ensure!(
-        status.tgid.cast_unsigned() != std::process::id(),
-        "pid {pid} is signal-trace itself"
-    );
+    ensure!(status.tgid.cast_unsigned() != std::process::id(), "pid {pid} is signal-trace itself");
     Ok(status.tgid.cast_unsigned())
 }
 
@@ -62,18 +56,10 @@ pub fn seed(targets: &Targets, marks: &mut Marks) -> Result<Vec<Name>> {
             break;
         }
     }
-    let names = census
-        .names
-        .unmatched()
-        .map(|index| format!("name {}", targets.names[index]));
-    let cgroups = census
-        .cgroups
-        .unmatched()
-        .map(|index| format!("cgroup {}", targets.cgroups[index]));
-    Ok(names
-        .chain(cgroups)
-        .map(|target| target.as_str().into())
-        .collect())
+    let names = census.names.unmatched().map(|index| format!("name {}", targets.names[index]));
+    let cgroups =
+        census.cgroups.unmatched().map(|index| format!("cgroup {}", targets.cgroups[index]));
+    Ok(names.chain(cgroups).map(|target| target.as_str().into()).collect())
 }
 
 struct Patterns {
@@ -83,23 +69,13 @@ struct Patterns {
 
 impl Patterns {
     fn new(patterns: &[String]) -> Result<Self> {
-        Ok(Self {
-            set: RegexSet::new(patterns)?,
-            matched: vec![false; patterns.len()],
-        })
+        Ok(Self { set: RegexSet::new(patterns)?, matched: vec![false; patterns.len()] })
     }
 
     /// Whether any of the texts matches. They are read only if there is a pattern.
     fn check(&mut self, texts: impl FnOnce() -> Vec<Vec<u8>>) -> bool {
-        let texts = if self.set.is_empty() {
-            Vec::new()
-        } else {
-            texts()
-        };
-        let matches: Vec<_> = texts
-            .iter()
-            .flat_map(|text| self.set.matches(text))
-            .collect();
+        let texts = if self.set.is_empty() { Vec::new() } else { texts() };
+        let matches: Vec<_> = texts.iter().flat_map(|text| self.set.matches(text)).collect();
         for index in &matches {
             self.matched[*index] = true;
         }
@@ -144,33 +120,18 @@ impl Census<'_> {
 
     fn inspect(&mut self, pid: u32) -> Option<Found> {
         let process = Process::new(pid.cast_signed()).ok()?;
-        let stat = process
-            .stat()
-            .ok()
-            .filter(|stat| !is_dead(stat) && stat.flags & PF_KTHREAD == 0)?;
+        let stat =
+            process.stat().ok().filter(|stat| !is_dead(stat) && stat.flags & PF_KTHREAD == 0)?;
         let named = self.names.check(|| {
-            let exe = process
-                .exe()
-                .ok()
-                .map(|path| path.into_os_string().into_vec());
+            let exe = process.exe().ok().map(|path| path.into_os_string().into_vec());
             let texts = [Some(stat.comm.into_bytes()), exe, read(&process, "cmdline")];
-            texts
-                .into_iter()
-                .flatten()
-                .map(|text| [text, vec![0]].concat())
-                .collect()
+            texts.into_iter().flatten().map(|text| [text, vec![0]].concat()).collect()
         });
         let in_cgroup = self.cgroups.check(|| {
-            let cgroups = parse::<ProcessCGroups>(&process, "cgroup")
-                .into_iter()
-                .flatten();
+            let cgroups = parse::<ProcessCGroups>(&process, "cgroup").into_iter().flatten();
             cgroups.map(|cgroup| leaf_first(&cgroup.pathname)).collect()
         });
-        Some(Found {
-            parent: stat.ppid.cast_unsigned(),
-            named,
-            in_cgroup,
-        })
+        Some(Found { parent: stat.ppid.cast_unsigned(), named, in_cgroup })
     }
 
     /// The flags of its mark, if it or an ancestor is a target.
@@ -181,20 +142,9 @@ impl Census<'_> {
             std::iter::successors(step(pid), |(_, found)| step(found.parent)).take(self.found.len())
         };
         let is_given = |pid| self.targets.pids.contains(&pid);
-        let topmost_named = line()
-            .filter(|(_, found)| found.named)
-            .last()
-            .map(|(pid, _)| pid);
-        let main = if is_given(pid) || topmost_named == Some(pid) {
-            Mark::MAIN
-        } else {
-            0
-        };
-        let named = if topmost_named.is_some() {
-            Mark::NAMED
-        } else {
-            0
-        };
+        let topmost_named = line().filter(|(_, found)| found.named).last().map(|(pid, _)| pid);
+        let main = if is_given(pid) || topmost_named == Some(pid) { Mark::MAIN } else { 0 };
+        let named = if topmost_named.is_some() { Mark::NAMED } else { 0 };
         line()
             .any(|(pid, found)| is_given(pid) || found.named || found.in_cgroup)
             .then_some(main | named)

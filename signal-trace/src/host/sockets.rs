@@ -46,55 +46,38 @@ impl Sockets {
     /// `None` if its descriptors cannot be read.
     pub fn of(&mut self, process: &Process) -> Option<Vec<Socket>> {
         let descriptors = process.fd().ok()?.take(DESCRIPTORS).flatten();
-        let inodes: Vec<_> = descriptors
-            .filter_map(|fd| {
-                if let FDTarget::Socket(inode) = fd.target {
-                    Some(inode)
-                } else {
-                    None
-                }
-            })
-            .collect();
+        let inodes: Vec<_> =
+            descriptors
+                .filter_map(|fd| {
+                    if let FDTarget::Socket(inode) = fd.target { Some(inode) } else { None }
+                })
+                .collect();
         if inodes.is_empty() {
             return Some(Vec::new());
         }
-        let namespace = std::fs::metadata(format!("/proc/{}/ns/net", process.pid))
-            .ok()?
-            .ino();
+        let namespace = std::fs::metadata(format!("/proc/{}/ns/net", process.pid)).ok()?.ino();
         self.forget_stale();
         let (_, table) = self.tables.entry(namespace).or_insert_with(|| {
             let table = table(process);
             (Instant::now(), table)
         });
-        Some(
-            inodes
-                .iter()
-                .filter_map(|inode| table.get(inode).cloned())
-                .collect(),
-        )
+        Some(inodes.iter().filter_map(|inode| table.get(inode).cloned()).collect())
     }
 
     fn forget_stale(&mut self) {
-        self.tables
-            .retain(|_, (read, _)| read.elapsed() < FRESH_FOR);
+        self.tables.retain(|_, (read, _)| read.elapsed() < FRESH_FOR);
     }
 }
 
 fn table(process: &Process) -> Table {
-    let tcp = [process.tcp(), process.tcp6()]
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| {
-            let socket = match entry.state {
-                TcpState::Listen => {
-                    Socket::Listening(entry.local_address.to_string().as_str().into())
-                }
-                TcpState::Established | TcpState::CloseWait => Socket::Connection,
-                _ => Socket::OtherNetwork,
-            };
-            (entry.inode, socket)
-        });
+    let tcp = [process.tcp(), process.tcp6()].into_iter().flatten().flatten().map(|entry| {
+        let socket = match entry.state {
+            TcpState::Listen => Socket::Listening(entry.local_address.to_string().as_str().into()),
+            TcpState::Established | TcpState::CloseWait => Socket::Connection,
+            _ => Socket::OtherNetwork,
+        };
+        (entry.inode, socket)
+    });
     let udp = [process.udp(), process.udp6()]
         .into_iter()
         .flatten()
@@ -104,10 +87,7 @@ fn table(process: &Process) -> Table {
         let listens = entry.state == UnixState::UNCONNECTED
             && i32::from(entry.socket_type) == libc::SOCK_STREAM;
         let path = entry.path.filter(|_| listens)?;
-        Some((
-            entry.inode,
-            Socket::UnixListening(path.to_string_lossy().as_ref().into()),
-        ))
+        Some((entry.inode, Socket::UnixListening(path.to_string_lossy().as_ref().into())))
     });
     tcp.chain(udp).chain(unix).collect()
 }

@@ -44,19 +44,16 @@ pub struct Identity {
 impl Identity {
     /// The user that `--user` names, or else the one who called sudo. `None` to stay as the tool is.
     pub fn choose(user: Option<&str>) -> Result<Option<Self>> {
-        let (caller, callers_group) = if user.is_none() {
-            crate::host::sudo_caller()
-        } else {
-            (None, None)
-        };
+        let (caller, callers_group) =
+            if user.is_none() { crate::host::sudo_caller() } else { (None, None) };
         let uid = match user {
             Some(user) => match (User::from_name(user), user.parse()) {
                 (Ok(Some(account)), _) => Some(account.uid),
-                (_, number) => {
-                    Some(Uid::from_raw(number.ok().with_context(|| {
-                        format!("there is no user {}", Name::from(user))
-                    })?))
-                }
+                (_, number) => Some(Uid::from_raw(
+                    number
+                        .ok()
+                        .with_context(|| format!("there is no user {}", Name::from(user)))?,
+                )),
             },
             None => caller.map(Uid::from_raw),
         };
@@ -64,20 +61,13 @@ impl Identity {
             return Ok(None);
         };
         let account = User::from_uid(uid).ok().flatten();
-        let own_group = account
-            .as_ref()
-            .map_or(Gid::from_raw(uid.as_raw()), |account| account.gid);
+        let own_group = account.as_ref().map_or(Gid::from_raw(uid.as_raw()), |account| account.gid);
         let gid = callers_group.map_or(own_group, Gid::from_raw);
         let groups = match &account {
             Some(account) => unistd::getgrouplist(&CString::new(account.name.as_str())?, gid)?,
             None => vec![gid],
         };
-        Ok(Some(Self {
-            uid,
-            gid,
-            groups,
-            account,
-        }))
+        Ok(Some(Self { uid, gid, groups, account }))
     }
 
     fn assume(&self) -> io::Result<()> {
@@ -89,34 +79,21 @@ impl Identity {
 
 impl Command {
     pub(super) fn spawn(self) -> Result<Child> {
-        let Self {
-            program,
-            arguments,
-            identity,
-            streams,
-        } = self;
+        let Self { program, arguments, identity, streams } = self;
         let mut command = tokio::process::Command::new(&program);
         command.args(arguments);
         match streams {
             Streams::Shared => &mut command,
             Streams::OutputToStderr => command.stdout(io::stderr()),
-            Streams::Piped(pipe) => command
-                .stdin(Stdio::null())
-                .stdout(pipe.try_clone()?)
-                .stderr(pipe)
-                .process_group(0),
+            Streams::Piped(pipe) => {
+                command.stdin(Stdio::null()).stdout(pipe.try_clone()?).stderr(pipe).process_group(0)
+            }
         };
-        let mut failure = format!(
-            "cannot start {}",
-            Name::from_bytes(program.as_encoded_bytes())
-        );
+        let mut failure = format!("cannot start {}", Name::from_bytes(program.as_encoded_bytes()));
         if let Some(identity) = &identity {
             failure = format!("{failure} as uid {}", identity.uid);
         }
-        if let Some(account) = identity
-            .as_ref()
-            .and_then(|identity| identity.account.as_ref())
-        {
+        if let Some(account) = identity.as_ref().and_then(|identity| identity.account.as_ref()) {
             command
                 .env("HOME", &account.dir)
                 .env("USER", &account.name)

@@ -35,21 +35,9 @@ impl Feed {
     pub fn start(tracer: Tracer, sampler: Sampler, ready: Ready) -> (Self, Event) {
         let at = tracer.clock.now();
         let wall = (at, ready.time);
-        let feed = Self {
-            tracer,
-            sampler,
-            samples: Vec::new(),
-            horizon: at,
-            next_read: None,
-            wall,
-        };
-        (
-            feed,
-            Event {
-                at,
-                fact: Fact::Start(ready),
-            },
-        )
+        let feed =
+            Self { tracer, sampler, samples: Vec::new(), horizon: at, next_read: None, wall };
+        (feed, Event { at, fact: Fact::Start(ready) })
     }
 
     pub fn now(&self) -> Moment {
@@ -78,8 +66,7 @@ impl Feed {
     /// Time moves on only when the ring has been read up to it. Otherwise an exit that is read late
     /// would be an overrun, and a handled signal that a sample no longer shows would be waited for.
     pub fn read(&mut self) -> Result<Vec<Event>> {
-        self.samples
-            .extend(std::iter::from_fn(|| self.sampler.samples.try_recv().ok()));
+        self.samples.extend(std::iter::from_fn(|| self.sampler.samples.try_recv().ok()));
         let (now, time) = (self.now(), Timestamp::now());
         let stepped = self.clock_step(now, time);
         let batch = self.tracer.read(now)?;
@@ -94,28 +81,13 @@ impl Feed {
         });
         events.splice(
             ..0,
-            lost.into_iter().chain(stepped).map(|fact| Event {
-                at: self.horizon,
-                fact,
-            }),
+            lost.into_iter().chain(stepped).map(|fact| Event { at: self.horizon, fact }),
         );
         if batch.complete {
-            let samples = self.samples.drain(..).map(
-                |Sampled {
-                     process,
-                     began,
-                     reading,
-                 }| Fact::Sampled {
-                    process,
-                    began,
-                    reading,
-                },
-            );
-            events.extend(
-                samples
-                    .chain([Fact::Tick])
-                    .map(|fact| Event { at: now, fact }),
-            );
+            let samples = self.samples.drain(..).map(|Sampled { process, began, reading }| {
+                Fact::Sampled { process, began, reading }
+            });
+            events.extend(samples.chain([Fact::Tick]).map(|fact| Event { at: now, fact }));
             self.horizon = now;
         }
         Ok(events)
@@ -123,10 +95,7 @@ impl Feed {
 
     /// The last event.
     pub fn end(&self, reason: EndReason) -> Event {
-        Event {
-            at: self.horizon,
-            fact: Fact::End(reason),
-        }
+        Event { at: self.horizon, fact: Fact::End(reason) }
     }
 
     /// What the wall clock would have read at the horizon, if it has been stepped since.

@@ -108,16 +108,10 @@ impl Session {
             out: Output::default(),
             orders,
             news,
-            command: if child.is_some() {
-                CommandState::Running
-            } else {
-                CommandState::None
-            },
+            command: if child.is_some() { CommandState::Running } else { CommandState::None },
             react: plan.setup.rules.react,
             command_grace: plan.setup.rules.grace.unwrap_or(COMMAND_GRACE),
-            deadline: plan
-                .duration
-                .map(|duration| (start.at + duration, EndReason::Duration)),
+            deadline: plan.duration.map(|duration| (start.at + duration, EndReason::Duration)),
             engine: Engine::new(plan.setup.rules),
             ended: false,
         };
@@ -180,13 +174,9 @@ impl Session {
         for probe in self.out.probes.drain(..) {
             self.feed.probe(probe);
         }
-        let settled = self
-            .settled()
-            .is_some_and(|settled| settled <= now || self.engine.is_settled());
-        let due = self
-            .deadline
-            .filter(|(at, _)| *at <= now)
-            .map(|(_, reason)| reason);
+        let settled =
+            self.settled().is_some_and(|settled| settled <= now || self.engine.is_settled());
+        let due = self.deadline.filter(|(at, _)| *at <= now).map(|(_, reason)| reason);
         let Some(reason) = due.or(settled.then_some(EndReason::Command)) else {
             return self.taps.tend(now, &self.engine);
         };
@@ -226,10 +216,7 @@ impl Session {
             CommandState::Ended(exit, _) => Some(exit),
             CommandState::Running => {
                 let _ = self.orders.send(Order::EndCommand(self.command_grace));
-                if tokio::time::timeout(self.react, self.news.recv())
-                    .await
-                    .is_err()
-                {
+                if tokio::time::timeout(self.react, self.news.recv()).await.is_err() {
                     let grace = crate::model::time::Brief(self.command_grace);
                     crate::output::notice(format_args!(
                         "the command has {grace} to stop; Ctrl-C kills it now"

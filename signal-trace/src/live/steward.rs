@@ -37,10 +37,7 @@ pub(super) struct StopSignals(unix::Signal, unix::Signal);
 
 impl StopSignals {
     pub fn catch() -> io::Result<Self> {
-        Ok(Self(
-            unix::signal(SignalKind::interrupt())?,
-            unix::signal(SignalKind::terminate())?,
-        ))
+        Ok(Self(unix::signal(SignalKind::interrupt())?, unix::signal(SignalKind::terminate())?))
     }
 
     async fn next(&mut self) -> Signal {
@@ -67,9 +64,7 @@ impl Steward {
                 .attend(command)
                 .await
                 .map_or(u32::MAX, |status| status.into_raw().cast_unsigned());
-            let _ = self
-                .news
-                .send(News::CommandEnded(Exit::from_wait_status(status)));
+            let _ = self.news.send(News::CommandEnded(Exit::from_wait_status(status)));
         }
         tokio::select! {
             _ = self.signals.next() => {}
@@ -93,11 +88,7 @@ impl Steward {
         let id = command.id().ok_or(io::ErrorKind::NotFound)?;
         let pid = Pid::from_raw(id.cast_signed());
         let signal_all = |signal| {
-            if getpgid(Some(pid)) == Ok(pid) {
-                killpg(pid, signal)
-            } else {
-                kill(pid, signal)
-            }
+            if getpgid(Some(pid)) == Ok(pid) { killpg(pid, signal) } else { kill(pid, signal) }
         };
         let patience = loop {
             tokio::select! {

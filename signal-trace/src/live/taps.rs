@@ -26,9 +26,7 @@ impl Taps {
         if let Some(recent) = &mut self.recent {
             recent.push(event, stream);
         }
-        self.recorder
-            .as_mut()
-            .map_or(Ok(()), |recorder| recorder.write(event, stream))
+        self.recorder.as_mut().map_or(Ok(()), |recorder| recorder.write(event, stream))
     }
 
     pub fn due(&self) -> Option<Moment> {
@@ -36,9 +34,9 @@ impl Taps {
     }
 
     pub fn tend(&mut self, now: Moment, engine: &Engine) -> Result<()> {
-        self.recorder.as_mut().map_or(Ok(()), |recorder| {
-            recorder.tend(now, || engine.has_open_stops())
-        })
+        self.recorder
+            .as_mut()
+            .map_or(Ok(()), |recorder| recorder.tend(now, || engine.has_open_stops()))
     }
 
     pub fn finish(&mut self) -> Result<()> {
@@ -48,12 +46,8 @@ impl Taps {
     /// Saves the recent past in the working directory, under a name that is free.
     pub fn save(&self) -> Result<PathBuf> {
         let recent = self.recent.as_ref().context("no history is kept")?;
-        let stem = jiff::ZonedDateTime::now()
-            .strftime("signal-trace-%Y%m%d-%H%M%S")
-            .to_string();
-        let names = [String::new()]
-            .into_iter()
-            .chain((2..100).map(|copy| format!("-{copy}")));
+        let stem = jiff::ZonedDateTime::now().strftime("signal-trace-%Y%m%d-%H%M%S").to_string();
+        let names = [String::new()].into_iter().chain((2..100).map(|copy| format!("-{copy}")));
         let path = names
             .map(|copy| PathBuf::from(format!("{stem}{copy}.jsonl")))
             .find(|path| !path.exists());

@@ -35,11 +35,7 @@ impl fmt::Display for Name {
             return f.write_str(&self.0);
         }
         self.0.chars().try_for_each(|c| {
-            if is_printable(c) {
-                f.write_char(c)
-            } else {
-                write!(f, "{}", c.escape_default())
-            }
+            if is_printable(c) { f.write_char(c) } else { write!(f, "{}", c.escape_default()) }
         })
     }
 }

@@ -89,10 +89,7 @@ impl Source {
             return false;
         };
         // Senders outside the tool's namespace cannot be told apart.
-        one.id.pid == other.id.pid
-            || one
-                .party()
-                .any(|pid| other.party().any(|other| other == pid))
+        one.id.pid == other.id.pid || one.party().any(|pid| other.party().any(|other| other == pid))
     }
 }
 
@@ -148,10 +145,7 @@ pub struct Sender {
 
 impl Sender {
     fn party(&self) -> impl Iterator<Item = u32> {
-        [self.id.pid]
-            .into_iter()
-            .chain(self.behind)
-            .filter(|pid| *pid != 0)
+        [self.id.pid].into_iter().chain(self.behind).filter(|pid| *pid != 0)
     }
 }
 
@@ -213,10 +207,7 @@ impl Exit {
     pub fn from_wait_status(status: u32) -> Self {
         let [low, code, ..] = status.to_le_bytes();
         match Signal::new(low & 0x7f) {
-            Some(signal) => Self::Signal {
-                signal,
-                core: low & 0x80 != 0,
-            },
+            Some(signal) => Self::Signal { signal, core: low & 0x80 != 0 },
             None => Self::Code(code),
         }
     }
@@ -243,10 +234,7 @@ impl fmt::Display for Exit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Code(code) => write!(f, "exited {code}"),
-            Self::Signal {
-                signal,
-                core: false,
-            } => write!(f, "died of {signal}"),
+            Self::Signal { signal, core: false } => write!(f, "died of {signal}"),
             Self::Signal { signal, core: true } => write!(f, "died of {signal} and dumped core"),
         }
     }

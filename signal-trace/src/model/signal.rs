@@ -59,11 +59,7 @@ impl Signal {
     /// The signal with this number, if there is one.
     #[must_use]
     pub fn new(number: impl TryInto<u8>) -> Option<Self> {
-        number
-            .try_into()
-            .ok()
-            .filter(|number| (1..=RTMAX).contains(number))
-            .map(Self)
+        number.try_into().ok().filter(|number| (1..=RTMAX).contains(number)).map(Self)
     }
 
     #[must_use]
@@ -101,8 +97,7 @@ impl FromStr for Signal {
             _ => None,
         };
         let real_time = |base: u8, rest| {
-            base.checked_add_signed(offset(rest)?)
-                .filter(|number| *number >= RTMIN)
+            base.checked_add_signed(offset(rest)?).filter(|number| *number >= RTMIN)
         };
         let number = if let Some(rest) = bare.strip_prefix("RTMIN") {
             real_time(RTMIN, rest)
@@ -110,9 +105,7 @@ impl FromStr for Signal {
             real_time(RTMAX, rest)
         } else {
             let named = (1..).zip(NAMES).find(|(_, name)| &name[3..] == bare);
-            named
-                .map(|(number, _)| number)
-                .or_else(|| bare.parse().ok())
+            named.map(|(number, _)| number).or_else(|| bare.parse().ok())
         };
         number
             .and_then(Self::new)
@@ -133,10 +126,7 @@ impl<'de> Deserialize<'de> for Signal {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         let text = CompactString::deserialize(from)?;
         let named = (1..).zip(NAMES).find(|(_, name)| text == name);
-        named.map_or_else(
-            || text.parse().map_err(D::Error::custom),
-            |(number, _)| Ok(Self(number)),
-        )
+        named.map_or_else(|| text.parse().map_err(D::Error::custom), |(number, _)| Ok(Self(number)))
     }
 }
 
@@ -177,9 +167,7 @@ impl SignalSet {
     }
 
     pub fn iter(self) -> impl Iterator<Item = Signal> {
-        (1..=RTMAX)
-            .map(Signal)
-            .filter(move |signal| self.contains(*signal))
+        (1..=RTMAX).map(Signal).filter(move |signal| self.contains(*signal))
     }
 }
 
@@ -193,11 +181,7 @@ impl BitOr for SignalSet {
 
 impl FromIterator<Signal> for SignalSet {
     fn from_iter<I: IntoIterator<Item = Signal>>(signals: I) -> Self {
-        Self(
-            signals
-                .into_iter()
-                .fold(0, |set, signal| set | signal_bit(signal.0.into())),
-        )
+        Self(signals.into_iter().fold(0, |set, signal| set | signal_bit(signal.0.into())))
     }
 }
 
@@ -265,9 +249,7 @@ mod tests {
         }
         assert_eq!("RTMIN+3".parse(), Ok(Signal(37)));
         assert_eq!("sigrtmax-1".parse(), Ok(Signal(63)));
-        for text in [
-            "", "SIG", "0", "65", "TREM", "RTMIN-1", "RTMIN3", "RTMAX+1", "-15",
-        ] {
+        for text in ["", "SIG", "0", "65", "TREM", "RTMIN-1", "RTMIN3", "RTMAX+1", "-15"] {
             assert!(text.parse::<Signal>().is_err(), "{text}");
         }
     }
@@ -282,10 +264,7 @@ mod tests {
     #[test]
     fn numbers_agree_with_the_c_library() {
         for signal in nix::sys::signal::Signal::iterator() {
-            assert_eq!(
-                Signal::new(signal as i32).unwrap().to_string(),
-                signal.as_str()
-            );
+            assert_eq!(Signal::new(signal as i32).unwrap().to_string(), signal.as_str());
         }
     }
 }

@@ -35,10 +35,7 @@ impl Add<Duration> for Moment {
     type Output = Self;
 
     fn add(self, duration: Duration) -> Self {
-        Self(
-            self.0
-                .saturating_add(u64::try_from(duration.as_micros()).unwrap_or(u64::MAX)),
-        )
+        Self(self.0.saturating_add(u64::try_from(duration.as_micros()).unwrap_or(u64::MAX)))
     }
 }
 
@@ -60,8 +57,7 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
     let text = text.trim().to_lowercase();
     let seconds = text.parse::<f64>().or_else(|_| {
         let span = text.parse::<Span>()?;
-        span.to_duration(SpanRelativeTo::days_are_24_hours())
-            .map(|span| span.as_secs_f64())
+        span.to_duration(SpanRelativeTo::days_are_24_hours()).map(|span| span.as_secs_f64())
     });
     match seconds {
         Ok(seconds) if (1e-6..=YEAR).contains(&seconds) => {
@@ -86,50 +82,29 @@ pub fn parse_time(text: &str, now: &ZonedDateTime) -> Result<Timestamp, String> 
         let time = if time.is_empty() {
             Time::midnight()
         } else {
-            format!("{time:0>5}")
-                .parse()
-                .ok()
-                .filter(|_| time.contains(':'))?
+            format!("{time:0>5}").parse().ok().filter(|_| time.contains(':'))?
         };
         day?.with().time(time).build().ok()
     };
     let parsed = if text == "now" {
         Some(now.timestamp())
     } else if let Some(seconds) = text.strip_prefix('@') {
-        seconds
-            .parse()
-            .ok()
-            .and_then(|seconds| Timestamp::from_second(seconds).ok())
+        seconds.parse().ok().and_then(|seconds| Timestamp::from_second(seconds).ok())
     } else if let Some(time) = text.strip_prefix("yesterday") {
         on(now.yesterday().ok(), time).map(Timestamp::from)
     } else if let Some(time) = text.strip_prefix("today") {
         on(Some(now.clone()), time).map(Timestamp::from)
     } else {
-        let dated = text
-            .replace('/', "-")
-            .replace(" utc", "z")
-            .replace(" +", "+");
-        let local = || {
-            dated
-                .parse::<DateTime>()
-                .ok()?
-                .to_zoned_datetime(now.time_zone().clone())
-                .ok()
-        };
+        let dated = text.replace('/', "-").replace(" utc", "z").replace(" +", "+");
+        let local =
+            || dated.parse::<DateTime>().ok()?.to_zoned_datetime(now.time_zone().clone()).ok();
         let ago = || {
-            let span = text
-                .strip_suffix("ago")
-                .or(text.strip_prefix('-'))
-                .unwrap_or(&text);
+            let span = text.strip_suffix("ago").or(text.strip_prefix('-')).unwrap_or(&text);
             let has_unit = span.contains(char::is_alphabetic);
-            now.checked_sub(parse_duration(span).ok().filter(|_| has_unit)?)
-                .ok()
+            now.checked_sub(parse_duration(span).ok().filter(|_| has_unit)?).ok()
         };
         let today = || on(Some(now.clone()), &text).filter(|_| !text.is_empty());
-        dated
-            .parse()
-            .ok()
-            .or_else(|| local().or_else(ago).or_else(today).map(Timestamp::from))
+        dated.parse().ok().or_else(|| local().or_else(ago).or_else(today).map(Timestamp::from))
     };
     parsed.ok_or_else(|| "not a time; write it like '2027-01-02 14:00', 2027-01-02T14:00Z, 14:00, yesterday or '2h ago'".into())
 }
@@ -184,19 +159,13 @@ mod tests {
             ("2 minutes", 120_000),
             ("1d", 86_400_000),
         ] {
-            assert_eq!(
-                parse_duration(text),
-                Ok(Duration::from_millis(millis)),
-                "{text}"
-            );
+            assert_eq!(parse_duration(text), Ok(Duration::from_millis(millis)), "{text}");
         }
     }
 
     #[test]
     fn refuses_what_is_no_duration() {
-        for text in [
-            "", "soon", "0", "-1", "-5s", "nan", "inf", "1e30", "5x", "1 month",
-        ] {
+        for text in ["", "soon", "0", "-1", "-5s", "nan", "inf", "1e30", "5x", "1 month"] {
             assert!(parse_duration(text).is_err(), "{text}");
         }
     }

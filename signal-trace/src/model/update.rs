@@ -109,9 +109,7 @@ impl Summary {
     pub fn add(&mut self, update: &Update) {
         match update {
             Update::Stop(verdict) => self.count(verdict),
-            Update::Lost {
-                events, critical, ..
-            } => {
+            Update::Lost { events, critical, .. } => {
                 self.lost = self.lost.saturating_add(*events);
                 self.lost_critical = self.lost_critical.saturating_add(*critical);
             }

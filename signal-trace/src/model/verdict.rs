@@ -58,9 +58,7 @@ impl Verdict {
     /// False for a SIGKILL with no request before it, which has no drain to speak of.
     #[must_use]
     pub fn was_asked(&self) -> bool {
-        self.signals
-            .first()
-            .is_some_and(|first| first.role != Role::Kill)
+        self.signals.first().is_some_and(|first| first.role != Role::Kill)
     }
 
     /// The severity of its worst finding.
@@ -113,10 +111,9 @@ impl Subject {
     /// Its title, after its host where there are several.
     #[must_use]
     pub fn label(&self) -> String {
-        self.host.as_ref().map_or_else(
-            || self.title.to_string(),
-            |host| format!("{host}: {}", self.title),
-        )
+        self.host
+            .as_ref()
+            .map_or_else(|| self.title.to_string(), |host| format!("{host}: {}", self.title))
     }
 }
 

@@ -22,22 +22,14 @@ pub fn list() -> String {
 pub fn finding(kind: FindingKind, runtime: Option<Runtime>) -> String {
     let entry = catalog::entry(kind);
     let paragraph = |text| {
-        fill(
-            text,
-            super::words::wrapping(WIDTH)
-                .initial_indent("  ")
-                .subsequent_indent("  "),
-        )
+        fill(text, super::words::wrapping(WIDTH).initial_indent("  ").subsequent_indent("  "))
     };
     let mut parts = vec![
         format!("{kind} ({}): {}", entry.severity, entry.title),
         paragraph(entry.meaning),
         format!("Fix\n{}", paragraph(entry.advice)),
     ];
-    for fix in entry
-        .fixes
-        .iter()
-        .filter(|fix| runtime.is_none_or(|runtime| runtime == fix.runtime))
+    for fix in entry.fixes.iter().filter(|fix| runtime.is_none_or(|runtime| runtime == fix.runtime))
     {
         parts.push(format!("{}\n{}", fix.runtime, paragraph(fix.text)));
         parts.extend((!fix.code.is_empty()).then(|| indent(fix.code, "      ")));

@@ -7,18 +7,11 @@ use serde::Serialize;
 use crate::model::{Update, is_printable};
 
 pub(super) fn write(update: &Update, out: &mut Vec<u8>) -> io::Result<()> {
-    if matches!(update, Update::Progress(_)) {
-        Ok(())
-    } else {
-        write_line(update, out)
-    }
+    if matches!(update, Update::Progress(_)) { Ok(()) } else { write_line(update, out) }
 }
 
 pub fn write_line(value: &impl Serialize, out: &mut impl Write) -> io::Result<()> {
-    value.serialize(&mut serde_json::Serializer::with_formatter(
-        &mut *out,
-        TerminalSafe,
-    ))?;
+    value.serialize(&mut serde_json::Serializer::with_formatter(&mut *out, TerminalSafe))?;
     out.write_all(b"\n")
 }
 

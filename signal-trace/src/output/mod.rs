@@ -41,17 +41,11 @@ pub struct Lines {
 
 impl Lines {
     pub fn json() -> Self {
-        Self {
-            plain: None,
-            buffer: Vec::new(),
-        }
+        Self { plain: None, buffer: Vec::new() }
     }
 
     pub fn plain() -> Self {
-        Self {
-            plain: Some(plain::Plain::new(jiff::tz::TimeZone::system())),
-            buffer: Vec::new(),
-        }
+        Self { plain: Some(plain::Plain::new(jiff::tz::TimeZone::system())), buffer: Vec::new() }
     }
 
     pub fn write(&mut self, updates: &[Update]) -> io::Result<()> {

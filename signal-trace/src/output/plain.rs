@@ -14,10 +14,7 @@ pub(super) struct Plain {
 
 impl Plain {
     pub fn new(zone: TimeZone) -> Self {
-        Self {
-            zone,
-            recap: Recap::default(),
-        }
+        Self { zone, recap: Recap::default() }
     }
 
     pub fn write(&mut self, update: &Update, out: &mut Vec<u8>) -> io::Result<()> {
@@ -30,22 +27,11 @@ impl Plain {
                     ready.watching, ready.host, ready.kernel
                 )
             }
-            Update::Signal(SignalLine {
-                time,
-                signal,
-                from,
-                to,
-                disposition,
-            }) => {
+            Update::Signal(SignalLine { time, signal, from, to, disposition }) => {
                 self.begin(*time, signal, out)?;
                 writeln!(out, "{to} from {from}: {disposition}")
             }
-            Update::Finding(Alert {
-                time,
-                finding,
-                process,
-                ..
-            }) => {
+            Update::Finding(Alert { time, finding, process, .. }) => {
                 self.begin(*time, finding.severity, out)?;
                 writeln!(out, "{process} {}: {}", finding.kind, finding.message)
             }
@@ -54,17 +40,9 @@ impl Plain {
                 self.recap.add(verdict);
                 self.stop(verdict, out)
             }
-            Update::Lost {
-                time,
-                events,
-                critical,
-            } => {
+            Update::Lost { time, events, critical } => {
                 self.begin(*time, "lost", out)?;
-                writeln!(
-                    out,
-                    "{}, {critical} of them about stops",
-                    words::count(*events, "event")
-                )
+                writeln!(out, "{}, {critical} of them about stops", words::count(*events, "event"))
             }
             Update::Summary(summary) => write!(out, "{}", self.recap.text(*summary)),
         }

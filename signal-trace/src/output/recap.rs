@@ -18,8 +18,7 @@ impl Recap {
     pub fn add(&mut self, verdict: &Arc<Verdict>) {
         if verdict.is_bad() {
             self.worst.push(Arc::clone(verdict));
-            self.worst
-                .sort_by_key(|verdict| (Reverse(verdict.severity()), verdict.id));
+            self.worst.sort_by_key(|verdict| (Reverse(verdict.severity()), verdict.id));
             self.left_out += self.worst.drain(SHOWN.min(self.worst.len())..).count() as u64;
         }
     }
@@ -39,23 +38,13 @@ impl Recap {
         if self.left_out > 0 {
             lines.extend([
                 String::new(),
-                format!(
-                    "Not shown: {} with findings.",
-                    words::count(self.left_out, "more stop")
-                ),
+                format!("Not shown: {} with findings.", words::count(self.left_out, "more stop")),
             ]);
         }
-        if let Some(finding) = self
-            .worst
-            .first()
-            .and_then(|verdict| verdict.findings.first())
-        {
+        if let Some(finding) = self.worst.first().and_then(|verdict| verdict.findings.first()) {
             lines.extend([
                 String::new(),
-                format!(
-                    "For the details, run: signal-trace explain {}",
-                    finding.kind
-                ),
+                format!("For the details, run: signal-trace explain {}", finding.kind),
             ]);
         }
         lines.push(words::totals(summary));

@@ -25,16 +25,10 @@ pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
 }
 
 pub fn totals(summary: Summary) -> String {
-    let [stops, errors, warnings] = [
-        (summary.stops, "stop"),
-        (summary.errors, "error"),
-        (summary.warnings, "warning"),
-    ]
-    .map(|(number, noun)| count(number, noun));
-    format!(
-        "{stops}, {errors}, {warnings}, {} lost",
-        count(summary.lost, "event")
-    )
+    let [stops, errors, warnings] =
+        [(summary.stops, "stop"), (summary.errors, "error"), (summary.warnings, "warning")]
+            .map(|(number, noun)| count(number, noun));
+    format!("{stops}, {errors}, {warnings}, {} lost", count(summary.lost, "event"))
 }
 
 pub fn no_match_yet(target: &Name) -> String {
@@ -57,12 +51,7 @@ pub fn grace(grace: Grace) -> String {
 
 pub fn indented(text: &str, by: usize, width: usize) -> String {
     let indent = " ".repeat(by);
-    textwrap::fill(
-        text,
-        wrapping(width)
-            .initial_indent(&indent)
-            .subsequent_indent(&indent),
-    )
+    textwrap::fill(text, wrapping(width).initial_indent(&indent).subsequent_indent(&indent))
 }
 
 /// "api (10)", with no host before it.
@@ -90,11 +79,7 @@ pub fn period(period: &Period) -> String {
     } else {
         String::new()
     };
-    format!(
-        "recorded {}, boot {boot}{lost}; {}",
-        period.watching,
-        end(period.ending)
-    )
+    format!("recorded {}, boot {boot}{lost}; {}", period.watching, end(period.ending))
 }
 
 pub fn left_out(stops: usize) -> String {
@@ -135,12 +120,7 @@ pub fn timeline(verdict: &Verdict) -> Vec<(String, String)> {
         let from = sender(verdict, step, |uid| format!("uid {uid}"));
         (
             step.at - verdict.began,
-            format!(
-                "{} from {from}: {}{}",
-                step.signal,
-                step.disposition,
-                role(step)
-            ),
+            format!("{} from {from}: {}{}", step.signal, step.disposition, role(step)),
         )
     });
     let seen = verdict
@@ -152,10 +132,7 @@ pub fn timeline(verdict: &Verdict) -> Vec<(String, String)> {
     lines.sort_by_key(|(since, _)| *since);
     let omitted = (verdict.signals_omitted > 0).then(|| (String::new(), omitted(verdict)));
     let lines = lines.into_iter().map(|(since, text)| (offset(since), text));
-    lines
-        .chain(omitted)
-        .chain([(offset(verdict.drain), outcome(verdict))])
-        .collect()
+    lines.chain(omitted).chain([(offset(verdict.drain), outcome(verdict))]).collect()
 }
 
 pub fn omitted(verdict: &Verdict) -> String {
@@ -165,30 +142,17 @@ pub fn omitted(verdict: &Verdict) -> String {
 /// A stop's findings with their fixes, wrapped. Notes are left out unless `with_notes`.
 pub fn findings(verdict: &Verdict, with_notes: bool, width: usize) -> Vec<String> {
     let fill = |text: String, first| {
-        textwrap::fill(
-            &text,
-            wrapping(width)
-                .initial_indent(first)
-                .subsequent_indent("  "),
-        )
+        textwrap::fill(&text, wrapping(width).initial_indent(first).subsequent_indent("  "))
     };
-    let shown = verdict
-        .findings
-        .iter()
-        .filter(|finding| with_notes || finding.is_bad());
+    let shown = verdict.findings.iter().filter(|finding| with_notes || finding.is_bad());
     let lines = shown.flat_map(|finding| {
         let remedy = remedy(verdict, finding.kind).filter(|_| finding.is_bad());
         let fix = remedy.map(|remedy| fill(format!("{} {}", remedy.label, remedy.text), "  "));
-        [fill(
-            format!("{} {}: {}", finding.severity, finding.kind, finding.message),
-            "",
-        )]
-        .into_iter()
-        .chain(fix)
+        [fill(format!("{} {}: {}", finding.severity, finding.kind, finding.message), "")]
+            .into_iter()
+            .chain(fix)
     });
-    lines
-        .chain(verdict.uncertain.then(|| fill(UNCERTAIN.into(), "")))
-        .collect()
+    lines.chain(verdict.uncertain.then(|| fill(UNCERTAIN.into(), ""))).collect()
 }
 
 /// A stop's timeline, findings and fixes, as plain text.
@@ -201,10 +165,7 @@ pub fn story(verdict: &Verdict, width: usize) -> String {
                 .subsequent_indent("           "),
         )
     });
-    timeline
-        .chain(findings(verdict, true, width))
-        .collect::<Vec<_>>()
-        .join("\n")
+    timeline.chain(findings(verdict, true, width)).collect::<Vec<_>>().join("\n")
 }
 
 /// "drained: exited 0 after 1.2s (grace 30s)".
@@ -230,33 +191,18 @@ pub struct Remedy {
 /// `None` for an overrun with no drain to shorten.
 pub fn remedy(verdict: &Verdict, kind: FindingKind) -> Option<Remedy> {
     let never_landed = |finding: &Finding| {
-        matches!(
-            finding.kind,
-            FindingKind::StopIgnored | FindingKind::StopBlocked
-        )
+        matches!(finding.kind, FindingKind::StopIgnored | FindingKind::StopBlocked)
     };
     if kind == FindingKind::GraceOverrun && verdict.findings.iter().any(never_landed) {
         return None;
     }
     let entry = catalog::entry(kind);
-    Some(
-        match verdict
-            .process
-            .runtime
-            .and_then(|runtime| entry.fix(runtime))
-        {
-            Some(fix) => Remedy {
-                label: format!("Fix ({}):", fix.runtime),
-                text: fix.text,
-                code: fix.code,
-            },
-            None => Remedy {
-                label: "Fix:".into(),
-                text: entry.advice,
-                code: "",
-            },
-        },
-    )
+    Some(match verdict.process.runtime.and_then(|runtime| entry.fix(runtime)) {
+        Some(fix) => {
+            Remedy { label: format!("Fix ({}):", fix.runtime), text: fix.text, code: fix.code }
+        }
+        None => Remedy { label: "Fix:".into(), text: entry.advice, code: "" },
+    })
 }
 
 /// "2 connections open; listening on 0.0.0.0:8080; 6 threads waiting in `futex_wait`".
@@ -274,10 +220,7 @@ pub fn sample(sample: &Sample) -> String {
             ThreadState::Frozen => "frozen",
             ThreadState::Exiting => "exiting",
         };
-        let waits = matches!(
-            threads.state,
-            ThreadState::Sleeping | ThreadState::Uninterruptible
-        );
+        let waits = matches!(threads.state, ThreadState::Sleeping | ThreadState::Uninterruptible);
         let place = threads
             .wait
             .as_ref()
@@ -295,19 +238,9 @@ pub fn sample(sample: &Sample) -> String {
             .connections
             .filter(|open| *open > 0)
             .map(|open| format!("{} open", count(open, "connection"))),
-        list(
-            sample.listening.iter().map(Name::to_string).collect(),
-            "listening on ",
-        ),
+        list(sample.listening.iter().map(Name::to_string).collect(), "listening on "),
         children,
-        list(
-            sample
-                .pending
-                .iter()
-                .map(|signal| signal.to_string())
-                .collect(),
-            "pending: ",
-        ),
+        list(sample.pending.iter().map(|signal| signal.to_string()).collect(), "pending: "),
         list(threads.collect(), ""),
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join("; ")

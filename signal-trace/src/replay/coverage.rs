@@ -47,22 +47,13 @@ impl Coverage {
     /// them and at the ends of the scope.
     pub fn settle(&mut self, scope: &Scope) -> Vec<Gap> {
         self.periods.retain(|period| period.has_stops);
-        self.periods
-            .sort_by(|one, other| (&one.host, one.from).cmp(&(&other.host, other.from)));
+        self.periods.sort_by(|one, other| (&one.host, one.from).cmp(&(&other.host, other.from)));
         let mut gaps = Vec::new();
         for periods in self.periods.chunk_by(|one, other| one.host == other.host) {
             let mut gap = |from: Option<Timestamp>, to: Option<Timestamp>, reboot| {
-                let (from, to) = (
-                    from.max(scope.since),
-                    to.into_iter().chain(scope.until).min(),
-                );
+                let (from, to) = (from.max(scope.since), to.into_iter().chain(scope.until).min());
                 if let Some((from, to)) = from.zip(to).filter(|(from, to)| from < to) {
-                    gaps.push(Gap {
-                        host: periods[0].host.clone(),
-                        from,
-                        to,
-                        reboot,
-                    });
+                    gaps.push(Gap { host: periods[0].host.clone(), from, to, reboot });
                 }
             };
             let mut covered: Option<&Period> = None;
@@ -76,16 +67,14 @@ impl Coverage {
             }
             gap(covered.map(|last| last.to), None, false);
         }
-        if let Some(since) = scope
-            .since
-            .filter(|since| self.periods.iter().all(|period| period.to < *since))
+        if let Some(since) =
+            scope.since.filter(|since| self.periods.iter().all(|period| period.to < *since))
         {
             self.notices.push(format!(
                 "The recording ends before {since:.0}, where the report was to begin."
             ));
         }
-        self.periods
-            .retain(|period| scope.overlaps(period.from, period.to));
+        self.periods.retain(|period| scope.overlaps(period.from, period.to));
         gaps
     }
 }

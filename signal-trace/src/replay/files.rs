@@ -33,9 +33,7 @@ struct Counted(File, Progress);
 
 impl Read for Counted {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0
-            .read(buffer)
-            .inspect(|count| _ = self.1.0[0].fetch_add(*count as u64, Relaxed))
+        self.0.read(buffer).inspect(|count| _ = self.1.0[0].fetch_add(*count as u64, Relaxed))
     }
 }
 
@@ -55,9 +53,9 @@ pub(super) enum Body {
 impl Body {
     pub fn open(self) -> Result<Box<Reader>> {
         match self {
-            Self::Closed(path, progress) => Ok(Box::new(
-                Reader::open(Counted(File::open(path)?, progress))?.1,
-            )),
+            Self::Closed(path, progress) => {
+                Ok(Box::new(Reader::open(Counted(File::open(path)?, progress))?.1))
+            }
             Self::Open(reader) => Ok(reader),
         }
     }
@@ -73,10 +71,7 @@ pub(super) struct Recording {
 
 impl Recording {
     pub fn of(part: Part) -> Self {
-        Self {
-            main: vec![part],
-            signals: Vec::new(),
-        }
+        Self { main: vec![part], signals: Vec::new() }
     }
 
     pub fn header(&self) -> &Header {
@@ -98,13 +93,7 @@ pub(super) fn recordings(
             part(path, progress).map(|part| vec![part])
         };
         for part in found.with_context(|| name(path).to_string())? {
-            let Header {
-                host,
-                run,
-                stream,
-                segment,
-                ..
-            } = part.header.clone();
+            let Header { host, run, stream, segment, .. } = part.header.clone();
             let size = |part: &Part| {
                 if let Body::Closed(path, _) = &part.body {
                     fs::metadata(path).map_or(0, |file| file.len())
@@ -132,10 +121,7 @@ pub(super) fn recordings(
             })
             .peekable();
         let follows = |earlier: &&mut Recording| {
-            earlier
-                .main
-                .last()
-                .is_some_and(|last| last.header.is_followed_by(header))
+            earlier.main.last().is_some_and(|last| last.header.is_followed_by(header))
         };
         if let Some(earlier) = same_run.next_if(follows) {
             earlier.main.push(part);
@@ -144,13 +130,11 @@ pub(super) fn recordings(
         let stops = same_run.filter(|earlier| {
             header.stream == Stream::Signals && earlier.header().stream == Stream::Stops
         });
-        match stops.reduce(|later, earlier| {
-            if later.header().at <= header.at {
-                later
-            } else {
-                earlier
-            }
-        }) {
+        match stops.reduce(
+            |later, earlier| {
+                if later.header().at <= header.at { later } else { earlier }
+            },
+        ) {
             Some(recording) => recording.signals.push(part),
             None => recordings.push(Recording::of(part)),
         }
@@ -160,15 +144,11 @@ pub(super) fn recordings(
 
 /// A recorder that was killed as it began a segment leaves it unreadable. That costs the folder nothing.
 fn folder(path: &Path, progress: &Progress, notices: &mut Vec<String>) -> Result<Vec<Part>> {
-    let mut files: Vec<_> = fs::read_dir(path)?
-        .map(|entry| Ok(entry?.path()))
-        .collect::<io::Result<_>>()?;
+    let mut files: Vec<_> =
+        fs::read_dir(path)?.map(|entry| Ok(entry?.path())).collect::<io::Result<_>>()?;
     files.retain(|file| capture::is_capture_name(file) && file.is_file());
     files.sort();
-    ensure!(
-        !files.is_empty(),
-        "this folder holds no capture: no file ends in .jsonl or .zst"
-    );
+    ensure!(!files.is_empty(), "this folder holds no capture: no file ends in .jsonl or .zst");
     let (mut parts, mut errors) = (Vec::new(), Vec::new());
     for file in files {
         match part(&file, progress) {
@@ -194,11 +174,7 @@ fn part(path: &Path, progress: &Progress) -> Result<Part> {
     } else {
         Body::Open(Box::new(reader))
     };
-    Ok(Part {
-        name: name(path),
-        header,
-        body,
-    })
+    Ok(Part { name: name(path), header, body })
 }
 
 fn name(path: &Path) -> Name {

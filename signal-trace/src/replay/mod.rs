@@ -68,18 +68,12 @@ impl Replay {
         while updates.is_empty() {
             let mut times: Vec<_> = self.open.iter_mut().map(Run::next_time).zip(0..).collect();
             times.sort_unstable();
-            let next_start = self
-                .waiting
-                .last()
-                .map(|recording| recording.header().time.as_microsecond());
+            let next_start =
+                self.waiting.last().map(|recording| recording.header().time.as_microsecond());
             match times.first() {
                 Some(&(time, index)) if next_start.is_none_or(|start| time < start) => {
-                    let until = times
-                        .get(1)
-                        .map(|(time, _)| *time)
-                        .into_iter()
-                        .chain(next_start)
-                        .min();
+                    let until =
+                        times.get(1).map(|(time, _)| *time).into_iter().chain(next_start).min();
                     self.advance(index, until.unwrap_or(i64::MAX), &mut updates)?;
                 }
                 _ => match self.waiting.pop() {
@@ -108,10 +102,7 @@ impl Replay {
         }
         updates.append(&mut new);
         if self.open[index].has_ended() {
-            let (period, joined) = self
-                .open
-                .swap_remove(index)
-                .close(&mut self.coverage.notices);
+            let (period, joined) = self.open.swap_remove(index).close(&mut self.coverage.notices);
             self.coverage.periods.push(period);
             for recording in joined {
                 ensure!(
@@ -134,11 +125,7 @@ impl Replay {
         let host: Option<Name> = self.several_hosts.then(|| run.host().clone());
         let mut number = |id: u64| {
             *run.numbers.entry(id).or_insert_with(|| {
-                let number = if self.several_runs {
-                    self.last_id + 1
-                } else {
-                    id
-                };
+                let number = if self.several_runs { self.last_id + 1 } else { id };
                 self.last_id = self.last_id.max(number);
                 number
             })

@@ -120,11 +120,7 @@ impl Selection {
         Self {
             everything: targets.is_whole_host(),
             pids: targets.pids.clone(),
-            names: targets
-                .names
-                .iter()
-                .map(globset::Glob::compile_matcher)
-                .collect(),
+            names: targets.names.iter().map(globset::Glob::compile_matcher).collect(),
             cgroups: RegexSet::new(targets.cgroup_patterns()).unwrap_or_else(|_| RegexSet::empty()),
             selected: HashSet::default(),
             selected_pids: HashSet::default(),
@@ -137,14 +133,8 @@ impl Selection {
             _ if self.everything => return,
             Fact::Sent(sent) if self.selects(&sent.to) => sent.to.id,
             Fact::Runs { process, program } if self.runs_a_name(program) => *process,
-            Fact::Sampled {
-                process,
-                reading: Reading::Alive(sample),
-                ..
-            } if sample
-                .program
-                .as_ref()
-                .is_some_and(|program| self.runs_a_name(program)) =>
+            Fact::Sampled { process, reading: Reading::Alive(sample), .. }
+                if sample.program.as_ref().is_some_and(|program| self.runs_a_name(program)) =>
             {
                 *process
             }
@@ -163,10 +153,7 @@ impl Selection {
     }
 
     fn runs_a_name(&self, program: &Program) -> bool {
-        [&program.name]
-            .into_iter()
-            .chain(&program.script)
-            .any(|name| self.is_named(name))
+        [&program.name].into_iter().chain(&program.script).any(|name| self.is_named(name))
     }
 
     fn selects(&self, process: &Process) -> bool {

@@ -47,9 +47,7 @@ impl Run {
         let recorded = header.rules()?;
         note_shortcomings(
             &recording,
-            overrides
-                .declared
-                .without(SignalSet::REQUESTS | recorded.declared),
+            overrides.declared.without(SignalSet::REQUESTS | recorded.declared),
             notices,
         );
         let mut run = Self {
@@ -57,10 +55,7 @@ impl Run {
             steps: steps::read(recording)?.into_iter().flatten().peekable(),
             engine: Engine::new(recorded.overridden(overrides)),
             selection: Selection::new(&scope.targets),
-            clock: Clock {
-                at: header.at,
-                reads: header.time,
-            },
+            clock: Clock { at: header.at, reads: header.time },
             now: header.at,
             lost: 0,
             ending: None,
@@ -126,13 +121,7 @@ impl Run {
         if let (Some(Step::Event(next)), Some(due)) = (self.steps.peek(), self.engine.due())
             && due < next.at
         {
-            self.engine.handle(
-                Event {
-                    at: Moment(due.0 + 1),
-                    fact: Fact::Tick,
-                },
-                &mut self.out,
-            );
+            self.engine.handle(Event { at: Moment(due.0 + 1), fact: Fact::Tick }, &mut self.out);
             return Ok(());
         }
         match self.steps.next() {
@@ -147,11 +136,7 @@ impl Run {
                 };
                 self.handle(Event {
                     at: self.now,
-                    fact: Fact::Lost {
-                        events: 1,
-                        critical: 1,
-                        until,
-                    },
+                    fact: Fact::Lost { events: 1, critical: 1, until },
                 });
             }
             Some(Step::Notice(notice)) => notices.push(notice),
@@ -160,13 +145,7 @@ impl Run {
             None => {
                 self.is_exhausted = true;
                 let ending = *self.ending.get_or_insert(EndReason::Cut);
-                self.engine.handle(
-                    Event {
-                        at: self.now,
-                        fact: Fact::End(ending),
-                    },
-                    &mut self.out,
-                );
+                self.engine.handle(Event { at: self.now, fact: Fact::End(ending) }, &mut self.out);
             }
         }
         Ok(())
@@ -187,12 +166,7 @@ impl Run {
             {
                 return;
             }
-            Fact::Clock(reads) => {
-                self.clock = Clock {
-                    at: event.at,
-                    reads: *reads,
-                }
-            }
+            Fact::Clock(reads) => self.clock = Clock { at: event.at, reads: *reads },
             Fact::Lost { events, .. } => self.lost = self.lost.saturating_add(*events),
             // An editor may have moved it, and what follows is still evidence.
             Fact::End(reason) => (self.ending, event.fact) = (Some(*reason), Fact::Tick),
@@ -205,14 +179,7 @@ impl Run {
 
     pub fn close(self, notices: &mut Vec<String>) -> (Period, Vec<Recording>) {
         notices.extend(self.selection.shortcoming());
-        let Header {
-            host,
-            boot,
-            time,
-            filter,
-            stream,
-            ..
-        } = self.header;
+        let Header { host, boot, time, filter, stream, .. } = self.header;
         let period = Period {
             host,
             boot,
@@ -243,11 +210,7 @@ fn note_shortcomings(recording: &Recording, undeclared: SignalSet, notices: &mut
     if header.stream == Stream::Signals {
         notices.push(format!("{name} has only signals that were part of no stop; the stops are in its folder's other files."));
     }
-    if header.segment == 0
-        && recording
-            .signals
-            .first()
-            .is_some_and(|part| part.header.segment > 0)
+    if header.segment == 0 && recording.signals.first().is_some_and(|part| part.header.segment > 0)
     {
         notices.push(format!(
             "{name}: the oldest signals that were part of no stop have been rotated away."

@@ -26,21 +26,17 @@ pub(super) enum Step {
 
 pub(super) fn read(recording: Recording) -> Result<mpsc::Receiver<Vec<Step>>> {
     let (batches, receiver) = mpsc::sync_channel(4);
-    let mut steps = merge(
-        Chain::new(recording.main).peekable(),
-        Chain::new(recording.signals).peekable(),
-    );
-    std::thread::Builder::new()
-        .name("reader".into())
-        .spawn(move || {
-            loop {
-                let mut batch = Vec::with_capacity(BATCH);
-                batch.extend(steps.by_ref().take(BATCH));
-                if batch.is_empty() || batches.send(batch).is_err() {
-                    return;
-                }
+    let mut steps =
+        merge(Chain::new(recording.main).peekable(), Chain::new(recording.signals).peekable());
+    std::thread::Builder::new().name("reader".into()).spawn(move || {
+        loop {
+            let mut batch = Vec::with_capacity(BATCH);
+            batch.extend(steps.by_ref().take(BATCH));
+            if batch.is_empty() || batches.send(batch).is_err() {
+                return;
             }
-        })?;
+        }
+    })?;
     Ok(receiver)
 }
 
@@ -70,10 +66,7 @@ struct Current {
 
 impl Chain {
     fn new(parts: Vec<Part>) -> Self {
-        Self {
-            parts: parts.into(),
-            current: None,
-        }
+        Self { parts: parts.into(), current: None }
     }
 
     fn step(&mut self) -> Result<Option<Step>> {
@@ -84,18 +77,11 @@ impl Chain {
                 };
                 match body.open() {
                     Ok(reader) => {
-                        self.current = Some(Current {
-                            name,
-                            header,
-                            reader,
-                            damaged: 0,
-                        });
+                        self.current = Some(Current { name, header, reader, damaged: 0 });
                     }
                     // The flight recorder may have rotated it away since its header was read.
                     Err(error) => {
-                        return Ok(Some(Step::Damage(Some(format!(
-                            "Skipped {name}: {error:#}."
-                        )))));
+                        return Ok(Some(Step::Damage(Some(format!("Skipped {name}: {error:#}.")))));
                     }
                 }
                 continue;
@@ -128,14 +114,11 @@ impl Chain {
                     current.header = *header;
                 }
                 Some(Item::Header(header)) => {
-                    let rest = self
-                        .current
-                        .take()
-                        .map(|Current { name, reader, .. }| Part {
-                            name,
-                            header: *header,
-                            body: Body::Open(reader),
-                        });
+                    let rest = self.current.take().map(|Current { name, reader, .. }| Part {
+                        name,
+                        header: *header,
+                        body: Body::Open(reader),
+                    });
                     return Ok(rest.map(|part| Step::Joined(Box::new(part))));
                 }
                 None => {

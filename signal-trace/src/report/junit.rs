@@ -15,11 +15,7 @@ const WIDTH: usize = 120;
 pub(super) fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     let mut coverage = TestSuite::new("coverage");
     for stretch in report.stretches() {
-        let name = format!(
-            "{} to {}",
-            report.time(stretch.from),
-            report.time(stretch.to)
-        );
+        let name = format!("{} to {}", report.time(stretch.from), report.time(stretch.to));
         let mut case = TestCase::new(
             name,
             if stretch.period.is_some() {
@@ -28,24 +24,16 @@ pub(super) fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
                 skipped(&stretch.text)
             },
         );
-        case.set_classname(stretch.host.to_string())
-            .set_system_out(stretch.text);
+        case.set_classname(stretch.host.to_string()).set_system_out(stretch.text);
         coverage.add_test_case(case);
     }
     coverage.add_test_cases(
-        report
-            .notices
-            .iter()
-            .map(|notice| TestCase::new("notice", skipped(notice))),
+        report.notices.iter().map(|notice| TestCase::new("notice", skipped(notice))),
     );
 
     let mut stops = TestSuite::new("stops");
     stops.add_test_cases(report.stops.iter().map(|verdict| {
-        let name = format!(
-            "{} at {}",
-            words::process(verdict),
-            report.time(verdict.time)
-        );
+        let name = format!("{} at {}", words::process(verdict), report.time(verdict.time));
         case(name, verdict, report.failing)
     }));
     if report.stops.is_empty() {
@@ -63,11 +51,7 @@ pub(super) fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
 fn case(name: String, verdict: &Verdict, failing: Severity) -> TestCase {
     let story = words::story(verdict, WIDTH);
     let mut case = TestCase::new(name, TestCaseStatus::success());
-    if let Some(worst) = verdict
-        .findings
-        .first()
-        .filter(|worst| worst.severity >= failing)
-    {
+    if let Some(worst) = verdict.findings.first().filter(|worst| worst.severity >= failing) {
         case.status = TestCaseStatus::non_success(NonSuccessKind::Failure);
         case.status
             .set_type(worst.kind.to_string())

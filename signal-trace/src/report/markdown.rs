@@ -20,19 +20,12 @@ pub(super) fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
         ]
     });
     table(["Host", "From", "To", "Length", "Recording"], rows, out)?;
-    let scope = report
-        .scope
-        .as_ref()
-        .map(|scope| format!("Narrowed to {scope}."));
+    let scope = report.scope.as_ref().map(|scope| format!("Narrowed to {scope}."));
     for notice in report.notices.iter().chain(&scope) {
         writeln!(out, "> **Note:** {}\n", text(notice))?;
     }
 
-    writeln!(
-        out,
-        "## Worst stops\n\n{}.\n",
-        words::totals(report.summary)
-    )?;
+    writeln!(out, "## Worst stops\n\n{}.\n", words::totals(report.summary))?;
     let bad = report.bad_stops();
     if bad.is_empty() {
         writeln!(out, "{}\n", report.all_clear())?;
@@ -45,11 +38,7 @@ pub(super) fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     }
     if !report.services.is_empty() {
         writeln!(out, "## Services\n")?;
-        table(
-            Service::COLUMNS,
-            report.services.iter().map(Service::cells),
-            out,
-        )?;
+        table(Service::COLUMNS, report.services.iter().map(Service::cells), out)?;
     }
     Ok(())
 }
@@ -62,21 +51,9 @@ fn stop(report: &Report, verdict: &Verdict, out: &mut impl Write) -> io::Result<
         text(&verdict.host),
         report.time(verdict.time)
     )?;
-    table(
-        ["Time", "Event"],
-        words::timeline(verdict)
-            .into_iter()
-            .map(<[String; 2]>::from),
-        out,
-    )?;
+    table(["Time", "Event"], words::timeline(verdict).into_iter().map(<[String; 2]>::from), out)?;
     for finding in &verdict.findings {
-        writeln!(
-            out,
-            "- **{} `{}`:** {}",
-            finding.severity,
-            finding.kind,
-            text(&finding.message)
-        )?;
+        writeln!(out, "- **{} `{}`:** {}", finding.severity, finding.kind, text(&finding.message))?;
         if let Some(remedy) = words::remedy(verdict, finding.kind).filter(|_| finding.is_bad()) {
             writeln!(out, "  - {} {}", remedy.label, text(remedy.text))?;
         }

@@ -109,17 +109,10 @@ impl Report {
             (!scope.targets.is_whole_host())
                 .then(|| crate::model::Name::from(scope.targets.to_string().as_str()).to_string()),
             scope.boot.as_ref().map(|boot| format!("boot {boot}")),
-            scope
-                .since
-                .map(|since| format!("since {}", report.time(since))),
-            scope
-                .until
-                .map(|until| format!("until {}", report.time(until))),
+            scope.since.map(|since| format!("since {}", report.time(since))),
+            scope.until.map(|until| format!("until {}", report.time(until))),
         ];
-        report.scope = narrowed
-            .into_iter()
-            .flatten()
-            .reduce(|all, next| format!("{all}, {next}"));
+        report.scope = narrowed.into_iter().flatten().reduce(|all, next| format!("{all}, {next}"));
         report
     }
 
@@ -136,13 +129,7 @@ impl Report {
     /// "2027-01-02 14:02:11 +01:00".
     pub fn time(&self, time: Timestamp) -> String {
         let local = time.to_zoned_datetime(self.zone.clone());
-        local
-            .strftime(if local.offset().is_zero() {
-                "%F %T UTC"
-            } else {
-                "%F %T %:z"
-            })
-            .to_string()
+        local.strftime(if local.offset().is_zero() { "%F %T UTC" } else { "%F %T %:z" }).to_string()
     }
 
     /// The periods and the gaps together, by host and then by time.
@@ -155,18 +142,8 @@ impl Report {
             text: words::period(period),
         });
         let gaps = self.gaps.iter().map(|gap| {
-            let text = if gap.reboot {
-                "NOT RECORDED; the host rebooted"
-            } else {
-                "NOT RECORDED"
-            };
-            Stretch {
-                host: &gap.host,
-                from: gap.from,
-                to: gap.to,
-                period: None,
-                text: text.into(),
-            }
+            let text = if gap.reboot { "NOT RECORDED; the host rebooted" } else { "NOT RECORDED" };
+            Stretch { host: &gap.host, from: gap.from, to: gap.to, period: None, text: text.into() }
         });
         let mut stretches: Vec<_> = periods.chain(gaps).collect();
         stretches.sort_by_key(|stretch| (stretch.host, stretch.from, stretch.to));
@@ -177,20 +154,13 @@ impl Report {
     /// first stop comes before any service's second, so that one noisy service hides no other.
     pub fn bad_stops(&self) -> Vec<&Verdict> {
         let mut seen: HashMap<_, u64> = HashMap::default();
-        let bad = self
-            .stops
-            .iter()
-            .filter(|verdict| verdict.is_bad())
-            .map(|verdict| {
-                let earlier = seen
-                    .entry((
-                        &verdict.process.title,
-                        verdict.severity().map(|severity| severity as u8),
-                    ))
-                    .or_default();
-                *earlier += 1;
-                (Reverse(verdict.severity()), *earlier, &**verdict)
-            });
+        let bad = self.stops.iter().filter(|verdict| verdict.is_bad()).map(|verdict| {
+            let earlier = seen
+                .entry((&verdict.process.title, verdict.severity().map(|severity| severity as u8)))
+                .or_default();
+            *earlier += 1;
+            (Reverse(verdict.severity()), *earlier, &**verdict)
+        });
         let mut bad: Vec<_> = bad.collect();
         bad.sort_by_key(|(severity, earlier, _)| (*severity, *earlier));
         bad.into_iter().map(|(_, _, verdict)| verdict).collect()
@@ -208,13 +178,8 @@ impl Report {
 
 /// Sorts stops by time, and keeps the fuller of two records of the same one.
 fn distinct(mut stops: Vec<Arc<Verdict>>) -> Vec<Arc<Verdict>> {
-    let process = |verdict: &Verdict| {
-        (
-            verdict.process.id,
-            verdict.boot.clone(),
-            verdict.host.clone(),
-        )
-    };
+    let process =
+        |verdict: &Verdict| (verdict.process.id, verdict.boot.clone(), verdict.host.clone());
     stops.sort_by_cached_key(|verdict| (process(verdict), verdict.began));
     stops.dedup_by(|later, earlier| {
         let is_same =

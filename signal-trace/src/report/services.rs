@@ -36,16 +36,11 @@ pub struct Drain {
 }
 
 impl Service {
-    pub const COLUMNS: [&'static str; 8] = [
-        "Service", "Stops", "Errors", "Warnings", "Median", "Longest", "Grace", "Endings",
-    ];
+    pub const COLUMNS: [&'static str; 8] =
+        ["Service", "Stops", "Errors", "Warnings", "Median", "Longest", "Grace", "Endings"];
 
     pub fn label(&self) -> String {
-        format!(
-            "{}{}",
-            self.name,
-            if self.workers { " (workers)" } else { "" }
-        )
+        format!("{}{}", self.name, if self.workers { " (workers)" } else { "" })
     }
 
     /// Its row under [`Self::COLUMNS`].
@@ -60,11 +55,8 @@ impl Service {
                 ]
             },
         );
-        let endings: Vec<_> = self
-            .endings
-            .iter()
-            .map(|(ending, count)| format!("{count} {ending}"))
-            .collect();
+        let endings: Vec<_> =
+            self.endings.iter().map(|(ending, count)| format!("{count} {ending}")).collect();
         [
             self.label(),
             self.stops.to_string(),
@@ -83,10 +75,7 @@ impl Service {
             summary.count(verdict);
             *endings.entry(verdict.ending).or_default() += 1;
         }
-        let mut asked: Vec<_> = verdicts
-            .iter()
-            .filter(|verdict| verdict.was_asked())
-            .collect();
+        let mut asked: Vec<_> = verdicts.iter().filter(|verdict| verdict.was_asked()).collect();
         asked.sort_by_key(|verdict| verdict.drain);
         let drain = asked.last().map(|longest| Drain {
             median: (asked[(asked.len() - 1) / 2].drain + asked[asked.len() / 2].drain) / 2,
@@ -94,12 +83,7 @@ impl Service {
             grace: longest.grace,
         });
         let process = &verdicts[0].process;
-        let Summary {
-            stops,
-            errors,
-            warnings,
-            ..
-        } = summary;
+        let Summary { stops, errors, warnings, .. } = summary;
         Self {
             name: process.title.clone(),
             workers: process.master.is_some(),

@@ -25,10 +25,7 @@ pub(super) fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
             writeln!(out, "{}", words::indented(&stretch.text, 6, WIDTH))?;
         }
     }
-    let scope = report
-        .scope
-        .as_ref()
-        .map(|scope| format!("Narrowed to {scope}."));
+    let scope = report.scope.as_ref().map(|scope| format!("Narrowed to {scope}."));
     for notice in report.notices.iter().chain(&scope) {
         writeln!(out, "{}", words::indented(notice, 2, WIDTH))?;
     }
@@ -46,11 +43,7 @@ pub(super) fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
             verdict.host,
             report.time(verdict.time)
         )?;
-        writeln!(
-            out,
-            "{}\n",
-            textwrap::indent(&words::story(verdict, WIDTH - 4), "    ")
-        )?;
+        writeln!(out, "{}\n", textwrap::indent(&words::story(verdict, WIDTH - 4), "    "))?;
     }
     if bad.len() > WORST {
         writeln!(out, "  {}\n", words::left_out(bad.len() - WORST))?;
@@ -69,12 +62,8 @@ pub(super) fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
 
 /// The first and the last column are text; those between them are figures, and are set right.
 fn table<const N: usize>(rows: &[[String; N]], out: &mut impl Write) -> io::Result<()> {
-    let widths: [usize; N] = std::array::from_fn(|column| {
-        rows.iter()
-            .map(|row| row[column].width())
-            .max()
-            .unwrap_or(0)
-    });
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0));
     for row in rows {
         for (column, cell) in row.iter().enumerate() {
             let padding = " ".repeat(widths[column] - cell.width());

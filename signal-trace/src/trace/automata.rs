@@ -21,9 +21,7 @@ pub struct Automata {
 
 impl Default for Automata {
     fn default() -> Self {
-        Self {
-            states: vec![[REJECT; 256], [ACCEPT; 256]],
-        }
+        Self { states: vec![[REJECT; 256], [ACCEPT; 256]] }
     }
 }
 
@@ -71,8 +69,7 @@ impl Automata {
 
     #[cfg(test)]
     pub fn accepts(&self, start: u16, text: &[u8]) -> bool {
-        text.iter().fold(start, |state, byte| {
-            self.states[usize::from(state)][usize::from(*byte)]
-        }) == ACCEPT
+        text.iter().fold(start, |state, byte| self.states[usize::from(state)][usize::from(*byte)])
+            == ACCEPT
     }
 }

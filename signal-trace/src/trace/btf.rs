@@ -22,14 +22,12 @@ const OPTIONAL: [&str; 2] = ["mem_cgroup.", "page_counter."];
 pub fn layout(btf: &[u8]) -> Result<Layout> {
     let btf = Btf::index(btf).context("the kernel's BTF is malformed")?;
     let controller = btf.enumerator("cgroup_subsys_id", "memory_cgrp_id");
-    Layout::resolve(controller.unwrap_or(ABSENT), |path| {
-        match btf.offset(path) {
-            Some(offset) => Ok(offset),
-            None if controller.is_none() && OPTIONAL.iter().any(|name| path.starts_with(name)) => {
-                Ok(ABSENT)
-            }
-            None => bail!("this kernel has no {path}"),
+    Layout::resolve(controller.unwrap_or(ABSENT), |path| match btf.offset(path) {
+        Some(offset) => Ok(offset),
+        None if controller.is_none() && OPTIONAL.iter().any(|name| path.starts_with(name)) => {
+            Ok(ABSENT)
         }
+        None => bail!("this kernel has no {path}"),
     })
 }
 
@@ -41,9 +39,7 @@ struct Type<'a>(&'a [Word]);
 
 impl Type<'_> {
     fn word(self, index: usize) -> u32 {
-        self.0
-            .get(index)
-            .map_or(0, |word| u32::from_ne_bytes(*word))
+        self.0.get(index).map_or(0, |word| u32::from_ne_bytes(*word))
     }
 
     fn kind(self) -> u32 {
@@ -76,27 +72,16 @@ struct Btf<'a> {
 
 impl<'a> Btf<'a> {
     fn index(bytes: &'a [u8]) -> Result<Self> {
-        ensure!(
-            bytes.starts_with(&MAGIC.to_ne_bytes()),
-            "wrong magic number"
-        );
+        ensure!(bytes.starts_with(&MAGIC.to_ne_bytes()), "wrong magic number");
         let header = Type(bytes.as_chunks().0);
         let section = |field: usize| {
             let start = header.word(1) as usize + header.word(field) as usize;
-            bytes
-                .get(start..start + header.word(field + 1) as usize)
-                .context("cut short")
+            bytes.get(start..start + header.word(field + 1) as usize).context("cut short")
         };
-        let mut btf = Self {
-            types: Vec::new(),
-            named: HashMap::default(),
-            strings: section(4)?,
-        };
+        let mut btf = Self { types: Vec::new(), named: HashMap::default(), strings: section(4)? };
         let mut rest = section(2)?.as_chunks().0;
         while !rest.is_empty() {
-            let (words, after) = rest
-                .split_at_checked(Type(rest).words()?)
-                .context("cut short")?;
+            let (words, after) = rest.split_at_checked(Type(rest).words()?).context("cut short")?;
             let found = Type(words);
             if matches!(found.kind(), STRUCT | ENUM) {
                 btf.named.entry(btf.string(found.word(0))).or_insert(found);
@@ -123,11 +108,7 @@ impl<'a> Btf<'a> {
 
     /// A member's offset in bits and its type, looking inside anonymous structs and unions.
     fn member(&self, parent: Type<'a>, name: &str) -> Option<(u32, Type<'a>)> {
-        let members = if matches!(parent.kind(), STRUCT | UNION) {
-            parent.items()
-        } else {
-            0
-        };
+        let members = if matches!(parent.kind(), STRUCT | UNION) { parent.items() } else { 0 };
         (1..=members).find_map(|index| {
             let [member_name, id, offset] = [0, 1, 2].map(|field| parent.word(3 * index + field));
             // The top byte may hold a bitfield's width.
@@ -147,8 +128,7 @@ impl<'a> Btf<'a> {
         let mut names = path.split('.');
         let root = *self.named.get(names.next()?.as_bytes())?;
         let (bits, _) = names.try_fold((0, root), |(bits, parent), name| {
-            self.member(parent, name)
-                .map(|(offset, member)| (bits + offset, member))
+            self.member(parent, name).map(|(offset, member)| (bits + offset, member))
         })?;
         Some(bits / 8)
     }
@@ -185,8 +165,7 @@ mod tests {
         let oracle = TypeInformation::new(&Bytes(&bytes)).unwrap();
         let btf = Btf::index(&bytes).unwrap();
         let expected = Layout::resolve(
-            btf.enumerator("cgroup_subsys_id", "memory_cgrp_id")
-                .unwrap(),
+            btf.enumerator("cgroup_subsys_id", "memory_cgrp_id").unwrap(),
             |path| {
                 let (root, members) = path.split_once('.').unwrap();
                 let id = (1..).find(|id| {
@@ -199,10 +178,7 @@ mod tests {
                 }
             },
         );
-        assert_eq!(
-            format!("{:?}", layout(&bytes).unwrap()),
-            format!("{:?}", expected.unwrap())
-        );
+        assert_eq!(format!("{:?}", layout(&bytes).unwrap()), format!("{:?}", expected.unwrap()));
     }
 
     #[test]

@@ -79,10 +79,7 @@ impl Decoder {
                     bytemuck::bytes_of(&record.command_line).get(..header.flags as usize)?;
                 let program =
                     interpreter::program(string(&record.exe), command_line, self.keep_arguments);
-                Fact::Runs {
-                    process: id(record.id),
-                    program: Box::new(program),
-                }
+                Fact::Runs { process: id(record.id), program: Box::new(program) }
             }
             Placed::KIND => {
                 let record: Placed = read(bytes)?;
@@ -122,17 +119,10 @@ impl Decoder {
         if signal == Signal::KILL && from == Source::Kernel(Cause::Kernel) {
             let limit = (record.limit_reached != 0)
                 .then(|| u64::from(record.limit_reached) * procfs::page_size());
-            self.unclaimed.push(KernelKill {
-                index: self.events.len(),
-                tid: record.to.tid,
-                limit,
-            });
+            self.unclaimed.push(KernelKill { index: self.events.len(), tid: record.to.tid, limit });
         }
         let to = &record.to;
-        let placed = self
-            .lineages
-            .iter()
-            .position(|(placed, _)| *placed == id(to.id));
+        let placed = self.lineages.iter().position(|(placed, _)| *placed == id(to.id));
         let lineage = placed
             .and_then(|index| self.lineages.remove(index))
             .map(|(_, lineage)| Arc::new(lineage));
@@ -189,10 +179,7 @@ fn sender(from: &record::Sender) -> Sender {
     let id = id(from.id);
     if id.pid == 0 {
         // Whoever is outside the tool's namespace stays anonymous.
-        return Sender {
-            uid: from.uid,
-            ..Sender::default()
-        };
+        return Sender { uid: from.uid, ..Sender::default() };
     }
     let asked = Asked {
         at: Moment::from_nanos(from.asked.at),
@@ -224,16 +211,11 @@ fn lineage(record: &Placed) -> Lineage {
         .split_inclusive(|name| *name == b"\0")
         .filter_map(|path| path.strip_suffix(&[&b"\0"[..]]));
     let cgroups = paths.filter(|levels| !levels.is_empty()).map(|levels| {
-        let levels = levels
-            .iter()
-            .rev()
-            .flat_map(|level| b"/".iter().chain(&level[..level.len() - 1]));
+        let levels =
+            levels.iter().rev().flat_map(|level| b"/".iter().chain(&level[..level.len() - 1]));
         Name::from_bytes(&levels.copied().collect::<Vec<_>>())
     });
-    Lineage {
-        ancestors: ancestors.collect(),
-        cgroups: cgroups.collect(),
-    }
+    Lineage { ancestors: ancestors.collect(), cgroups: cgroups.collect() }
 }
 
 fn read<T: Pod>(bytes: &[u8]) -> Option<T> {
@@ -241,10 +223,7 @@ fn read<T: Pod>(bytes: &[u8]) -> Option<T> {
 }
 
 fn id(id: Id) -> ProcessId {
-    ProcessId {
-        pid: u32::try_from(id.pid).unwrap_or_default(),
-        start: id.start / 1000,
-    }
+    ProcessId { pid: u32::try_from(id.pid).unwrap_or_default(), start: id.start / 1000 }
 }
 
 fn name(comm: Comm) -> Name {

@@ -30,10 +30,7 @@ pub(super) fn explain(error: &Error) -> Error {
     let is_refusal =
         |error: &io::Error| matches!(error.raw_os_error(), Some(libc::EPERM | libc::ENOSYS));
     let circumstances = Circumstances {
-        refused: error
-            .chain()
-            .filter_map(|cause| cause.downcast_ref())
-            .any(is_refusal),
+        refused: error.chain().filter_map(|cause| cause.downcast_ref()).any(is_refusal),
         old_kernel: KernelVersion::current()
             .ok()
             .filter(|version| *version < KernelVersion::new(5, 15, 0)),
@@ -59,41 +56,39 @@ impl Circumstances {
         let program = program.display();
         let capable = self.capabilities & CAP_SYS_ADMIN != 0
             || !self.capabilities & (CAP_BPF | CAP_PERFMON) == 0;
-        Some(
-            if let Some(KernelVersion { major, minor, .. }) = self.old_kernel {
-                format!("Linux {major}.{minor} is too old. Boot 5.15 or later.")
-            } else if !self.has_btf {
-                format!(
-                    "the kernel's BTF is missing: there is no {BTF_PATH}.\n\
+        Some(if let Some(KernelVersion { major, minor, .. }) = self.old_kernel {
+            format!("Linux {major}.{minor} is too old. Boot 5.15 or later.")
+        } else if !self.has_btf {
+            format!(
+                "the kernel's BTF is missing: there is no {BTF_PATH}.\n\
                  Mount /sys if this is a container, or boot a kernel built with CONFIG_DEBUG_INFO_BTF=y."
-                )
-            } else if self.user_namespace && self.refused {
-                "the kernel allows no tracing from a user namespace, as in a rootless container.\n\
+            )
+        } else if self.user_namespace && self.refused {
+            "the kernel allows no tracing from a user namespace, as in a rootless container.\n\
              Run it on the host, or in a privileged container that root started."
-                    .into()
-            } else if !capable {
-                format!(
-                    "tracing needs the capabilities CAP_BPF and CAP_PERFMON.\n\
+                .into()
+        } else if !capable {
+            format!(
+                "tracing needs the capabilities CAP_BPF and CAP_PERFMON.\n\
                  Run it with sudo, or grant them once:\n  \
                  sudo setcap cap_bpf,cap_perfmon,cap_sys_ptrace,cap_dac_read_search+ep {program}"
-                )
-            } else if self.locked_down {
-                "the kernel is in confidentiality lockdown, which forbids tracing.\n\
+            )
+        } else if self.locked_down {
+            "the kernel is in confidentiality lockdown, which forbids tracing.\n\
              Boot it with lockdown=integrity."
-                    .into()
-            } else if self.refused && self.seccomp {
-                "a seccomp filter refuses the bpf system call.\n\
+                .into()
+        } else if self.refused && self.seccomp {
+            "a seccomp filter refuses the bpf system call.\n\
              Allow it: --privileged or --security-opt seccomp=unconfined for a container, \
              SystemCallFilter=bpf for a unit."
-                    .into()
-            } else if self.refused {
-                "the kernel refused the bpf system call despite the capabilities.\n\
+                .into()
+        } else if self.refused {
+            "the kernel refused the bpf system call despite the capabilities.\n\
              Look for an SELinux or AppArmor denial in the audit log."
-                    .into()
-            } else {
-                return None;
-            },
-        )
+                .into()
+        } else {
+            return None;
+        })
     }
 }
 
@@ -115,61 +110,19 @@ mod tests {
     fn names_each_cause_with_its_cure() {
         for (circumstances, cure) in [
             (
-                Circumstances {
-                    old_kernel: Some(KernelVersion::new(5, 4, 0)),
-                    ..FINE
-                },
+                Circumstances { old_kernel: Some(KernelVersion::new(5, 4, 0)), ..FINE },
                 "Linux 5.4 is too old",
             ),
-            (
-                Circumstances {
-                    has_btf: false,
-                    ..FINE
-                },
-                "CONFIG_DEBUG_INFO_BTF",
-            ),
-            (
-                Circumstances {
-                    user_namespace: true,
-                    ..FINE
-                },
-                "rootless",
-            ),
-            (
-                Circumstances {
-                    capabilities: CAP_BPF,
-                    seccomp: true,
-                    ..FINE
-                },
-                "sudo setcap",
-            ),
-            (
-                Circumstances {
-                    locked_down: true,
-                    refused: false,
-                    ..FINE
-                },
-                "lockdown=integrity",
-            ),
-            (
-                Circumstances {
-                    seccomp: true,
-                    ..FINE
-                },
-                "seccomp=unconfined",
-            ),
+            (Circumstances { has_btf: false, ..FINE }, "CONFIG_DEBUG_INFO_BTF"),
+            (Circumstances { user_namespace: true, ..FINE }, "rootless"),
+            (Circumstances { capabilities: CAP_BPF, seccomp: true, ..FINE }, "sudo setcap"),
+            (Circumstances { locked_down: true, refused: false, ..FINE }, "lockdown=integrity"),
+            (Circumstances { seccomp: true, ..FINE }, "seccomp=unconfined"),
             (FINE, "SELinux"),
         ] {
             let message = circumstances.cure(Path::new("/bin/signal-trace")).unwrap();
             assert!(message.contains(cure), "{message}");
         }
-        assert_eq!(
-            Circumstances {
-                refused: false,
-                ..FINE
-            }
-            .cure(Path::new("")),
-            None
-        );
+        assert_eq!(Circumstances { refused: false, ..FINE }.cure(Path::new("")), None);
     }
 }

@@ -19,11 +19,7 @@ const OBJECT: &[u8] = aya::include_bytes_aligned!("../../bpf/signal-trace.bpf.o"
 
 pub(super) fn load(filter: &Filter<'_>) -> Result<(Ebpf, KernelClock)> {
     let mut automata = Automata::default();
-    let routine = if filter.all_signals {
-        SignalSet::default()
-    } else {
-        SignalSet::ROUTINE
-    };
+    let routine = if filter.all_signals { SignalSet::default() } else { SignalSet::ROUTINE };
     let config = Config {
         recorded: (SignalSet::ALL.without(routine) | filter.declared).0,
         requests: (SignalSet::REQUESTS | filter.declared).0,
@@ -37,9 +33,7 @@ pub(super) fn load(filter: &Filter<'_>) -> Result<(Ebpf, KernelClock)> {
     // start-up, so the two run side by side.
     let types = std::thread::spawn(kernel_types);
     let mut loader = EbpfLoader::new();
-    let (layout, btf) = types
-        .join()
-        .map_err(|_| anyhow!("cannot parse {BTF_PATH}"))??;
+    let (layout, btf) = types.join().map_err(|_| anyhow!("cannot parse {BTF_PATH}"))??;
 
     let verbose = log::log_enabled!(log::Level::Debug);
     let log_level = if verbose { u8::MAX } else { 0 };
@@ -56,10 +50,8 @@ pub(super) fn load(filter: &Filter<'_>) -> Result<(Ebpf, KernelClock)> {
         .map_max_entries("STATES", u32::try_from(automata.states.len())?)
         .load(OBJECT)?;
 
-    let mut states: Array<_, State> = ebpf
-        .map_mut("STATES")
-        .context("no STATES map")?
-        .try_into()?;
+    let mut states: Array<_, State> =
+        ebpf.map_mut("STATES").context("no STATES map")?.try_into()?;
     for (index, state) in (0..).zip(&automata.states) {
         states.set(index, state, 0)?;
     }
@@ -77,17 +69,13 @@ pub(super) fn load(filter: &Filter<'_>) -> Result<(Ebpf, KernelClock)> {
     ];
     let victims: &mut RawTracePoint = program(&mut ebpf, "mark_victim")?.try_into()?;
     victims.load()?;
-    victims
-        .attach("mark_victim")
-        .context("cannot attach to mark_victim")?;
+    victims.attach("mark_victim").context("cannot attach to mark_victim")?;
     for (name, _) in tracepoints.into_iter().filter(|(_, needed)| *needed) {
         let tracepoint: &mut BtfTracePoint = program(&mut ebpf, name)?.try_into()?;
         tracepoint
             .load(name, &btf)
             .with_context(|| format!("the kernel refused the program for {name}"))?;
-        tracepoint
-            .attach()
-            .with_context(|| format!("cannot attach to {name}"))?;
+        tracepoint.attach().with_context(|| format!("cannot attach to {name}"))?;
         log::debug!("attached to {name}");
     }
     Ok((ebpf, clock))
@@ -95,27 +83,18 @@ pub(super) fn load(filter: &Filter<'_>) -> Result<(Ebpf, KernelClock)> {
 
 fn kernel_types() -> Result<(Layout, Btf)> {
     let bytes = std::fs::read(BTF_PATH).with_context(|| format!("cannot read {BTF_PATH}"))?;
-    Ok((
-        btf::layout(&bytes)?,
-        Btf::parse(&bytes, Endianness::default())?,
-    ))
+    Ok((btf::layout(&bytes)?, Btf::parse(&bytes, Endianness::default())?))
 }
 
 fn program<'a>(ebpf: &'a mut Ebpf, name: &str) -> Result<&'a mut Program> {
-    ebpf.program_mut(name)
-        .with_context(|| format!("no {name} program"))
+    ebpf.program_mut(name).with_context(|| format!("no {name} program"))
 }
 
 /// Has the kernel note which pid namespace the tool is in. Nothing in procfs tells its depth.
 fn locate(ebpf: &mut Ebpf) -> Result<KernelClock> {
     let locate: &mut RawTracePoint = program(ebpf, "locate")?.try_into()?;
-    locate
-        .load()
-        .context("the kernel refused the program that finds the pid namespace")?;
+    locate.load().context("the kernel refused the program that finds the pid namespace")?;
     let run = locate.test_run(RawTracePointRunOptions::new())?;
-    ensure!(
-        run.return_value == 0,
-        "cannot find the tool's own pid namespace"
-    );
+    ensure!(run.return_value == 0, "cannot find the tool's own pid namespace");
     KernelClock::new(ebpf)
 }

@@ -13,10 +13,7 @@ use signal_trace_ebpf::config::{Home, LastRequest, Mark, Priority};
 use crate::model::Moment;
 
 pub(super) fn take<M: TryFrom<Map, Error = MapError>>(ebpf: &mut Ebpf, name: &str) -> Result<M> {
-    Ok(ebpf
-        .take_map(name)
-        .with_context(|| format!("no {name} map"))?
-        .try_into()?)
+    Ok(ebpf.take_map(name).with_context(|| format!("no {name} map"))?.try_into()?)
 }
 
 /// The clock that stamps the records.
@@ -75,12 +72,7 @@ pub struct Requests(pub(super) HashMap<MapData, u32, [u8; size_of::<LastRequest>
 impl Requests {
     /// Whether one sender's last request reached both processes, as a terminal's or a group's does.
     pub fn reached_both(&self, one: u32, other: u32) -> bool {
-        let last = |pid| {
-            self.0
-                .get(&pid, 0)
-                .ok()
-                .map(bytemuck::cast::<_, LastRequest>)
-        };
+        let last = |pid| self.0.get(&pid, 0).ok().map(bytemuck::cast::<_, LastRequest>);
         last(one).zip(last(other)).is_some_and(|(one, other)| {
             one.sender == other.sender
                 && Moment::from_nanos(one.asked.at).distance(Moment::from_nanos(other.asked.at))

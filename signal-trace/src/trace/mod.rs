@@ -80,10 +80,7 @@ impl Tracer {
             // SAFETY: the ring owns its descriptor, and is never replaced.
             ring: unsafe { AsyncFd::register_with_interest(ring, Interest::READABLE) }
                 .map_err(io::Error::from)?,
-            losses: Losses {
-                counters: maps::take(&mut ebpf, "LOST")?,
-                reported: [0; 2],
-            },
+            losses: Losses { counters: maps::take(&mut ebpf, "LOST")?, reported: [0; 2] },
             decoder: Decoder::new(filter.keep_arguments),
             _ebpf: ebpf,
         };
@@ -121,10 +118,7 @@ impl Tracer {
                 }
             }
             // A record that is still being written hides those behind it.
-            if poll(
-                &mut [PollFd::new(ring.as_fd(), PollFlags::POLLIN)],
-                PollTimeout::ZERO,
-            ) == Ok(0)
+            if poll(&mut [PollFd::new(ring.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO) == Ok(0)
             {
                 return true;
             }

@@ -97,11 +97,7 @@ impl App {
 
     pub fn set_state(&mut self, state: State) {
         self.state = state;
-        self.live.now = if let State::Live(now) = state {
-            Some(now)
-        } else {
-            None
-        };
+        self.live.now = if let State::Live(now) = state { Some(now) } else { None };
     }
 
     pub fn is_live(&self) -> bool {
@@ -142,16 +138,11 @@ impl App {
     }
 
     pub fn selected_stop(&self) -> Option<&Stop> {
-        let row = self
-            .list()
-            .selected_row()
-            .filter(|_| self.tab == Tab::Stops)?;
+        let row = self.list().selected_row().filter(|_| self.tab == Tab::Stops)?;
         self.history().stops.get(&row.key)
     }
 
     pub fn user(&self, uid: u32) -> String {
-        self.users
-            .get(&uid)
-            .map_or_else(|| format!("uid {uid}"), |name| format!("user {name}"))
+        self.users.get(&uid).map_or_else(|| format!("uid {uid}"), |name| format!("user {name}"))
     }
 }

@@ -25,8 +25,7 @@ impl Stop {
     }
 
     pub fn drain(&self, now: Option<Moment>) -> Duration {
-        now.filter(|_| self.is_running())
-            .map_or(self.verdict.drain, |now| now - self.verdict.began)
+        now.filter(|_| self.is_running()).map_or(self.verdict.drain, |now| now - self.verdict.began)
     }
 }
 
@@ -63,24 +62,12 @@ impl History {
             Update::Finding(_) | Update::Lost { .. } | Update::Summary(_) => {}
             Update::Progress(verdict) => {
                 self.open.insert(verdict.id);
-                self.stops.insert(
-                    verdict.id,
-                    Stop {
-                        verdict,
-                        open: true,
-                    },
-                );
+                self.stops.insert(verdict.id, Stop { verdict, open: true });
             }
             Update::Stop(verdict) => {
                 self.open.remove(&verdict.id);
                 self.closed.insert((verdict.is_bad(), verdict.id));
-                self.stops.insert(
-                    verdict.id,
-                    Stop {
-                        verdict,
-                        open: false,
-                    },
-                );
+                self.stops.insert(verdict.id, Stop { verdict, open: false });
                 if self.closed.len() > STOPS
                     && let Some((_, forgotten)) = self.closed.pop_first()
                 {

@@ -41,11 +41,7 @@ impl App {
             }
             (KeyCode::Char(letter @ ('n' | 'N')), mode) => {
                 self.list_mut().seek_finding(letter == 'n');
-                self.mode = if mode == Mode::Browse {
-                    mode
-                } else {
-                    Mode::Detail(0)
-                };
+                self.mode = if mode == Mode::Browse { mode } else { Mode::Detail(0) };
             }
             (code, Mode::Detail(scroll)) => {
                 self.mode = Mode::Detail(scroll.saturating_add_signed(self.movement(code)));

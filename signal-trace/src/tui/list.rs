@@ -22,11 +22,7 @@ pub(super) enum Place {
 
 impl Row {
     pub fn plain(key: u64) -> Self {
-        Self {
-            key,
-            severity: None,
-            place: Place::Alone,
-        }
+        Self { key, severity: None, place: Place::Alone }
     }
 
     pub fn has_finding(&self) -> bool {
@@ -47,19 +43,11 @@ pub(super) struct List {
 impl List {
     /// Until the user chooses, the selection rests on the newest of the worst rows on the first page.
     pub fn selected(&self) -> Option<usize> {
-        let pinned = self
-            .pinned
-            .and_then(|key| self.rows.iter().position(|row| row.key == key));
+        let pinned = self.pinned.and_then(|key| self.rows.iter().position(|row| row.key == key));
         let rank = |index: &usize| {
-            self.rows[*index]
-                .severity
-                .filter(|severity| *severity > Severity::Note)
+            self.rows[*index].severity.filter(|severity| *severity > Severity::Note)
         };
-        pinned.or_else(|| {
-            (0..self.rows.len().min(self.page.max(1)))
-                .rev()
-                .max_by_key(rank)
-        })
+        pinned.or_else(|| (0..self.rows.len().min(self.page.max(1))).rev().max_by_key(rank))
     }
 
     pub fn selected_row(&self) -> Option<Row> {
@@ -71,9 +59,8 @@ impl List {
     }
 
     pub fn step(&mut self, by: isize) {
-        let index = self
-            .selected()
-            .map(|index| index.saturating_add_signed(by).min(self.rows.len() - 1));
+        let index =
+            self.selected().map(|index| index.saturating_add_signed(by).min(self.rows.len() - 1));
         self.pinned = index.map(|index| self.rows[index].key);
     }
 
@@ -87,22 +74,14 @@ impl List {
         let count = self.rows.len();
         let rows = (1..=count)
             .map(|step| self.rows[(from + if forward { step } else { count - step }) % count]);
-        self.pinned = rows
-            .into_iter()
-            .find(Row::has_finding)
-            .map(|row| row.key)
-            .or(self.pinned);
+        self.pinned = rows.into_iter().find(Row::has_finding).map(|row| row.key).or(self.pinned);
     }
 
     /// The rows to show in `height` lines, scrolled as little as the selection needs.
     pub fn window(&mut self, height: usize) -> Range<usize> {
         self.page = height;
         let selected = self.selected().unwrap_or(0);
-        let resting = if self.pinned.is_some() {
-            self.offset
-        } else {
-            0
-        };
+        let resting = if self.pinned.is_some() { self.offset } else { 0 };
         self.offset = resting
             .min(self.rows.len().saturating_sub(height))
             .min(selected)

@@ -68,12 +68,7 @@ pub async fn run(
     // A command that still runs never closes its output.
     let _ = timeout(FRAME, rest).await;
     let mut stdout = io::stdout().lock();
-    for line in app
-        .live
-        .output
-        .iter()
-        .skip(app.live.output.len().saturating_sub(LAST_LINES))
-    {
+    for line in app.live.output.iter().skip(app.live.output.len().saturating_sub(LAST_LINES)) {
         writeln!(stdout, "{line}")?;
     }
     write!(stdout, "{}", app.recap.text(app.live.summary))?;
@@ -92,11 +87,8 @@ async fn show(
     let mut drawn = Instant::now() - FRAME;
     let mut changed = false;
     loop {
-        let next_frame = if changed {
-            Some(drawn + FRAME)
-        } else {
-            app.is_ticking().then_some(drawn + TICK)
-        };
+        let next_frame =
+            if changed { Some(drawn + FRAME) } else { app.is_ticking().then_some(drawn + TICK) };
         let draw = tokio::select! {
             biased;
             event = input.next() => {

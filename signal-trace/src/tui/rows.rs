@@ -19,11 +19,7 @@ pub(super) struct Filter {
 impl Filter {
     /// Whether a row's text has every word of the filter's, in any letter case.
     fn matcher(&self) -> impl Fn(&dyn Fn() -> String) -> bool {
-        let words: Vec<_> = self
-            .text
-            .split_whitespace()
-            .map(str::to_lowercase)
-            .collect();
+        let words: Vec<_> = self.text.split_whitespace().map(str::to_lowercase).collect();
         move |text| {
             words.is_empty() || {
                 let text = text().to_lowercase();
@@ -51,10 +47,7 @@ pub(super) fn stops<'a>(
     let mut workers: HashMap<u64, Vec<&Stop>> = HashMap::default();
     let mut masters = Vec::new();
     for stop in history.stops.values().rev() {
-        match std::iter::successors(master_of(stop), |master| master_of(master))
-            .take(16)
-            .last()
-        {
+        match std::iter::successors(master_of(stop), |master| master_of(master)).take(16).last() {
             Some(master) => workers.entry(master.verdict.id).or_default().push(stop),
             None => masters.push(stop),
         }
@@ -73,10 +66,7 @@ pub(super) fn stops<'a>(
             place: if workers.is_empty() {
                 Place::Alone
             } else {
-                Place::Master {
-                    workers: workers.len(),
-                    unfolded,
-                }
+                Place::Master { workers: workers.len(), unfolded }
             },
         };
         if (filter.findings_only && !row.has_finding())
@@ -89,10 +79,7 @@ pub(super) fn stops<'a>(
         rows.extend(shown.map(|(index, worker)| Row {
             key: worker.verdict.id,
             severity: worker.verdict.severity(),
-            place: Place::Worker {
-                master: key,
-                last: index + 1 == workers.len(),
-            },
+            place: Place::Worker { master: key, last: index + 1 == workers.len() },
         }));
     }
     rows
@@ -105,24 +92,14 @@ fn searchable(stop: &Stop) -> String {
         .iter()
         .map(|finding| format!("{} {}", finding.severity, finding.kind))
         .collect();
-    format!(
-        "{} {} {ending} {}",
-        verdict.process,
-        verdict.process.name,
-        findings.join(" ")
-    )
+    format!("{} {} {ending} {}", verdict.process, verdict.process.name, findings.join(" "))
 }
 
 pub(super) fn signals(history: &History, filter: &Filter) -> Vec<Row> {
     let matches = filter.matcher();
     numbered(&history.signals, history.signals_seen)
         .filter(|(_, line)| {
-            matches(&|| {
-                format!(
-                    "{} {} {} {}",
-                    line.signal, line.from, line.to, line.disposition
-                )
-            })
+            matches(&|| format!("{} {} {} {}", line.signal, line.from, line.to, line.disposition))
         })
         .map(|(number, _)| Row::plain(number))
         .collect()

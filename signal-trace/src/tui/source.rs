@@ -80,27 +80,16 @@ impl Playback {
     pub fn start(mut replay: Replay) -> Result<Self> {
         let (sender, messages) = mpsc::channel(4);
         let progress = replay.progress.clone();
-        std::thread::Builder::new()
-            .name("replay".into())
-            .spawn(move || {
-                while let Some(updates) = replay.next().transpose() {
-                    if sender.blocking_send(updates.map(Message::Updates)).is_err() {
-                        return;
-                    }
+        std::thread::Builder::new().name("replay".into()).spawn(move || {
+            while let Some(updates) = replay.next().transpose() {
+                if sender.blocking_send(updates.map(Message::Updates)).is_err() {
+                    return;
                 }
-                let _ = sender.blocking_send(Ok(Message::Done(replay.coverage)));
-            })?;
-        let signals = [
-            signal(SignalKind::interrupt())?,
-            signal(SignalKind::terminate())?,
-        ];
-        Ok(Self {
-            coverage: None,
-            messages,
-            progress,
-            signals,
-            has_quit: false,
-        })
+            }
+            let _ = sender.blocking_send(Ok(Message::Done(replay.coverage)));
+        })?;
+        let signals = [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?];
+        Ok(Self { coverage: None, messages, progress, signals, has_quit: false })
     }
 }
 

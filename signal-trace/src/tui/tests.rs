@@ -25,10 +25,7 @@ use crate::{
 };
 
 const NOW: u64 = 154_100;
-const PLAIN: Theme = Theme {
-    color: true,
-    ascii: false,
-};
+const PLAIN: Theme = Theme { color: true, ascii: false };
 
 fn evening() -> Script {
     let (nginx, gunicorn, api, cron) = (
@@ -37,10 +34,7 @@ fn evening() -> Script {
         process(3980, "api"),
         process(4100, "sleep"),
     );
-    let queued = Process {
-        ns_pid: Some(7),
-        ..process(4211, "queued")
-    };
+    let queued = Process { ns_pid: Some(7), ..process(4211, "queued") };
     let stuck = Sample {
         caught: SignalSet::ALL,
         program: Some(Program {
@@ -63,50 +57,31 @@ fn evening() -> Script {
         .exit(46_200, &gunicorn, Exit::Code(0))
         .term(90_000, systemd(), &api)
         .kill(120_001, systemd(), &api)
-        .send(
-            125_000,
-            Signal::TERM,
-            from(&process(4099, "timeout")),
-            &cron,
-            Disposition::Default,
-        )
+        .send(125_000, Signal::TERM, from(&process(4099, "timeout")), &cron, Disposition::Default)
         .exit(125_001, &cron, died_of(Signal::TERM))
         .term(131_000, systemd(), &queued)
-        .term(
-            140_412,
-            from(&Process {
-                uid: 1000,
-                ..process(5102, "kill")
-            }),
-            &queued,
-        )
+        .term(140_412, from(&Process { uid: 1000, ..process(5102, "kill") }), &queued)
         .sample(152_000, &queued, stuck);
     (2215..2219).fold(script, |script, pid| {
-        let worker = Process {
-            forked: true,
-            ..child(&gunicorn, pid, "gunicorn")
-        };
-        script
-            .term(20_001, relayed(&gunicorn, 20_000), &worker)
-            .exit(u64::from(pid) * 10, &worker, Exit::Code(0))
+        let worker = Process { forked: true, ..child(&gunicorn, pid, "gunicorn") };
+        script.term(20_001, relayed(&gunicorn, 20_000), &worker).exit(
+            u64::from(pid) * 10,
+            &worker,
+            Exit::Code(0),
+        )
     })
 }
 
 fn app(theme: Theme, updates: Vec<Update>) -> App {
     let mut app = App::new(theme, TimeZone::UTC);
-    app.users = [(0, "root".into()), (1000, "deploy".into())]
-        .into_iter()
-        .collect();
+    app.users = [(0, "root".into()), (1000, "deploy".into())].into_iter().collect();
     app.apply(updates);
     app.set_state(super::source::State::Live(ms(NOW)));
     app
 }
 
 fn showing(script: Script) -> App {
-    let rules = Rules {
-        grace: Some(Duration::from_secs(30)),
-        ..Rules::default()
-    };
+    let rules = Rules { grace: Some(Duration::from_secs(30)), ..Rules::default() };
     app(PLAIN, script.run(rules, NOW, Fact::Tick))
 }
 
@@ -163,19 +138,13 @@ fn a_command_has_its_output_shown() {
     assert_snapshot!("command", draw(&mut app, 80, 24));
     press(&mut app, "3/slow\n");
     let screen = draw(&mut app, 80, 24).to_string();
-    assert!(
-        screen.contains("GET /slow") && !screen.contains("listening"),
-        "{screen}"
-    );
+    assert!(screen.contains("GET /slow") && !screen.contains("listening"), "{screen}");
 }
 
 #[test]
 fn ascii_and_no_colour_lose_no_cue() {
     let mut app = showing(evening());
-    app.theme = Theme {
-        color: false,
-        ascii: true,
-    };
+    app.theme = Theme { color: false, ascii: true };
     assert_snapshot!("ascii", draw(&mut app, 80, 24));
     for keys in ["", "jjj>", "\n", "~2", "?"] {
         press(&mut app, keys);
@@ -187,11 +156,7 @@ fn ascii_and_no_colour_lose_no_cue() {
                 .iter()
                 .all(|cell| cell.symbol().is_ascii() && cell.fg == Color::Reset)
         );
-        assert_eq!(
-            screen.to_string().replace("? help", "").find('?'),
-            None,
-            "{screen}"
-        );
+        assert_eq!(screen.to_string().replace("? help", "").find('?'), None, "{screen}");
     }
 }
 
@@ -199,15 +164,10 @@ fn ascii_and_no_colour_lose_no_cue() {
 fn the_selection_stays_put_while_rows_arrive() {
     let mut app = showing(evening());
     press(&mut app, "jj");
-    let flood = (5000..5100).fold(evening(), |script, pid| {
-        script.kill(150_000, systemd(), &process(pid, "helper"))
-    });
+    let flood = (5000..5100)
+        .fold(evening(), |script, pid| script.kill(150_000, systemd(), &process(pid, "helper")));
     app.apply(flood.run(Rules::default(), NOW, Fact::Tick));
-    assert!(
-        draw(&mut app, 80, 24)
-            .to_string()
-            .contains("▌✖ 14:01:30 api")
-    );
+    assert!(draw(&mut app, 80, 24).to_string().contains("▌✖ 14:01:30 api"));
 }
 
 #[test]
@@ -217,15 +177,7 @@ fn n_walks_the_findings_and_wraps() {
         press(&mut app, key);
         selected(&app)
     });
-    assert_eq!(
-        visited,
-        [
-            "api (3980)",
-            "gunicorn (2214)",
-            "queued (4211)",
-            "gunicorn (2214)"
-        ]
-    );
+    assert_eq!(visited, ["api (3980)", "gunicorn (2214)", "queued (4211)", "gunicorn (2214)"]);
 }
 
 #[test]
@@ -242,9 +194,7 @@ fn a_pause_holds_the_screen_and_misses_nothing() {
 fn a_full_history_forgets_healthy_stops_first() {
     let flood = (10_000..)
         .take(history::STOPS + 50)
-        .fold(evening(), |script, pid| {
-            script.kill(150_000, systemd(), &process(pid, "helper"))
-        });
+        .fold(evening(), |script, pid| script.kill(150_000, systemd(), &process(pid, "helper")));
     let mut app = showing(flood);
     assert_eq!(
         (app.live.stops.len(), app.live.signals.len()),

@@ -55,10 +55,7 @@ impl Expected {
 
     /// Whether the verdict has this ending or finding.
     pub fn mentions(&self, word: &str) -> bool {
-        self.verdict
-            .iter()
-            .flat_map(|verdict| verdict.split([',', ' ']))
-            .any(|part| part == word)
+        self.verdict.iter().flat_map(|verdict| verdict.split([',', ' '])).any(|part| part == word)
     }
 
     /// Whether it lists the findings of `stop`.
@@ -67,11 +64,7 @@ impl Expected {
     }
 
     pub fn assert_on(&self, report: &Report, who: &str, main: i32) {
-        let stops: Vec<_> = report
-            .stops
-            .iter()
-            .filter(|stop| is(stop, who, main))
-            .collect();
+        let stops: Vec<_> = report.stops.iter().filter(|stop| is(stop, who, main)).collect();
         assert_eq!(stops.len(), self.count, "the number of stops of {who}");
         for stop in stops {
             self.assert_on_stop(stop, who);
@@ -94,28 +87,14 @@ impl Expected {
             let seen = exit.signal.or(exit.code.map(|code| code.to_string()));
             assert_eq!(seen, self.exit, "the exit of {who}");
         }
-        if let Some(ExpectedGrace {
-            source,
-            seconds: [least, most],
-        }) = &self.grace
-        {
+        if let Some(ExpectedGrace { source, seconds: [least, most] }) = &self.grace {
             let grace = stop.grace.as_ref().expect("a grace");
             let fits = &grace.source == source && (least..=most).contains(&&grace.seconds);
-            assert!(
-                fits,
-                "{who} has {grace:?}, not {least} to {most} s from {source}"
-            );
+            assert!(fits, "{who} has {grace:?}, not {least} to {most} s from {source}");
         }
         if let Some(text) = &self.says {
-            let said = stop
-                .findings
-                .iter()
-                .any(|finding| finding.message.contains(text));
-            assert!(
-                said,
-                "no finding on {who} says {text:?}: {:?}",
-                stop.findings
-            );
+            let said = stop.findings.iter().any(|finding| finding.message.contains(text));
+            assert!(said, "no finding on {who} says {text:?}: {:?}", stop.findings);
         }
     }
 }

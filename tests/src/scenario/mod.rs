@@ -83,9 +83,7 @@ impl Scenario {
         let mut tables: BTreeMap<String, Table> = toml::from_str(file).expect("tables of TOML");
         let mut table = tables.remove("defaults").unwrap_or_default();
         table.extend(tables.remove(name).expect("a scenario of that name"));
-        table
-            .try_into()
-            .unwrap_or_else(|error| panic!("in {name}: {error}"))
+        table.try_into().unwrap_or_else(|error| panic!("in {name}: {error}"))
     }
 
     /// Plays it on the real kernel, and asserts the whole verdict.
@@ -95,11 +93,9 @@ impl Scenario {
         self.steps.iter().for_each(|step| stage.perform(step));
         let main = stage.main();
         for (who, expected) in &self.stops {
-            stage
-                .trace()
-                .wait_for(format_args!("the stop of {who}"), |report| {
-                    expected.has_arrived(report, who, main).then_some(())
-                });
+            stage.trace().wait_for(format_args!("the stop of {who}"), |report| {
+                expected.has_arrived(report, who, main).then_some(())
+            });
         }
         self.assert_on(&stage.finish(), main);
     }
@@ -112,32 +108,14 @@ impl Scenario {
         }
 
         let foreseen = |name: &str| self.stops.values().any(|expected| expected.mentions(name));
-        for finding in report
-            .findings
-            .iter()
-            .filter(|finding| finding.severity > Severity::Note)
-        {
+        for finding in report.findings.iter().filter(|finding| finding.severity > Severity::Note) {
             let withdrawn = self.withdrawn.contains(&finding.name);
-            assert!(
-                withdrawn || foreseen(&finding.name),
-                "a false alarm: {finding:?}"
-            );
+            assert!(withdrawn || foreseen(&finding.name), "a false alarm: {finding:?}");
         }
         for stop in &report.stops {
-            let judged = self
-                .stops
-                .iter()
-                .any(|(who, expected)| expected.judges(stop, who, main));
-            let quiet = stop
-                .findings
-                .iter()
-                .all(|finding| finding.severity == Severity::Note);
-            assert!(
-                judged || quiet,
-                "{} is blamed: {}",
-                stop.process.name,
-                stop.verdict()
-            );
+            let judged = self.stops.iter().any(|(who, expected)| expected.judges(stop, who, main));
+            let quiet = stop.findings.iter().all(|finding| finding.severity == Severity::Note);
+            assert!(judged || quiet, "{} is blamed: {}", stop.process.name, stop.verdict());
         }
     }
 }

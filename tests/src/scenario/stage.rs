@@ -30,11 +30,7 @@ impl Scenario {
 
     fn command<'a>(&self, lab: &'a Lab, line: &str) -> Launch<'a> {
         let launch = lab.command(&expand(lab, line));
-        if self.unprivileged {
-            launch.user(NOBODY)
-        } else {
-            launch
-        }
+        if self.unprivileged { launch.user(NOBODY) } else { launch }
     }
 }
 
@@ -57,10 +53,7 @@ pub struct Stage<'a> {
 impl<'a> Stage<'a> {
     /// Starts the program and the tool, and waits until both are ready.
     pub fn set(scenario: &'a Scenario, lab: &'a Lab) -> Self {
-        let has_stranger = scenario
-            .steps
-            .iter()
-            .any(|step| matches!(step, Step::Stranger(_)));
+        let has_stranger = scenario.steps.iter().any(|step| matches!(step, Step::Stranger(_)));
         let mut stage = Self {
             scenario,
             lab,
@@ -113,9 +106,7 @@ impl<'a> Stage<'a> {
             Step::Touch(file) => drop(lab.write(file, "")),
             Step::LimitMemory(bytes) => {
                 let main = self.main();
-                self.memory
-                    .insert(Cgroup::with_memory_limit(*bytes))
-                    .admit(main);
+                self.memory.insert(Cgroup::with_memory_limit(*bytes)).admit(main);
             }
             Step::Run(line) => drop(command(line).finish().success()),
             Step::Try(line) => drop(command(line).finish()),
@@ -149,9 +140,6 @@ impl<'a> Stage<'a> {
     /// The program, or the tool that stands in front of it.
     fn program(&mut self) -> &mut Process {
         let tool = self.trace.as_mut().map(|trace| &mut trace.tool);
-        self.program
-            .as_mut()
-            .or(tool)
-            .expect("one of them has started")
+        self.program.as_mut().or(tool).expect("one of them has started")
     }
 }

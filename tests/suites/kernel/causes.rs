@@ -8,11 +8,7 @@ fn watch(lab: &Lab, program: &Process) -> Trace {
 
 fn first(trace: &mut Trace, signal: &str) -> Sent {
     trace.wait_for(signal, |report| {
-        report
-            .signals
-            .iter()
-            .find(|sent| sent.signal == signal)
-            .cloned()
+        report.signals.iter().find(|sent| sent.signal == signal).cloned()
     })
 }
 
@@ -50,16 +46,11 @@ fn a_sender_that_is_already_gone_is_named() {
     let lab = Lab::open();
     let server = lab.start("server");
     let mut trace = watch(&lab, &server);
-    let mut killer = lab
-        .command(&format!("sh -c 'kill {}'", server.pid()))
-        .spawn();
+    let mut killer = lab.command(&format!("sh -c 'kill {}'", server.pid())).spawn();
     killer.wait();
     let sent = first(&mut trace, "SIGTERM");
     let from = sent.from.expect("a sender");
-    assert_eq!(
-        (from.pid, from.name.as_str(), sent.cause),
-        (killer.pid(), "sh", None)
-    );
+    assert_eq!((from.pid, from.name.as_str(), sent.cause), (killer.pid(), "sh", None));
 }
 
 #[test]
@@ -108,11 +99,7 @@ fn child() {
 
 #[test]
 fn cpu_limit() {
-    assert_cause_in_a_shell(
-        "ulimit -S -t 1; while :; do :; done",
-        "SIGXCPU",
-        "cpu-limit",
-    );
+    assert_cause_in_a_shell("ulimit -S -t 1; while :; do :; done", "SIGXCPU", "cpu-limit");
 }
 
 #[test]

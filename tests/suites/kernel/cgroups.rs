@@ -24,11 +24,7 @@ fn assert_selects_its_subtree(parent: &Cgroup) {
     let new = Cgroup::under(cgroup.path());
     let deep = Cgroup::under(new.path());
     members.extend([&cgroup, &old, &new, &deep].map(|cgroup| start_in(&lab, cgroup)));
-    others.extend([
-        start_in(&lab, &sibling),
-        start_in(&lab, parent),
-        lab.start("server"),
-    ]);
+    others.extend([start_in(&lab, &sibling), start_in(&lab, parent), lab.start("server")]);
 
     for process in members.iter_mut().chain(&mut others) {
         process.terminate();
@@ -83,11 +79,7 @@ fn the_children_of_a_member() {
     let mut trace = watch(&lab, &cgroup);
     shell.type_in("server &\n");
     shell.expect("ready");
-    let child = cgroup
-        .members()
-        .into_iter()
-        .find(|&pid| pid != shell.pid())
-        .expect("a child");
+    let child = cgroup.members().into_iter().find(|&pid| pid != shell.pid()).expect("a child");
     send(SIGTERM, child);
     trace.stop(child);
     trace.end().assert_only([child]);

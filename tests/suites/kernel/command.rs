@@ -11,8 +11,7 @@ fn its_status_passes_through() {
     let lab = Lab::open();
     lab.watch("-- true").ends_with(0);
     lab.watch("-- sh -c 'exit 42'").ends_with(42);
-    lab.watch("-- sh -c 'kill -USR1 $$'")
-        .ends_with(128 + libc::SIGUSR1);
+    lab.watch("-- sh -c 'kill -USR1 $$'").ends_with(128 + libc::SIGUSR1);
 }
 
 #[test]
@@ -26,10 +25,7 @@ fn it_starts_after_tracing_is_live() {
 fn its_output_goes_to_stderr_with_json() {
     let lab = Lab::open();
     let run = lab.tool("-- sh -c 'echo to-out; echo to-err >&2'").finish();
-    assert!(
-        run.stderr.contains("to-out\n") && run.stderr.contains("to-err\n"),
-        "{run:?}"
-    );
+    assert!(run.stderr.contains("to-out\n") && run.stderr.contains("to-err\n"), "{run:?}");
     Report::parse(&run.success());
 }
 
@@ -37,15 +33,10 @@ fn its_output_goes_to_stderr_with_json() {
 fn it_has_default_dispositions_and_an_empty_mask() {
     let lab = Lab::open();
     let ignoring = "sh -c 'trap \"\" HUP INT QUIT TERM USR1 PIPE; exec \"$@\"' -";
-    let launch = lab.command(&format!(
-        "{ignoring} signal-trace --json -- cat /proc/self/status"
-    ));
+    let launch = lab.command(&format!("{ignoring} signal-trace --json -- cat /proc/self/status"));
     let status = launch.blocking(&[SIGTERM, SIGUSR2]).finish().stderr;
     for set in ["SigBlk", "SigIgn"] {
-        assert!(
-            status.contains(&format!("{set}:\t0000000000000000\n")),
-            "{status}"
-        );
+        assert!(status.contains(&format!("{set}:\t0000000000000000\n")), "{status}");
     }
 }
 
@@ -68,10 +59,7 @@ fn assert_reaches_it_once(
         panic!("one stop in {:?}", report.stops);
     };
     assert_eq!(stop.verdict(), "drained");
-    assert_eq!(
-        report.received(stop.process.pid),
-        [format!("{signal} handled")]
-    );
+    assert_eq!(report.received(stop.process.pid), [format!("{signal} handled")]);
 }
 
 const SERVER: &str = "-- server --drain-until done";
@@ -125,10 +113,7 @@ fn a_second_signal_goes_to_it_too() {
 #[test]
 fn it_can_read_the_terminal() {
     let lab = Lab::open();
-    let mut trace = lab
-        .tool("-- sh -c 'read status; exit $status'")
-        .on_terminal(80, 24)
-        .trace();
+    let mut trace = lab.tool("-- sh -c 'read status; exit $status'").on_terminal(80, 24).trace();
     trace.tool.type_in("7\n");
     trace.ends_with(7);
 }
@@ -138,9 +123,7 @@ fn stops_still_open_at_its_end_have_time_to_settle() {
     let lab = Lab::open();
     let server = lab.start("server --handler ignore");
     let pid = server.pid();
-    let report = lab
-        .watch(&format!("--pid {pid} -- kill {pid}"))
-        .ends_with(0);
+    let report = lab.watch(&format!("--pid {pid} -- kill {pid}")).ends_with(0);
     assert_eq!(report.stop(pid).verdict(), "running, error stop-ignored");
 }
 
@@ -148,9 +131,8 @@ fn stops_still_open_at_its_end_have_time_to_settle() {
 fn a_run_that_ends_first_takes_it_down() {
     for (handler, options) in [("keep", ""), ("ignore", "--grace 1s")] {
         let lab = Lab::open();
-        let mut trace = lab.watch(&format!(
-            "--duration 3s {options} -- server --handler {handler}"
-        ));
+        let mut trace =
+            lab.watch(&format!("--duration 3s {options} -- server --handler {handler}"));
         trace.tool.wait();
         let asked = trace.tool.output.text().contains("got SIGTERM");
         assert_eq!(asked, handler == "keep");

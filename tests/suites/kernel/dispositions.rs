@@ -24,10 +24,7 @@ fn usr1_ends_it(server: &mut Process) {
 
 #[test]
 fn handled() {
-    assert_eq!(
-        received("server --signal USR1", "", usr1_ends_it),
-        ["SIGUSR1 handled"]
-    );
+    assert_eq!(received("server --signal USR1", "", usr1_ends_it), ["SIGUSR1 handled"]);
 }
 
 #[test]
@@ -48,11 +45,7 @@ fn default_stops_and_continues() {
 fn waited() {
     for handler in ["sigwait", "signalfd"] {
         let program = format!("server --signal USR1 --handler {handler}");
-        assert_eq!(
-            received(&program, "", usr1_ends_it),
-            ["SIGUSR1 waited"],
-            "{handler}"
-        );
+        assert_eq!(received(&program, "", usr1_ends_it), ["SIGUSR1 waited"], "{handler}");
     }
 }
 
@@ -86,13 +79,8 @@ fn pending_and_merged() {
 #[test]
 fn overflow() {
     let seen = received("server", "", |server| {
-        let no_room = libc::rlimit {
-            rlim_cur: 0,
-            rlim_max: 0,
-        };
-        let value = libc::sigval {
-            sival_ptr: ptr::null_mut(),
-        };
+        let no_room = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+        let value = libc::sigval { sival_ptr: ptr::null_mut() };
         // SAFETY: the limit outlives the call, and nothing follows either null pointer.
         let queued = unsafe {
             libc::prlimit(
@@ -118,10 +106,7 @@ fn too_late_is_neither_a_request_nor_a_kill() {
     shell.signal(SIGTERM);
     shell.signal(SIGKILL);
     let report = trace.end();
-    assert_eq!(
-        report.received(shell.pid()),
-        ["SIGTERM too-late", "SIGKILL too-late"]
-    );
+    assert_eq!(report.received(shell.pid()), ["SIGTERM too-late", "SIGKILL too-late"]);
     assert!(report.stops.is_empty());
 }
 
@@ -138,15 +123,11 @@ const ROUTINE: [Signal; 8] = [
 
 fn send_routine_signals(options: &str) -> Vec<String> {
     let ignored = ROUTINE.map(|signal| format!("--signal {signal}")).join(" ");
-    received(
-        &format!("server --handler ignore {ignored}"),
-        options,
-        |server| {
-            for signal in ROUTINE {
-                server.signal(signal);
-            }
-        },
-    )
+    received(&format!("server --handler ignore {ignored}"), options, |server| {
+        for signal in ROUTINE {
+            server.signal(signal);
+        }
+    })
 }
 
 #[test]

@@ -10,11 +10,7 @@ fn assert_judged(server: &str, options: &str, verdict: &str, status: i32) {
     let trace = lab.watch(&format!("--pid {} {options}", server.pid()));
     server.terminate();
     trace.tool.signal(SIGINT);
-    assert_eq!(
-        trace.ends_with(status).stop(server.pid()).verdict(),
-        verdict,
-        "with {options}"
-    );
+    assert_eq!(trace.ends_with(status).stop(server.pid()).verdict(), verdict, "with {options}");
 }
 
 #[test]
@@ -24,40 +20,15 @@ fn findings_fail_nothing_by_default() {
 
 #[test]
 fn fail_on_error() {
-    assert_judged(
-        "--then abort",
-        "--fail-on error",
-        "crashed, error crashed-in-drain",
-        1,
-    );
-    assert_judged(
-        "--exit 1",
-        "--fail-on error",
-        "failed, warning dirty-exit",
-        0,
-    );
+    assert_judged("--then abort", "--fail-on error", "crashed, error crashed-in-drain", 1);
+    assert_judged("--exit 1", "--fail-on error", "failed, warning dirty-exit", 0);
 }
 
 #[test]
 fn fail_on_warning() {
-    assert_judged(
-        "--then abort",
-        "--fail-on warning",
-        "crashed, error crashed-in-drain",
-        1,
-    );
-    assert_judged(
-        "--exit 1",
-        "--fail-on warning",
-        "failed, warning dirty-exit",
-        1,
-    );
-    assert_judged(
-        "--handler none",
-        "--fail-on warning",
-        "terminated, note no-drain",
-        0,
-    );
+    assert_judged("--then abort", "--fail-on warning", "crashed, error crashed-in-drain", 1);
+    assert_judged("--exit 1", "--fail-on warning", "failed, warning dirty-exit", 1);
+    assert_judged("--handler none", "--fail-on warning", "terminated, note no-drain", 0);
 }
 
 #[test]
@@ -116,53 +87,28 @@ fn react_sets_how_long_a_process_has() {
     strict.finding("swallowed-repeat");
     lab.write("done", "");
     lenient.stop(server.pid());
-    assert!(
-        lenient
-            .end()
-            .findings
-            .iter()
-            .all(|finding| finding.name != "swallowed-repeat")
-    );
+    assert!(lenient.end().findings.iter().all(|finding| finding.name != "swallowed-repeat"));
 }
 
 #[test]
 fn spellings_of_durations() {
-    let spellings = [
-        ("30", 30.0),
-        ("45s", 45.0),
-        ("500ms", 0.5),
-        ("1m30s", 90.0),
-        ("1min 30s", 90.0),
-    ];
+    let spellings =
+        [("30", 30.0), ("45s", 45.0), ("500ms", 0.5), ("1m30s", 90.0), ("1min 30s", 90.0)];
     for (spelling, seconds) in spellings {
         let lab = Lab::open();
         let mut server = lab.start("server");
         let trace = lab.watch(&format!("--grace '{spelling}' --pid {}", server.pid()));
         server.terminate();
-        let grace = trace
-            .end()
-            .stop(server.pid())
-            .grace
-            .clone()
-            .expect("a grace");
-        assert_eq!(
-            (grace.seconds, grace.source.as_str()),
-            (seconds, "flag"),
-            "{spelling}"
-        );
+        let grace = trace.end().stop(server.pid()).grace.clone().expect("a grace");
+        assert_eq!((grace.seconds, grace.source.as_str()), (seconds, "flag"), "{spelling}");
     }
 }
 
 #[test]
 fn spellings_of_signals() {
     let (usr2, real_time) = (libc::SIGUSR2, libc::SIGRTMIN() + 3);
-    let spellings = [
-        ("USR2", usr2),
-        ("SIGUSR2", usr2),
-        ("usr2", usr2),
-        ("12", usr2),
-        ("RTMIN+3", real_time),
-    ];
+    let spellings =
+        [("USR2", usr2), ("SIGUSR2", usr2), ("usr2", usr2), ("12", usr2), ("RTMIN+3", real_time)];
     for (spelling, number) in spellings {
         let lab = Lab::open();
         let mut server = lab.start("server");

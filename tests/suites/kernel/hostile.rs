@@ -21,23 +21,13 @@ fn stop_them_all(options: &str) -> String {
     let lab = Lab::open();
     let mut processes = NAMES.map(OsStr::from_bytes).map(|name| {
         lab.link(programs::fixture(), name);
-        lab.program(name)
-            .with(|command| command.args(["--exit", "1"]))
-            .start()
+        lab.program(name).with(|command| command.args(["--exit", "1"])).start()
     });
-    let pids = processes
-        .each_ref()
-        .map(Process::pid)
-        .map(|pid| pid.to_string());
+    let pids = processes.each_ref().map(Process::pid).map(|pid| pid.to_string());
     let (targets, pids) = (pids.join(" --pid "), pids.join(" "));
-    let output = lab.run(&format!(
-        "signal-trace {options} --react 10s --pid {targets} -- kill {pids}"
-    ));
-    assert!(
-        processes
-            .iter_mut()
-            .all(|process| process.wait().code() == Some(1))
-    );
+    let output =
+        lab.run(&format!("signal-trace {options} --react 10s --pid {targets} -- kill {pids}"));
+    assert!(processes.iter_mut().all(|process| process.wait().code() == Some(1)));
     output
 }
 
@@ -47,10 +37,7 @@ fn assert_inert(output: &str) {
         letter.is_control() || matches!(letter, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
     };
     for line in output.split('\n') {
-        assert!(
-            !line.contains(acts) && !line.starts_with("FORGED"),
-            "{line:?}"
-        );
+        assert!(!line.contains(acts) && !line.starts_with("FORGED"), "{line:?}");
     }
 }
 
@@ -59,25 +46,15 @@ fn in_json() {
     let output = stop_them_all("--json --args");
     assert_inert(&output);
     let stops = Report::parse(&output).stops;
-    let mut initials: Vec<_> = stops
-        .iter()
-        .map(|stop| stop.process.name.as_bytes()[0])
-        .collect();
+    let mut initials: Vec<_> = stops.iter().map(|stop| stop.process.name.as_bytes()[0]).collect();
     initials.sort_unstable();
     assert_eq!(initials, NAMES.map(|name| name[0]));
-    assert!(
-        stops
-            .iter()
-            .all(|stop| stop.verdict() == "failed, warning dirty-exit")
-    );
+    assert!(stops.iter().all(|stop| stop.verdict() == "failed, warning dirty-exit"));
 }
 
 #[test]
 fn in_plain_lines() {
     let output = stop_them_all("--plain --args");
     assert_inert(&output);
-    assert!(
-        output.matches("dirty-exit").count() >= NAMES.len(),
-        "{output}"
-    );
+    assert!(output.matches("dirty-exit").count() >= NAMES.len(), "{output}");
 }

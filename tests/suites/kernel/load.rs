@@ -18,11 +18,7 @@ impl Flood {
         let sink = lab.start("server --handler ignore --signal USR1 --signal TERM");
         let server = lab.start("server --exit 1");
         let trace = lab.watch(&format!("--pid {} --pid {}", sink.pid(), server.pid()));
-        Self {
-            sink,
-            server,
-            trace,
-        }
+        Self { sink, server, trace }
     }
 
     /// Sends about `signals`, and asserts on the verdict and the count.
@@ -43,15 +39,9 @@ impl Flood {
         }
 
         let report = self.trace.end();
-        assert_eq!(
-            report.stop(self.server.pid()).verdict(),
-            "failed, warning dirty-exit"
-        );
+        assert_eq!(report.stop(self.server.pid()).verdict(), "failed, warning dirty-exit");
         assert_eq!(report.received(self.server.pid()), ["SIGTERM handled"]);
-        assert_eq!(
-            report.received(self.sink.pid()).len() + report.lost,
-            signals
-        );
+        assert_eq!(report.received(self.sink.pid()).len() + report.lost, signals);
         report
     }
 }
@@ -67,10 +57,7 @@ fn a_flood_that_overflows_the_ring_does_not_either() {
     let lab = Lab::open();
     let flood = Flood::prepare(&lab);
     flood.trace.tool.suspend();
-    assert!(
-        flood.run(200_000).lost > 0,
-        "the flood was too small to test a loss"
-    );
+    assert!(flood.run(200_000).lost > 0, "the flood was too small to test a loss");
 }
 
 #[test]

@@ -25,16 +25,8 @@ fn alias(lab: &Lab, name: String) -> String {
 fn a_name_matches_whole() {
     let lab = Lab::open();
     let name = lab.alias("api");
-    let (longer, prefixed) = (
-        alias(&lab, format!("{name}d")),
-        alias(&lab, format!("x{name}")),
-    );
-    assert_selects(
-        &lab,
-        &name,
-        &[&name, &format!("./{name}")],
-        &[&longer, &prefixed],
-    );
+    let (longer, prefixed) = (alias(&lab, format!("{name}d")), alias(&lab, format!("x{name}")));
+    assert_selects(&lab, &name, &[&name, &format!("./{name}")], &[&longer, &prefixed]);
 }
 
 #[test]
@@ -62,12 +54,7 @@ fn a_script_matches_by_its_own_name() {
     lab.run(&format!("chmod +x {name}"));
     let by_path = format!("sh -e {}/{name}", lab.directory().display());
     let as_an_argument = format!("sh other.sh {name}");
-    assert_selects(
-        &lab,
-        &name,
-        &[&format!("sh {name}"), &by_path, &name],
-        &[&as_an_argument],
-    );
+    assert_selects(&lab, &name, &[&format!("sh {name}"), &by_path, &name], &[&as_an_argument]);
 }
 
 #[test]
@@ -75,12 +62,7 @@ fn a_file_that_a_program_merely_opens_does_not_match() {
     let lab = Lab::open();
     let name = Lab::unique("app") + ".py";
     lab.write(&name, "ready\n");
-    assert_selects(
-        &lab,
-        &name,
-        &[],
-        &[&format!("tail -f {name}"), &format!("cat {name} -")],
-    );
+    assert_selects(&lab, &name, &[], &[&format!("tail -f {name}"), &format!("cat {name} -")]);
 }
 
 #[test]
@@ -116,20 +98,10 @@ fn descendants_are_included_and_the_topmost_match_is_main() {
     let mut trace = lab.watch(&format!("--name {name}"));
     let mut top = lab.start(&format!("{name} -- {name} -- server"));
     (0..2).for_each(|_| top.expect("ready"));
-    let inner = lab
-        .all_called(&name)
-        .into_iter()
-        .find(|&pid| pid != top.pid());
-    let family = [
-        lab.pid_of("server"),
-        inner.expect("two of that name"),
-        top.pid(),
-    ];
+    let inner = lab.all_called(&name).into_iter().find(|&pid| pid != top.pid());
+    let family = [lab.pid_of("server"), inner.expect("two of that name"), top.pid()];
     for (pid, severity) in family.into_iter().zip(["note", "note", "warning"]) {
         send(SIGKILL, pid);
-        assert_eq!(
-            trace.stop(pid).verdict(),
-            format!("killed, {severity} killed-without-warning")
-        );
+        assert_eq!(trace.stop(pid).verdict(), format!("killed, {severity} killed-without-warning"));
     }
 }

@@ -5,10 +5,7 @@ use signal_trace_tests::{Lab, Process, Signal::SIGTERM};
 /// A process's pid in its innermost namespace.
 fn ns_pid(process: &Process) -> i32 {
     let pids = process.status("NSpid");
-    pids.split_whitespace()
-        .last()
-        .and_then(|pid| pid.parse().ok())
-        .expect("a pid")
+    pids.split_whitespace().last().and_then(|pid| pid.parse().ok()).expect("a pid")
 }
 
 #[test]
@@ -17,10 +14,7 @@ fn the_whole_host_is_the_tools_own_namespace() {
     let [home, sibling] = ["wrapper"; 2].map(|init| lab.command(init).pid1().start());
     // The first process of each namespace has the same number there.
     let mut inside = vec![lab.command("server").inside(&home).start()];
-    let mut outside = vec![
-        lab.command("server").inside(&sibling).start(),
-        lab.start("server"),
-    ];
+    let mut outside = vec![lab.command("server").inside(&sibling).start(), lab.start("server")];
     let trace = lab.tool("").inside(&home).trace();
     inside.push(lab.command("server").inside(&home).start());
     outside.push(lab.command("server").inside(&sibling).start());
@@ -95,15 +89,10 @@ fn a_pid_that_is_reused_at_once_is_another_process() {
         shell.expect("ready");
         shell.type_in("kill 500; wait\n");
     }
-    trace.wait_for("both stops", |report| {
-        (report.stops.len() == 2).then_some(())
-    });
+    trace.wait_for("both stops", |report| (report.stops.len() == 2).then_some(()));
     let stops = trace.end().stops;
     for (stop, status) in stops.iter().zip([0, 143]) {
-        assert_eq!(
-            (stop.process.pid, stop.verdict().as_str()),
-            (500, "drained")
-        );
+        assert_eq!((stop.process.pid, stop.verdict().as_str()), (500, "drained"));
         assert_eq!(stop.exit.as_ref().and_then(|exit| exit.code), Some(status));
         assert_eq!(stop.signals.len(), 1);
     }

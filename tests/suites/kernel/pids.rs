@@ -69,9 +69,7 @@ fn targets_are_a_union() {
     cgroup.admit(first);
     cgroup.admit(member);
     let path = cgroup.path().display();
-    let trace = lab.watch(&format!(
-        "--pid {first} --pid {second} --name {name} --cgroup {path}"
-    ));
+    let trace = lab.watch(&format!("--pid {first} --pid {second} --name {name} --cgroup {path}"));
     for server in &mut all {
         server.terminate();
     }
@@ -108,10 +106,7 @@ fn copies_of_the_tool_run_side_by_side() {
 #[test]
 fn the_tool_never_reports_itself() {
     let lab = Lab::open();
-    let trace = lab.watch(&format!(
-        "--all-signals --cgroup {}",
-        lab.cgroup().path().display()
-    ));
+    let trace = lab.watch(&format!("--all-signals --cgroup {}", lab.cgroup().path().display()));
     trace.tool.suspend();
     trace.tool.signal(SIGCONT);
     trace.end().assert_only([]);

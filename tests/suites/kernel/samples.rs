@@ -24,32 +24,12 @@ fn a_stuck_drain_shows_its_sockets_threads_and_children() {
     let [address] = &sample.listening[..] else {
         panic!("one listener in {sample:?}");
     };
-    assert!(
-        server
-            .output
-            .text()
-            .contains(&format!("listening on {address}\n")),
-        "{address}"
-    );
+    assert!(server.output.text().contains(&format!("listening on {address}\n")), "{address}");
     assert_eq!(sample.connections, Some(3));
-    assert_eq!(
-        sample
-            .threads
-            .iter()
-            .map(|threads| threads.count)
-            .sum::<usize>(),
-        5
-    );
-    assert!(
-        sample.threads.iter().any(|threads| threads.count >= 4),
-        "the idle ones are one group"
-    );
+    assert_eq!(sample.threads.iter().map(|threads| threads.count).sum::<usize>(), 5);
+    assert!(sample.threads.iter().any(|threads| threads.count >= 4), "the idle ones are one group");
     assert_eq!(sample.children.len(), 1);
-    assert!(
-        sample.children[0]
-            .to_string()
-            .contains(&lab.pid_of("sleep").to_string())
-    );
+    assert!(sample.children[0].to_string().contains(&lab.pid_of("sleep").to_string()));
 }
 
 #[test]
@@ -61,10 +41,7 @@ fn a_process_that_survives_sigkill_is_unkillable() {
     server.signal(SIGKILL);
     trace.finding("unkillable");
     let verdict = trace.end().stop(server.pid()).verdict();
-    assert!(
-        verdict.starts_with("running") && verdict.ends_with("error unkillable"),
-        "{verdict}"
-    );
+    assert!(verdict.starts_with("running") && verdict.ends_with("error unkillable"), "{verdict}");
 }
 
 #[test]
@@ -75,10 +52,7 @@ fn a_frozen_process_blocks_its_stop() {
     let _frozen = Frozen::new(server.pid());
     server.signal(SIGTERM);
     trace.finding("stop-blocked");
-    assert_eq!(
-        trace.end().stop(server.pid()).verdict(),
-        "running, error stop-blocked"
-    );
+    assert_eq!(trace.end().stop(server.pid()).verdict(), "running, error stop-blocked");
 }
 
 /// Holds a process in the v1 freezer, which unlike its successor does not let SIGKILL through.
@@ -90,16 +64,11 @@ struct Frozen {
 impl Frozen {
     fn new(pid: i32) -> Self {
         let hierarchy = Hierarchy::mount();
-        let frozen = Self {
-            cgroup: Cgroup::under(&hierarchy.0),
-            _hierarchy: hierarchy,
-        };
+        let frozen = Self { cgroup: Cgroup::under(&hierarchy.0), _hierarchy: hierarchy };
         frozen.cgroup.admit(pid);
         frozen.cgroup.set("freezer.state", "FROZEN");
         let state = frozen.cgroup.path().join("freezer.state");
-        until("the freeze", || {
-            fs::read(&state).is_ok_and(|state| state == b"FROZEN\n")
-        });
+        until("the freeze", || fs::read(&state).is_ok_and(|state| state == b"FROZEN\n"));
         frozen
     }
 }
@@ -111,14 +80,8 @@ impl Hierarchy {
     fn mount() -> Self {
         let hierarchy = Self(env::temp_dir().join(Lab::unique("signal-trace-freezer")));
         fs::create_dir(&hierarchy.0).expect("a mount point");
-        mount(
-            Some("none"),
-            &hierarchy.0,
-            Some("cgroup"),
-            MsFlags::empty(),
-            Some("freezer"),
-        )
-        .expect("the kernel has the v1 freezer");
+        mount(Some("none"), &hierarchy.0, Some("cgroup"), MsFlags::empty(), Some("freezer"))
+            .expect("the kernel has the v1 freezer");
         hierarchy
     }
 }

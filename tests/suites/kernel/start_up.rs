@@ -53,14 +53,8 @@ fn bad_options() {
         ("--user", "no-such-user"),
     ] {
         let culprit = if value.is_empty() { option } else { value };
-        assert_refuses(
-            lab.tool(&format!("{option} {value} -- touch started")),
-            &[culprit],
-        );
-        assert!(
-            !lab.directory().join("started").exists(),
-            "{option} {value} ran the command"
-        );
+        assert_refuses(lab.tool(&format!("{option} {value} -- touch started")), &[culprit]);
+        assert!(!lab.directory().join("started").exists(), "{option} {value} ran the command");
     }
 }
 

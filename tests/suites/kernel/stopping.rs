@@ -32,8 +32,7 @@ fn duration_ends_the_run() {
     let lab = Lab::open();
     let server = lab.start("server");
     let began = Instant::now();
-    lab.watch(&format!("--duration 1500ms --pid {}", server.pid()))
-        .ends_with(0);
+    lab.watch(&format!("--duration 1500ms --pid {}", server.pid())).ends_with(0);
     assert!(began.elapsed() >= Duration::from_millis(1500));
 }
 
@@ -41,14 +40,9 @@ fn duration_ends_the_run() {
 fn trace_into_a_pipe(lab: &Lab) -> (Process, Process, PipeReader) {
     let server = lab.start("server --signal USR1 --handler ignore");
     let (reader, writer) = io::pipe().expect("a pipe");
-    let tool = lab
-        .tool(&format!("--pid {}", server.pid()))
-        .stdout(writer)
-        .spawn();
+    let tool = lab.tool(&format!("--pid {}", server.pid())).stdout(writer).spawn();
     let mut ready = String::new();
-    BufReader::new(&reader)
-        .read_line(&mut ready)
-        .expect("a line");
+    BufReader::new(&reader).read_line(&mut ready).expect("a line");
     assert!(ready.contains("ready"), "the tool did not start");
     (server, tool, reader)
 }
@@ -74,9 +68,6 @@ fn a_second_signal_ends_it_at_once() {
     (0..5000).for_each(|_| server.signal(SIGUSR1));
     tool.signal(SIGTERM);
     pause("500ms");
-    assert!(
-        tool.ended().is_none(),
-        "it gave up its buffered events at the first signal"
-    );
+    assert!(tool.ended().is_none(), "it gave up its buffered events at the first signal");
     assert!(!tool.terminate().success(), "an abort must not look clean");
 }

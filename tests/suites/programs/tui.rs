@@ -12,9 +12,7 @@ impl<'a> Tmux<'a> {
     fn start(lab: &'a Lab, arguments: &str) -> Self {
         lab.write("session.sh", SESSION);
         let tmux = Self(lab);
-        tmux.run(&format!(
-            "-f /dev/null new-session -d -x 80 -y 24 sh session.sh {arguments}"
-        ));
+        tmux.run(&format!("-f /dev/null new-session -d -x 80 -y 24 sh session.sh {arguments}"));
         tmux
     }
 
@@ -38,10 +36,7 @@ impl<'a> Tmux<'a> {
     #[track_caller]
     fn is_restored(&self, status: u8) -> String {
         let screen = self.shows(&[&format!("status {status}\necho")]);
-        assert_eq!(
-            self.run("display -p '#{alternate_on} #{cursor_flag}'"),
-            "0 1\n"
-        );
+        assert_eq!(self.run("display -p '#{alternate_on} #{cursor_flag}'"), "0 1\n");
         screen
     }
 }

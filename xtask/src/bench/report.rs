@@ -20,11 +20,7 @@ pub struct Row {
 
 impl Row {
     pub fn new(name: &'static str) -> Self {
-        Self {
-            name,
-            watched: Vec::new(),
-            not_watched: Vec::new(),
-        }
+        Self { name, watched: Vec::new(), not_watched: Vec::new() }
     }
 }
 

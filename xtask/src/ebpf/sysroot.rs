@@ -42,11 +42,7 @@ impl Sysroot {
             relink(&tree.join(part), &path.join(part))
                 .with_context(|| format!("cannot link {PLACE}/{part}"))?;
         }
-        Ok(Self {
-            path,
-            llvm: real.join("lib"),
-            objcopy: real.join(host).join("bin/rust-objcopy"),
-        })
+        Ok(Self { path, llvm: real.join("lib"), objcopy: real.join(host).join("bin/rust-objcopy") })
     }
 }
 

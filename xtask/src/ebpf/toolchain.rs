@@ -47,12 +47,7 @@ impl<'a> Toolchain<'a> {
             format!("--remap-path-prefix={}=.", workspace.root.display()),
             format!("--remap-path-prefix={}=/crates", registry()?.display()),
         ];
-        Ok(Self {
-            sh,
-            sysroot,
-            host_config,
-            rustflags: rustflags.join("\x1f"),
-        })
+        Ok(Self { sh, sysroot, host_config, rustflags: rustflags.join("\x1f") })
     }
 
     /// A cargo subcommand, such as `build` or `clippy`, aimed at the BPF programs.

@@ -17,10 +17,8 @@ enum Probe {
 }
 
 pub const GO: Need = Need::program("go", "golang-go");
-pub const STATIC_BUSYBOX: Need = Need::script(
-    r#"busybox=$(command -v busybox) && ! ldd "$busybox""#,
-    "busybox-static",
-);
+pub const STATIC_BUSYBOX: Need =
+    Need::script(r#"busybox=$(command -v busybox) && ! ldd "$busybox""#, "busybox-static");
 
 impl Need {
     /// Met when `program` is on the path.

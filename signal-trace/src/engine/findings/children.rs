@@ -19,13 +19,8 @@ struct Neglected<'a> {
 }
 
 pub(super) fn not_forwarded(case: Case<'_>, _: Ending) -> Option<Finding> {
-    let (exited, _) = case
-        .stop
-        .exit()
-        .filter(|_| case.stop.basis == Basis::Firm)?;
-    let orphans = case
-        .unasked_orphans()
-        .filter_map(|orphan| case.stops.get(orphan.id));
+    let (exited, _) = case.stop.exit().filter(|_| case.stop.basis == Basis::Firm)?;
+    let orphans = case.unasked_orphans().filter_map(|orphan| case.stops.get(orphan.id));
     let killed = case
         .stops
         .children(case.stop.id())
@@ -52,16 +47,9 @@ pub(super) fn not_forwarded(case: Case<'_>, _: Ending) -> Option<Finding> {
     let fate = if child.killed {
         "was SIGKILLed with it".into()
     } else {
-        format!(
-            "was still running {} after it exited",
-            Brief(case.rules.react)
-        )
+        format!("was still running {} after it exited", Brief(case.rules.react))
     };
-    let socket = if child.networked {
-        ", which held a network socket,"
-    } else {
-        ""
-    };
+    let socket = if child.networked { ", which held a network socket," } else { "" };
     let others = match neglected.len() - 1 {
         0 => String::new(),
         more => format!(" It left {more} more unasked."),
@@ -70,11 +58,7 @@ pub(super) fn not_forwarded(case: Case<'_>, _: Ending) -> Option<Finding> {
     let message =
         format!("Its child {name} ({pid}){socket} never got the {signal}, and {fate}.{others}");
     let finding = raise(FindingKind::NotForwarded, message);
-    Some(if child.networked {
-        finding
-    } else {
-        finding.at(Severity::Note)
-    })
+    Some(if child.networked { finding } else { finding.at(Severity::Note) })
 }
 
 /// A child in its session that was SIGKILLed by what ended the parent, or by the parent's end.

@@ -64,11 +64,7 @@ pub(super) fn killed(case: Case<'_>, _: Ending) -> Option<Finding> {
 
 fn without_warning(case: Case<'_>, message: String) -> Finding {
     let finding = raise(FindingKind::KilledWithoutWarning, message);
-    if case.stop.process.main {
-        finding.at(Severity::Warning)
-    } else {
-        finding
-    }
+    if case.stop.process.main { finding.at(Severity::Warning) } else { finding }
 }
 
 fn oom_killed(case: Case<'_>, kill: &Entry) -> Finding {
@@ -82,19 +78,14 @@ fn oom_killed(case: Case<'_>, kill: &Entry) -> Finding {
         Some(_) => format!("{} into its drain", Brief(kill.at - case.stop.began())),
         None => "with no drain under way".into(),
     };
-    raise(
-        FindingKind::OomKilled,
-        format!("The OOM killer chose it {when}: {short}."),
-    )
+    raise(FindingKind::OomKilled, format!("The OOM killer chose it {when}: {short}."))
 }
 
 /// Past the deadline with no SIGKILL, or with one that is reported as something else.
 pub(super) fn overrun(case: Case<'_>, _: Ending) -> Option<Finding> {
     let (first, grace) = (case.first(), case.grace());
     let ran = case.ran_after(first);
-    let reported = case
-        .killer()
-        .is_some_and(|(_, killer)| killer != Killer::Oom);
+    let reported = case.killer().is_some_and(|(_, killer)| killer != Killer::Oom);
     if case.stop.basis != Basis::Firm || reported || ran < grace.period {
         return None;
     }
@@ -150,30 +141,18 @@ pub(super) fn still_accepting(case: Case<'_>, _: Ending) -> Option<Finding> {
 
 pub(super) fn unkillable(case: Case<'_>, _: Ending) -> Option<Finding> {
     let kill = case.stop.timeline.kill()?;
-    let snapshot = case
-        .stop
-        .snapshot
-        .as_ref()
-        .filter(|snapshot| snapshot.at - kill.at >= UNKILLABLE_AFTER)?;
+    let snapshot =
+        case.stop.snapshot.as_ref().filter(|snapshot| snapshot.at - kill.at >= UNKILLABLE_AFTER)?;
     // Releasing a great deal of memory takes its time, and is not being stuck.
-    let threads = snapshot
-        .sample
-        .threads
-        .iter()
-        .find(|threads| threads.state != ThreadState::Exiting)?;
+    let threads =
+        snapshot.sample.threads.iter().find(|threads| threads.state != ThreadState::Exiting)?;
     let state = match (threads.state, &threads.wait) {
         (ThreadState::Frozen, _) => ": its cgroup is frozen".into(),
         (_, Some(wait)) => format!(", waiting in {wait}"),
         (_, None) => String::new(),
     };
-    let until = if case.stop.life == Life::Alive {
-        snapshot.at
-    } else {
-        case.stop.alive_until(case.now)
-    };
-    let message = format!(
-        "It was still there {} after {kill}{state}.",
-        Brief(until - kill.at)
-    );
+    let until =
+        if case.stop.life == Life::Alive { snapshot.at } else { case.stop.alive_until(case.now) };
+    let message = format!("It was still there {} after {kill}{state}.", Brief(until - kill.at));
     Some(raise(FindingKind::Unkillable, message))
 }

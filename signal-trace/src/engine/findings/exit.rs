@@ -23,10 +23,9 @@ pub(super) fn ended_badly(case: Case<'_>, ending: Ending) -> Option<Finding> {
             FindingKind::NoDrain,
             format!("{ended}: its handler only raised the signal again."),
         )),
-        Ending::Terminated => Some(raise(
-            FindingKind::NoDrain,
-            format!("{ended}, with no handler to drain it."),
-        )),
+        Ending::Terminated => {
+            Some(raise(FindingKind::NoDrain, format!("{ended}, with no handler to drain it.")))
+        }
         // A process that never got the request did not exit because of it.
         Ending::Failed if taken.is_some() => Some(match passed_on_from(case, exit) {
             Some(child) => {
@@ -35,10 +34,7 @@ pub(super) fn ended_badly(case: Case<'_>, ending: Ending) -> Option<Finding> {
                     format!("{ended}, passing on the status of its child {name} ({pid}).");
                 raise(FindingKind::DirtyExit, message).at(Severity::Note)
             }
-            None => raise(
-                FindingKind::DirtyExit,
-                format!("{ended}; a finished drain exits 0."),
-            ),
+            None => raise(FindingKind::DirtyExit, format!("{ended}; a finished drain exits 0.")),
         }),
         _ => None,
     }

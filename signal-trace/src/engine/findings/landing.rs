@@ -10,16 +10,13 @@ pub(super) fn ignored(case: Case<'_>, ending: Ending) -> Option<Finding> {
     let first = case.first();
     let timeline = &case.stop.timeline;
     let shielded_echo = || {
-        let before_any_repeat = timeline
-            .iter()
-            .take_while(|entry| entry.role != Role::Repeat);
+        let before_any_repeat = timeline.iter().take_while(|entry| entry.role != Role::Repeat);
         before_any_repeat
             .filter(|entry| entry.role == Role::Echo)
             .find(|echo| echo.disposition == Disposition::Shielded)
     };
-    let discarded = Some(first)
-        .filter(|first| first.disposition.is_discarded())
-        .or_else(shielded_echo)?;
+    let discarded =
+        Some(first).filter(|first| first.disposition.is_discarded()).or_else(shielded_echo)?;
     let lived = case.ran_after(discarded);
     if case.stop.basis != Basis::Firm || lived < case.rules.react {
         return None;
@@ -31,10 +28,7 @@ pub(super) fn ignored(case: Case<'_>, ending: Ending) -> Option<Finding> {
         }
         _ => "was ignored",
     };
-    let message = format!(
-        "{first} {fate}; it was still running {} later.",
-        Brief(lived)
-    );
+    let message = format!("{first} {fate}; it was still running {} later.", Brief(lived));
     let landed_later = discarded.role != Role::Echo && timeline.taken().is_some();
     Some(raise(FindingKind::StopIgnored, message).at(severity(case, ending, landed_later)))
 }

@@ -32,18 +32,14 @@ impl Case<'_> {
     pub fn findings(self, ending: Ending) -> Vec<Finding> {
         let mut findings: Vec<_> = RULES.iter().filter_map(|rule| rule(self, ending)).collect();
         let program = self.stop.program.as_ref().map(|program| &program.name);
-        let names: Vec<_> = [&self.stop.process.name, self.title()]
-            .into_iter()
-            .chain(program)
-            .collect();
+        let names: Vec<_> =
+            [&self.stop.process.name, self.title()].into_iter().chain(program).collect();
         for finding in &mut findings {
             if self.is_excused(finding.kind) {
                 finding.severity = Severity::Note;
             }
-            finding.severity = self
-                .rules
-                .severity(finding.kind, &names)
-                .unwrap_or(finding.severity);
+            finding.severity =
+                self.rules.severity(finding.kind, &names).unwrap_or(finding.severity);
         }
         findings.sort_by_key(|finding| (Reverse(finding.severity), finding.kind));
         findings
@@ -84,11 +80,7 @@ impl Case<'_> {
 
 /// A finding at the severity that the catalog gives it.
 fn raise(kind: FindingKind, message: String) -> Finding {
-    Finding {
-        kind,
-        severity: crate::catalog::entry(kind).severity,
-        message,
-    }
+    Finding { kind, severity: crate::catalog::entry(kind).severity, message }
 }
 
 impl Finding {

@@ -16,16 +16,9 @@ pub(super) fn swallowed(case: Case<'_>, ending: Ending) -> Option<Finding> {
     }
     let after = Brief(repeat.at - case.stop.began());
     let lived = Brief(case.ran_after(repeat));
-    let next = case
-        .stop
-        .timeline
-        .with_role(Role::Repeat)
-        .find(|next| next.at > repeat.at);
+    let next = case.stop.timeline.with_role(Role::Repeat).find(|next| next.at > repeat.at);
     let next_aborted = ending == Ending::Aborted
-        && case
-            .abort()
-            .zip(next)
-            .is_some_and(|(abort, next)| abort.at == next.at);
+        && case.abort().zip(next).is_some_and(|(abort, next)| abort.at == next.at);
     if next_aborted || (repeat.handler != Handler::Kept && !is_init(case)) {
         let then = if next_aborted {
             "the next one ended the drain"
@@ -74,17 +67,14 @@ fn is_init(case: Case<'_>) -> bool {
 /// A wrapper is not to blame when the program behind it got the same repeat and swallowed it. A
 /// master answers for its workers.
 fn is_waiting_for_a_child(case: Case<'_>, repeat: &Entry) -> bool {
-    case.stops
-        .related(case.stop.id())
-        .filter(|stop| !stop.process.is_worker())
-        .any(|stop| {
-            stop.timeline.requests().any(|theirs| {
-                let same = theirs.at + SAME_REQUEST >= repeat.at
-                    && theirs.at - repeat.at <= case.rules.react;
-                // It got the repeat a moment later, so it has not yet run on for quite as long.
-                same && stop.running_until(case.now) + SAME_REQUEST >= repeat.at + case.rules.react
-            })
+    case.stops.related(case.stop.id()).filter(|stop| !stop.process.is_worker()).any(|stop| {
+        stop.timeline.requests().any(|theirs| {
+            let same =
+                theirs.at + SAME_REQUEST >= repeat.at && theirs.at - repeat.at <= case.rules.react;
+            // It got the repeat a moment later, so it has not yet run on for quite as long.
+            same && stop.running_until(case.now) + SAME_REQUEST >= repeat.at + case.rules.react
         })
+    })
 }
 
 pub(super) fn aborted(case: Case<'_>, ending: Ending) -> Option<Finding> {
@@ -103,15 +93,9 @@ pub(super) fn aborted(case: Case<'_>, ending: Ending) -> Option<Finding> {
         case.first()
     );
     Some(if abort.disposition == Disposition::Default {
-        raise(
-            FindingKind::AbortedByDuplicate,
-            format!("{took} and killed it."),
-        )
+        raise(FindingKind::AbortedByDuplicate, format!("{took} and killed it."))
     } else {
-        raise(
-            FindingKind::AbortedByDuplicate,
-            format!("{took}, and {later} after that it {exit}."),
-        )
-        .at(Severity::Warning)
+        raise(FindingKind::AbortedByDuplicate, format!("{took}, and {later} after that it {exit}."))
+            .at(Severity::Warning)
     })
 }

@@ -22,12 +22,7 @@ use crate::{
 
 /// Seeded, so that a failure is the same everywhere.
 pub fn seeded(cases: u32) -> Config {
-    Config {
-        cases,
-        rng_seed: RngSeed::Fixed(15),
-        failure_persistence: None,
-        ..Config::default()
-    }
+    Config { cases, rng_seed: RngSeed::Fixed(15), failure_persistence: None, ..Config::default() }
 }
 
 pub const PROCESSES: u32 = 5;
@@ -37,16 +32,8 @@ fn pid() -> impl Strategy<Value = u32> {
 }
 
 fn name() -> impl Strategy<Value = Name> {
-    select(
-        &[
-            "api",
-            "node",
-            "python3",
-            "\x1b[2J\n\u{202e}\u{9b}",
-            "宽い名前 <b>|`",
-        ][..],
-    )
-    .prop_map(Name::from)
+    select(&["api", "node", "python3", "\x1b[2J\n\u{202e}\u{9b}", "宽い名前 <b>|`"][..])
+        .prop_map(Name::from)
 }
 
 fn signal() -> impl Strategy<Value = Signal> {
@@ -74,17 +61,9 @@ fn source() -> impl Strategy<Value = Source> {
         Cause::NamespaceExit,
         Cause::ParentDeath,
     ];
-    let sender = (
-        0..=PROCESSES + 1,
-        pid(),
-        name(),
-        option::of(0..60_000_000_u64),
-    )
-        .prop_map(|(pid, parent, name, asked)| {
-            let asked = asked.map(|at| Asked {
-                at: Moment(at),
-                origin: Moment(at / 2),
-            });
+    let sender = (0..=PROCESSES + 1, pid(), name(), option::of(0..60_000_000_u64)).prop_map(
+        |(pid, parent, name, asked)| {
+            let asked = asked.map(|at| Asked { at: Moment(at), origin: Moment(at / 2) });
             let run_by = asked.is_none().then(|| name.clone());
             Source::Process(Sender {
                 id: id(pid),
@@ -95,7 +74,8 @@ fn source() -> impl Strategy<Value = Source> {
                 parent,
                 asked,
             })
-        });
+        },
+    );
     prop_oneof![4 => sender, 1 => select(causes.to_vec()).prop_map(Source::Kernel)]
 }
 
@@ -177,11 +157,7 @@ pub fn rules() -> impl Strategy<Value = Rules> {
 
 /// The events, and then their end.
 pub fn ended(mut events: Vec<Event>) -> Vec<Event> {
-    let at = events
-        .iter()
-        .map(|event| event.at)
-        .max()
-        .unwrap_or_default();
+    let at = events.iter().map(|event| event.at).max().unwrap_or_default();
     events.push(Event { at, fact: END });
     events
 }

@@ -18,12 +18,9 @@ fn possible(mut events: Vec<Event>) -> Vec<Event> {
     let mut gone = BTreeSet::new();
     events.retain(|event| match &event.fact {
         Fact::Sent(sent) => !gone.contains(&sent.to.id),
-        Fact::Exited { process, .. }
-        | Fact::Sampled {
-            process,
-            reading: Reading::Gone,
-            ..
-        } => gone.insert(*process),
+        Fact::Exited { process, .. } | Fact::Sampled { process, reading: Reading::Gone, .. } => {
+            gone.insert(*process)
+        }
         _ => true,
     });
     events
@@ -115,13 +112,7 @@ fn stops_past_the_limit_are_counted_as_lost() {
         (engine.stops.iter().count(), engine.ledger.len()),
         (stops::CAPACITY, ledger::CAPACITY)
     );
-    engine.handle(
-        Event {
-            at: ms(2),
-            fact: END,
-        },
-        &mut out,
-    );
+    engine.handle(Event { at: ms(2), fact: END }, &mut out);
     assert_eq!(
         (engine.summary.stops, engine.summary.lost_critical),
         (stops::CAPACITY as u64, extra as u64)

@@ -21,48 +21,22 @@ pub fn id(pid: u32) -> ProcessId {
 }
 
 pub fn process(pid: u32, name: &str) -> Process {
-    Process {
-        id: id(pid),
-        name: name.into(),
-        parent: id(1),
-        ..Process::default()
-    }
+    Process { id: id(pid), name: name.into(), parent: id(1), ..Process::default() }
 }
 
 pub fn child(parent: &Process, pid: u32, name: &str) -> Process {
-    Process {
-        parent: parent.id,
-        ..process(pid, name)
-    }
+    Process { parent: parent.id, ..process(pid, name) }
 }
 
 pub fn from(process: &Process) -> Source {
-    let Process {
-        id,
-        name,
-        uid,
-        parent,
-        ..
-    } = process.clone();
-    Source::Process(Sender {
-        id,
-        name,
-        uid,
-        parent: parent.pid,
-        ..Sender::default()
-    })
+    let Process { id, name, uid, parent, .. } = process.clone();
+    Source::Process(Sender { id, name, uid, parent: parent.pid, ..Sender::default() })
 }
 
 /// From a process that was itself asked at `asked`.
 pub fn relayed(process: &Process, asked: u64) -> Source {
-    let asked = Some(Asked {
-        at: ms(asked),
-        origin: ms(asked),
-    });
-    Source::Process(Sender {
-        asked,
-        ..from(process).sender().unwrap().clone()
-    })
+    let asked = Some(Asked { at: ms(asked), origin: ms(asked) });
+    Source::Process(Sender { asked, ..from(process).sender().unwrap().clone() })
 }
 
 pub fn systemd() -> Source {
@@ -70,10 +44,7 @@ pub fn systemd() -> Source {
 }
 
 pub fn died_of(signal: Signal) -> Exit {
-    Exit::Signal {
-        signal,
-        core: false,
-    }
+    Exit::Signal { signal, core: false }
 }
 
 #[derive(Clone)]
@@ -126,8 +97,7 @@ impl Script {
             disposition: Disposition::Handled,
             one_shot: false,
         };
-        self.send(at, signal, from, to, Disposition::Pending)
-            .at(at, delivered)
+        self.send(at, signal, from, to, Disposition::Pending).at(at, delivered)
     }
 
     pub fn term(self, at: u64, from: Source, to: &Process) -> Self {
@@ -135,19 +105,15 @@ impl Script {
     }
 
     pub fn kill(self, at: u64, from: Source, to: &Process) -> Self {
-        self.send(at, Signal::KILL, from, to, Disposition::Default)
-            .exit(at + 1, to, died_of(Signal::KILL))
+        self.send(at, Signal::KILL, from, to, Disposition::Default).exit(
+            at + 1,
+            to,
+            died_of(Signal::KILL),
+        )
     }
 
     pub fn exit(self, at: u64, process: &Process, exit: Exit) -> Self {
-        self.at(
-            at,
-            Fact::Exited {
-                process: process.id,
-                exit,
-                pending: SignalSet::default(),
-            },
-        )
+        self.at(at, Fact::Exited { process: process.id, exit, pending: SignalSet::default() })
     }
 
     pub fn sample(self, at: u64, process: &Process, sample: Sample) -> Self {
@@ -180,12 +146,10 @@ pub fn judge(rules: Rules, events: impl IntoIterator<Item = Event>) -> Vec<Updat
 pub fn verdicts(updates: &[Update]) -> Vec<Arc<Verdict>> {
     updates
         .iter()
-        .filter_map(|update| {
-            if let Update::Stop(verdict) = update {
-                Some(verdict.clone())
-            } else {
-                None
-            }
-        })
+        .filter_map(
+            |update| {
+                if let Update::Stop(verdict) = update { Some(verdict.clone()) } else { None }
+            },
+        )
         .collect()
 }

@@ -62,11 +62,7 @@ pub(super) fn tabs(frame: &mut Frame<'_>, area: Rect, app: &App) {
             Tab::Signals => history.signals_seen,
             Tab::Output => history.lines_seen,
         };
-        let style = if tab == app.tab {
-            SELECTED
-        } else {
-            Style::new()
-        };
+        let style = if tab == app.tab { SELECTED } else { Style::new() };
         spans.extend([
             Span::styled(format!(" {key} {tab} "), style),
             Span::styled(format!(" ({number})  "), MUTED),
@@ -76,10 +72,7 @@ pub(super) fn tabs(frame: &mut Frame<'_>, area: Rect, app: &App) {
 
     let list = app.list();
     let (kept, seen) = match app.tab {
-        Tab::Stops => (
-            history.stops.len() - history.open.len(),
-            history.summary.stops,
-        ),
+        Tab::Stops => (history.stops.len() - history.open.len(), history.summary.stops),
         Tab::Signals => (history.signals.len(), history.signals_seen),
         Tab::Output => (history.output.len(), history.lines_seen),
     };
@@ -102,38 +95,21 @@ pub(super) fn tabs(frame: &mut Frame<'_>, area: Rect, app: &App) {
 
 pub(super) fn footer(frame: &mut Frame<'_>, area: Rect, app: &App) {
     if let Some(message) = &app.message {
-        let (text, style) = message
-            .as_ref()
-            .map_or_else(|error| (error, ERROR), |done| (done, FINE));
-        return frame.render_widget(
-            Span::styled(clip(format!(" {text}"), area.width.into()), style),
-            area,
-        );
+        let (text, style) =
+            message.as_ref().map_or_else(|error| (error, ERROR), |done| (done, FINE));
+        return frame
+            .render_widget(Span::styled(clip(format!(" {text}"), area.width.into()), style), area);
     }
-    let pause = (
-        "space",
-        if app.frozen.is_some() {
-            "resume"
-        } else {
-            "pause"
-        },
-    );
+    let pause = ("space", if app.frozen.is_some() { "resume" } else { "pause" });
     let mut spans = Vec::new();
     // In order of importance: those that do not fit are left out.
     let keys = match app.mode {
         Mode::Help => vec![("any key", "back")],
-        Mode::Detail(_) => vec![
-            ("q", "quit"),
-            ("esc", "back"),
-            ("↑↓", "scroll"),
-            ("n", "next finding"),
-            pause,
-        ],
+        Mode::Detail(_) => {
+            vec![("q", "quit"), ("esc", "back"), ("↑↓", "scroll"), ("n", "next finding"), pause]
+        }
         Mode::TypeFilter => {
-            let typed = Line::from(vec![
-                Span::styled(" /", KEY),
-                app.filter.text.clone().into(),
-            ]);
+            let typed = Line::from(vec![Span::styled(" /", KEY), app.filter.text.clone().into()]);
             frame.set_cursor_position((
                 area.x
                     + u16::try_from(typed.width())
@@ -148,9 +124,7 @@ pub(super) fn footer(frame: &mut Frame<'_>, area: Rect, app: &App) {
         Mode::Browse => {
             let stops = app.tab == Tab::Stops;
             let fold = app.list().selected_row().and_then(|row| match row.place {
-                Place::Master {
-                    unfolded: false, ..
-                } => Some(("→", "workers")),
+                Place::Master { unfolded: false, .. } => Some(("→", "workers")),
                 Place::Master { .. } | Place::Worker { .. } => Some(("←", "fold")),
                 Place::Alone => None,
             });
@@ -163,11 +137,7 @@ pub(super) fn footer(frame: &mut Frame<'_>, area: Rect, app: &App) {
                 Some(("/", "filter")),
                 stops.then_some((
                     "f",
-                    if app.filter.findings_only {
-                        "all stops"
-                    } else {
-                        "findings only"
-                    },
+                    if app.filter.findings_only { "all stops" } else { "findings only" },
                 )),
                 app.is_live().then_some(("s", "save")),
                 app.is_live().then_some(pause),
@@ -178,10 +148,7 @@ pub(super) fn footer(frame: &mut Frame<'_>, area: Rect, app: &App) {
     };
     let mut line = Line::from(spans);
     for (key, does) in keys {
-        let hint = [
-            Span::styled(format!(" {key}"), KEY),
-            Span::styled(format!(" {does} "), MUTED),
-        ];
+        let hint = [Span::styled(format!(" {key}"), KEY), Span::styled(format!(" {does} "), MUTED)];
         if line.width() + hint.iter().map(Span::width).sum::<usize>() <= area.width.into() {
             line.extend(hint);
         }

@@ -33,10 +33,8 @@ pub(super) fn pane(frame: &mut Frame<'_>, area: Rect, app: &App) {
         return;
     };
     let height = usize::from(area.height).saturating_sub(1);
-    let findings: Vec<_> = detail
-        .findings()
-        .map(|finding| detail.finding(finding, false))
-        .collect();
+    let findings: Vec<_> =
+        detail.findings().map(|finding| detail.finding(finding, false)).collect();
     let (mut steps, state) = (detail.steps(), detail.state());
     let needed = state.len() + findings.first().map_or(0, Vec::len);
     let room = height.saturating_sub(needed).max(3);
@@ -100,11 +98,7 @@ struct Detail<'a> {
 
 impl<'a> Detail<'a> {
     fn of(app: &'a App, area: Rect) -> Option<Self> {
-        Some(Self {
-            app,
-            stop: app.selected_stop()?,
-            width: area.width.into(),
-        })
+        Some(Self { app, stop: app.selected_stop()?, width: area.width.into() })
     }
 
     /// Long lines are hard to read, however wide the terminal.
@@ -124,19 +118,11 @@ impl<'a> Detail<'a> {
                 .as_ref()
                 .filter(|command| **command != process.title)
                 .map(ToString::to_string),
-            process
-                .ns_pid
-                .map(|pid| format!("pid {pid} in its container")),
-            process
-                .master
-                .map(|master| format!("worker of {}", master.pid)),
+            process.ns_pid.map(|pid| format!("pid {pid} in its container")),
+            process.master.map(|master| format!("worker of {}", master.pid)),
             Some(self.app.user(process.uid)),
         ];
-        let about: Vec<_> = about
-            .into_iter()
-            .flatten()
-            .map(|part| format!("· {part}"))
-            .collect();
+        let about: Vec<_> = about.into_iter().flatten().map(|part| format!("· {part}")).collect();
         rule(process, &about.join(" "), self.width)
     }
 
@@ -148,10 +134,9 @@ impl<'a> Detail<'a> {
             .iter()
             .map(|step| Span::raw(format!("{} from {}", step.signal, sender(step))).width())
             .max();
-        let width = longest.unwrap_or(0).min(
-            self.width
-                .saturating_sub(WHEN + "  shielded, duplicate".len()),
-        );
+        let width = longest
+            .unwrap_or(0)
+            .min(self.width.saturating_sub(WHEN + "  shielded, duplicate".len()));
         let line = |step: &Step| {
             let signal = step.signal.to_string();
             let landed = step.disposition.is_taken() || step.disposition == Disposition::Default;
@@ -159,11 +144,7 @@ impl<'a> Detail<'a> {
                 offset(step.at - verdict.began),
                 Span::styled(
                     signal.clone(),
-                    if step.role == Role::Other {
-                        Style::new()
-                    } else {
-                        STRONG
-                    },
+                    if step.role == Role::Other { Style::new() } else { STRONG },
                 ),
                 cell(
                     format!(" from {}", sender(step)),
@@ -172,11 +153,7 @@ impl<'a> Detail<'a> {
                 ),
                 Span::styled(
                     format!("  {}", step.disposition),
-                    if landed || step.role == Role::Other {
-                        Style::new()
-                    } else {
-                        WARNING
-                    },
+                    if landed || step.role == Role::Other { Style::new() } else { WARNING },
                 ),
                 Span::styled(words::role(step), MUTED),
             ])
@@ -221,22 +198,12 @@ impl<'a> Detail<'a> {
                 offset(verdict.drain),
                 Span::styled(
                     outcome,
-                    if verdict.findings.is_empty() {
-                        FINE
-                    } else {
-                        Style::new()
-                    },
+                    if verdict.findings.is_empty() { FINE } else { Style::new() },
                 ),
             ]));
         }
         if verdict.uncertain {
-            lines.extend(hanging(
-                vec![when("?")],
-                words::UNCERTAIN,
-                WARNING,
-                WHEN,
-                self.measure(),
-            ));
+            lines.extend(hanging(vec![when("?")], words::UNCERTAIN, WARNING, WHEN, self.measure()));
         }
         lines
     }

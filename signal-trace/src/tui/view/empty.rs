@@ -37,23 +37,13 @@ pub(super) fn draw(frame: &mut Frame<'_>, area: Rect, app: &App) {
     };
     let height = u16::try_from(lines.len()).unwrap_or(area.height);
     let top = area.centered_vertically(Constraint::Length(height)).y;
-    let area = Rect {
-        y: top,
-        height: area.bottom() - top,
-        ..area
-    };
-    frame.render_widget(
-        Paragraph::new(lines).centered().wrap(Wrap { trim: true }),
-        area,
-    );
+    let area = Rect { y: top, height: area.bottom() - top, ..area };
+    frame.render_widget(Paragraph::new(lines).centered().wrap(Wrap { trim: true }), area);
 }
 
 fn nothing_yet(app: &App, noun: &str) -> Vec<Line<'static>> {
-    let watching = app
-        .live
-        .ready
-        .as_ref()
-        .map_or(String::new(), |ready| ready.watching.to_string());
+    let watching =
+        app.live.ready.as_ref().map_or(String::new(), |ready| ready.watching.to_string());
     if !app.is_live() {
         return vec![
             Line::styled(format!("No {noun} in this capture"), STRONG),

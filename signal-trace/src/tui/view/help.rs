@@ -28,22 +28,8 @@ pub(super) fn draw(frame: &mut Frame<'_>, area: Rect, app: &App) {
         ("esc", "clear the filter, then follow new rows again"),
         ("s", "save the recent history as a capture"),
         ("space", "pause the screen; tracing goes on"),
-        (
-            "ctrl-c",
-            if app.has_command {
-                "interrupt the command"
-            } else {
-                "quit"
-            },
-        ),
-        (
-            "q",
-            if app.has_command {
-                "quit, and stop the command"
-            } else {
-                "quit"
-            },
-        ),
+        ("ctrl-c", if app.has_command { "interrupt the command" } else { "quit" }),
+        ("q", if app.has_command { "quit, and stop the command" } else { "quit" }),
     ];
     let mut lines: Vec<_> = keys
         .into_iter()
@@ -51,10 +37,9 @@ pub(super) fn draw(frame: &mut Frame<'_>, area: Rect, app: &App) {
         .collect();
     let severities = [Severity::Error, Severity::Warning, Severity::Note]
         .map(|severity| (theme::severity(severity), severity.to_string()));
-    let glyphs = severities.into_iter().chain([
-        (("✔", FINE), "clean".into()),
-        (("●", ACCENT), "still stopping".into()),
-    ]);
+    let glyphs = severities
+        .into_iter()
+        .chain([(("✔", FINE), "clean".into()), (("●", ACCENT), "still stopping".into())]);
     lines.push(Line::default());
     lines.push(
         glyphs

@@ -54,15 +54,10 @@ fn stops_tab(frame: &mut Frame<'_>, body: Rect, app: &mut App) {
         return empty::draw(frame, body, app);
     }
     let [list, pane] = if body.width >= SIDE_BY_SIDE {
-        Layout::horizontal([Constraint::Fill(3), Constraint::Fill(2)])
-            .spacing(2)
-            .areas(body)
+        Layout::horizontal([Constraint::Fill(3), Constraint::Fill(2)]).spacing(2).areas(body)
     } else {
-        Layout::vertical([
-            Constraint::Fill(1),
-            Constraint::Length((body.height * 11 / 21).min(18)),
-        ])
-        .areas(body)
+        Layout::vertical([Constraint::Fill(1), Constraint::Length((body.height * 11 / 21).min(18))])
+            .areas(body)
     };
     if is_empty {
         empty::draw(frame, list, app);

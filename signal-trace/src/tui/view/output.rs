@@ -24,11 +24,8 @@ pub(super) fn draw(frame: &mut Frame<'_>, area: Rect, app: &mut App) {
 /// The last lines, under a title.
 pub(super) fn tail(frame: &mut Frame<'_>, area: Rect, app: &App) {
     let output = &app.history().output;
-    let last = output.iter().skip(
-        output
-            .len()
-            .saturating_sub(usize::from(area.height).saturating_sub(1)),
-    );
+    let last =
+        output.iter().skip(output.len().saturating_sub(usize::from(area.height).saturating_sub(1)));
     put(
         frame,
         area,
@@ -39,8 +36,5 @@ pub(super) fn tail(frame: &mut Frame<'_>, area: Rect, app: &App) {
 }
 
 fn line(text: &Name, selected: bool, area: Rect) -> Line<'static> {
-    Line::from(vec![
-        cursor(selected),
-        clip(text, usize::from(area.width).saturating_sub(1)).into(),
-    ])
+    Line::from(vec![cursor(selected), clip(text, usize::from(area.width).saturating_sub(1)).into()])
 }

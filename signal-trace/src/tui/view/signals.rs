@@ -25,9 +25,7 @@ const SIGNAL: usize = 12;
 const DISPOSITION: usize = 12;
 
 pub(super) fn draw(frame: &mut Frame<'_>, area: Rect, app: &mut App) {
-    let window = app
-        .list_mut()
-        .window(usize::from(area.height).saturating_sub(1));
+    let window = app.list_mut().window(usize::from(area.height).saturating_sub(1));
     let rest = usize::from(area.width).saturating_sub(TIME + SIGNAL + DISPOSITION + 3);
     let (to, from) = ((rest / 2).min(34), rest.div_ceil(2).min(56));
     let head = [
@@ -38,10 +36,7 @@ pub(super) fn draw(frame: &mut Frame<'_>, area: Rect, app: &mut App) {
         ("FROM", from + 1),
         ("DISPOSITION", DISPOSITION),
     ];
-    let head = head
-        .into_iter()
-        .map(|(title, width)| cell(title, width, MUTED))
-        .collect();
+    let head = head.into_iter().map(|(title, width)| cell(title, width, MUTED)).collect();
 
     let (history, list, selected) = (app.history(), app.list(), app.list().selected());
     let rows = window.filter_map(|index| {
@@ -50,11 +45,7 @@ pub(super) fn draw(frame: &mut Frame<'_>, area: Rect, app: &mut App) {
         let landed = line.disposition.is_taken() || line.disposition == Disposition::Default;
         Some(Line::from(vec![
             cursor(selected),
-            cell(
-                format!("{:.3}", app.zone.to_datetime(line.time).time()),
-                TIME,
-                MUTED,
-            ),
+            cell(format!("{:.3}", app.zone.to_datetime(line.time).time()), TIME, MUTED),
             cell(line.signal, SIGNAL, STRONG),
             cell(&line.to, to, if selected { SELECTED } else { Style::new() }),
             " ".into(),

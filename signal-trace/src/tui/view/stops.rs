@@ -38,32 +38,18 @@ impl Columns {
     fn fit(width: usize) -> Self {
         let pid = if width >= 100 { 9 } else { 0 };
         let rest = width.saturating_sub(" ✖ 00:00:00 ".width() + pid + FIGURES + ENDING + 3);
-        let (process, bar) = (
-            (rest * 2 / 5).min(36),
-            (rest * 2 / 7).saturating_sub(5).min(24),
-        );
-        Self {
-            process,
-            pid,
-            bar,
-            findings: rest - process - bar,
-        }
+        let (process, bar) = ((rest * 2 / 5).min(36), (rest * 2 / 7).saturating_sub(5).min(24));
+        Self { process, pid, bar, findings: rest - process - bar }
     }
 }
 
 pub(super) fn draw(frame: &mut Frame<'_>, area: Rect, app: &mut App) {
     let columns = Columns::fit(area.width.into());
-    let window = app
-        .list_mut()
-        .window(usize::from(area.height).saturating_sub(1));
+    let window = app.list_mut().window(usize::from(area.height).saturating_sub(1));
     let head = Line::from(vec![
         cell("   TIME", 12, MUTED),
         cell("PROCESS", columns.process + 1, MUTED),
-        cell(
-            if columns.pid > 0 { "    PID" } else { "" },
-            columns.pid,
-            MUTED,
-        ),
+        cell(if columns.pid > 0 { "    PID" } else { "" }, columns.pid, MUTED),
         cell("DRAIN / GRACE", columns.bar + FIGURES + 2, MUTED),
         cell("ENDING", ENDING, MUTED),
         Span::styled("FINDINGS", MUTED),
@@ -71,13 +57,7 @@ pub(super) fn draw(frame: &mut Frame<'_>, area: Rect, app: &mut App) {
     let (list, selected) = (app.list(), app.list().selected());
     let rows = window.filter_map(|index| {
         let row = list.rows[index];
-        Some(line(
-            app,
-            &columns,
-            row,
-            app.history().stops.get(&row.key)?,
-            selected == Some(index),
-        ))
+        Some(line(app, &columns, row, app.history().stops.get(&row.key)?, selected == Some(index)))
     });
     put(frame, area, [head].into_iter().chain(rows));
 }
@@ -103,21 +83,10 @@ fn line(app: &App, columns: &Columns, row: Row, stop: &Stop, selected: bool) -> 
         " ".into(),
     ];
     if columns.pid > 0 {
-        spans.push(Span::styled(
-            format!("{:>7}  ", verdict.process.id.pid),
-            MUTED,
-        ));
+        spans.push(Span::styled(format!("{:>7}  ", verdict.process.id.pid), MUTED));
     }
     spans.extend(drain(app, stop, columns.bar, style));
-    spans.push(cell(
-        ending(stop),
-        ENDING,
-        if stop.is_running() {
-            ACCENT
-        } else {
-            Style::new()
-        },
-    ));
+    spans.push(cell(ending(stop), ENDING, if stop.is_running() { ACCENT } else { Style::new() }));
     spans.extend(findings(row, stop, columns.findings));
     Line::from(spans)
 }
@@ -128,10 +97,7 @@ pub(in crate::tui) fn ending(stop: &Stop) -> String {
     let state = match steps {
         _ if !stop.is_running() => return stop.verdict.ending.to_string(),
         _ if steps.iter().any(|step| step.role == Role::Kill) => "dying",
-        _ if steps
-            .iter()
-            .any(|step| step.role != Role::Other && step.disposition.is_taken()) =>
-        {
+        _ if steps.iter().any(|step| step.role != Role::Other && step.disposition.is_taken()) => {
             "draining"
         }
         _ => "asked",
@@ -163,10 +129,7 @@ fn drain(app: &App, stop: &Stop, width: usize, style: Style) -> Vec<Span<'static
     }
     let (drain, grace) = (stop.drain(app.history().now), stop.verdict.grace.period);
     let halves = (drain.as_micros() * 2 * width as u128).div_ceil(grace.as_micros().max(1));
-    let halves = usize::try_from(halves)
-        .unwrap_or(usize::MAX)
-        .max(1)
-        .min(2 * width);
+    let halves = usize::try_from(halves).unwrap_or(usize::MAX).max(1).min(2 * width);
     vec![
         Span::styled(
             "━".repeat(halves / 2) + &"╸".repeat(halves % 2),
@@ -180,14 +143,10 @@ fn drain(app: &App, stop: &Stop, width: usize, style: Style) -> Vec<Span<'static
 
 /// As many findings as fit, the worst first, and a count of the rest.
 fn findings(row: Row, stop: &Stop, width: usize) -> Vec<Span<'static>> {
-    let own = stop
-        .verdict
-        .findings
-        .iter()
-        .map(|finding| (finding.kind.to_string(), finding.severity));
-    let in_worker = row
-        .severity
-        .filter(|_| row.has_finding() && row.severity > stop.verdict.severity());
+    let own =
+        stop.verdict.findings.iter().map(|finding| (finding.kind.to_string(), finding.severity));
+    let in_worker =
+        row.severity.filter(|_| row.has_finding() && row.severity > stop.verdict.severity());
     let all: Vec<_> = in_worker
         .map(|severity| (format!("{severity} in a worker"), severity))
         .into_iter()

@@ -56,10 +56,7 @@ pub(super) fn hanging(
         }
         None => Line::styled(wrapped.into_owned(), style),
     };
-    textwrap::wrap(text, options)
-        .into_iter()
-        .map(line)
-        .collect()
+    textwrap::wrap(text, options).into_iter().map(line).collect()
 }
 
 /// A horizontal rule with a title and, in a quieter voice, more about it.
