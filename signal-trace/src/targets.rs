@@ -96,9 +96,7 @@ pub fn glob(text: &str) -> Result<Glob, String> {
 
 /// Whether a glob fits a name that has been recorded, which the kernel may have cut short.
 pub fn is_named(glob: &GlobMatcher, name: &Name) -> bool {
-    const COMM_BYTES: usize = 15;
-    let name = name.raw();
-    glob.is_match(name) || (name.len() == COMM_BYTES && glob.glob().glob().starts_with(name))
+    glob.is_match(name.raw()) || name.may_be_cut_from(glob.glob().glob())
 }
 
 /// The regex of a glob, unanchored, and unable to run on into the next string.

@@ -86,7 +86,7 @@ impl<'a> Case<'a> {
         let name = &self.stop.process.name;
         match &self.stop.program {
             Some(program) => program.script.as_ref().unwrap_or_else(|| {
-                if program.name.raw().starts_with(name.raw()) { &program.name } else { name }
+                if name.may_be_cut_from(program.name.raw()) { &program.name } else { name }
             }),
             None => name,
         }

@@ -16,6 +16,13 @@ impl Name {
         Self(CompactString::from_utf8_lossy(bytes))
     }
 
+    /// Whether it is what the kernel would keep of `whole` as a process's name.
+    #[must_use]
+    pub fn may_be_cut_from(&self, whole: &str) -> bool {
+        const KEPT_BYTES: usize = 15;
+        self.0.len() == KEPT_BYTES && whole.starts_with(self.raw())
+    }
+
     /// The name as it is, for matching and never for showing.
     #[must_use]
     pub fn raw(&self) -> &str {

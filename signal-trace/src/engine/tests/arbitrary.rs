@@ -20,7 +20,7 @@ use crate::{
     },
 };
 
-/// Seeded, so that a failure is the same everywhere.
+/// Seeded, so that a failure is the same everywhere, unless proptest's own variables say otherwise.
 pub fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(15), failure_persistence: None, ..Config::default() }
 }
