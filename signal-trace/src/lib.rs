@@ -13,6 +13,7 @@
 
 mod capture;
 mod catalog;
+mod check;
 pub mod cli;
 mod engine;
 mod host;

@@ -1,6 +1,6 @@
 //! What to watch, and the patterns that decide it alike in the kernel and in procfs.
 
-use std::fmt;
+use std::{ffi::OsStr, fmt, path::Path};
 
 use globset::{Glob, GlobBuilder, GlobMatcher};
 
@@ -23,6 +23,12 @@ pub struct Targets {
 }
 
 impl Targets {
+    /// A command alone.
+    pub fn command(program: &OsStr) -> Self {
+        let name = Path::new(program).file_name().unwrap_or(program);
+        Self { command: Some(name.to_string_lossy().into_owned()), ..Self::default() }
+    }
+
     pub fn is_whole_host(&self) -> bool {
         self.pids.is_empty()
             && self.names.is_empty()

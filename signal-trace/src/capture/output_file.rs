@@ -56,12 +56,22 @@ impl OutputFile {
         }
     }
 
+    /// For its owner's eyes alone.
     pub fn create(&self) -> Result<File> {
-        self.check()?;
-        self.open().with_context(|| format!("cannot create {}", self.path.display()))
+        self.create_with(0o600)
     }
 
-    fn open(&self) -> io::Result<File> {
+    /// For a CI server to collect, as whatever user.
+    pub fn create_readable(&self) -> Result<File> {
+        self.create_with(0o666)
+    }
+
+    fn create_with(&self, mode: u32) -> Result<File> {
+        self.check()?;
+        self.open(mode).with_context(|| format!("cannot create {}", self.path.display()))
+    }
+
+    fn open(&self, mode: u32) -> io::Result<File> {
         if self.is_stdout() {
             return Ok(io::stdout().as_fd().try_clone_to_owned()?.into());
         }
@@ -73,7 +83,7 @@ impl OutputFile {
         if self.force && self.path.symlink_metadata().is_ok() {
             fs::remove_file(&self.path)?;
         }
-        let file = File::options().write(true).create_new(true).mode(0o600).open(&self.path)?;
+        let file = File::options().write(true).create_new(true).mode(mode).open(&self.path)?;
         self.owner.receive(&file)?;
         Ok(file)
     }

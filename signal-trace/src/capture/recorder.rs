@@ -58,6 +58,14 @@ impl Recorder {
         Ok(Self { store, sync, flushed, unflushed: None, unsynced: false, mid_stop: false })
     }
 
+    /// Begins another run in the same file. A flight recorder has only one.
+    pub fn restart(&mut self, header: &Header) -> Result<()> {
+        match &mut self.store {
+            Store::File(segment) => segment.restart(header),
+            Store::Folder(_) => Ok(()),
+        }
+    }
+
     pub fn write(&mut self, event: &Event, stream: Stream) -> Result<()> {
         let is_news = event.fact != Fact::Tick;
         if is_news {

@@ -45,6 +45,12 @@ impl Segment {
         Ok(segment)
     }
 
+    pub fn restart(&mut self, header: &Header) -> Result<()> {
+        self.flush()?;
+        self.encoder = Encoder::new(header)?;
+        Ok(())
+    }
+
     pub fn write(&mut self, event: &Event) -> Result<()> {
         self.encoder.push(event)?;
         if self.encoder.bytes.len() >= CHUNK {

@@ -295,3 +295,37 @@ pub(super) const STOP_LISTENING: &[Fix] = &[
     fix(Jvm, "Close the ServerSocket before waiting for the workers.", ""),
     fix(C, "Close the listening descriptor first, in every process that inherited it.", ""),
 ];
+
+pub(super) const FINISH_WORK: &[Fix] = &[
+    fix(
+        Go,
+        "Wait for Shutdown to return: ListenAndServe returns as soon as it is called.",
+        "go server.ListenAndServe()\n<-ctx.Done()\nserver.Shutdown(context.Background())",
+    ),
+    fix(
+        Rust,
+        "Keep the connections' tasks in a JoinSet and wait for them: returning from main cancels them.",
+        "drop(listener);\nwhile connections.join_next().await.is_some() {}",
+    ),
+    fix(
+        Python,
+        "Join the request threads: daemon threads die with the interpreter.",
+        "server.daemon_threads = False\nserver.shutdown()\nserver.server_close()",
+    ),
+    fix(
+        Node,
+        "Let server.close() finish, and do not call process.exit() before it has.",
+        "server.close();",
+    ),
+    fix(
+        Jvm,
+        "Wait for the workers in the handler or hook: the JVM halts when that returns.",
+        "executor.shutdown();\nexecutor.awaitTermination(20, TimeUnit.SECONDS);",
+    ),
+    fix(
+        Shell,
+        "Wait for the server after passing the signal on, or exec it.",
+        "exec ./server \"$@\"",
+    ),
+    fix(C, "Close the listener, then join the workers before returning from main.", ""),
+];

@@ -94,7 +94,8 @@ pub const fn entry(kind: FindingKind) -> Entry {
             severity: Error,
             title: "a child was never asked to stop",
             meaning: "The process got the request and did not pass it on: a child in its session outlived it by \
-                --react, or was SIGKILLed with it. This is a note if the child held no network socket.",
+                --react, or was SIGKILLed with it. This is a note if the child held no network socket, and a \
+                warning in check.",
             advice: "Replace the launcher with its child by exec, or forward the signal and wait for the child.",
             fixes: fixes::FORWARD,
         },
@@ -138,6 +139,38 @@ pub const fn entry(kind: FindingKind) -> Entry {
             advice: "Read /proc/PID/stack to see what it waits for, then restore that device or mount, or thaw the cgroup.",
             fixes: &[],
         },
+        K::WorkDropped => Entry {
+            severity: Error,
+            title: "the work in flight failed",
+            meaning: "Raised by check only. The --work command was running when the stop signal came, and did not \
+                exit 0. A server that exits 0 without waiting for its requests looks healthy in every other way.",
+            advice: "Stop accepting, then wait for the requests in flight before exiting.",
+            fixes: fixes::FINISH_WORK,
+        },
+        K::InterruptDiffers => Entry {
+            severity: Warning,
+            title: "SIGINT ends it otherwise than SIGTERM",
+            meaning: "Raised by check only. The two signals should mean the same, so that Ctrl-C at a desk tries \
+                the path that production takes.",
+            advice: "Give SIGINT the same handler as SIGTERM.",
+            fixes: &[],
+        },
+        K::Daemonized => Entry {
+            severity: Warning,
+            title: "the command forked away and exited",
+            meaning: "Raised by check only. A supervisor that started this command would take it for finished, or \
+                signal the wrong process. The rounds go on with the daemon as the main process.",
+            advice: "Keep it in the foreground: most servers have an option for that, such as nginx's `daemon off;`.",
+            fixes: &[],
+        },
+        K::NotExercised => Entry {
+            severity: Note,
+            title: "the drain was too short to test a repeat",
+            meaning: "Raised by check only. A second signal can be judged only inside a drain of about half a second \
+                or more, so the round was skipped. This is a warning when --work was given.",
+            advice: "Give --work a request that lasts a second or more.",
+            fixes: &[],
+        },
         K::NearMiss => Entry {
             severity: Warning,
             title: "the drain used 80% or more of the grace",
@@ -150,7 +183,7 @@ pub const fn entry(kind: FindingKind) -> Entry {
             title: "it took the request, then exited with a failure",
             meaning: "The status was neither 0 nor 128 plus the signal. The drain failed or gave up, or the program \
                 reports a normal stop as an error. On a wrapper that only passes on its child's status, this is a \
-                note that points to the child.",
+                note that points to the child. It is an error in check.",
             advice: "Exit 0 after a finished drain. If the drain really failed, the service's log says why.",
             fixes: fixes::CLEAN_EXIT,
         },
@@ -158,14 +191,15 @@ pub const fn entry(kind: FindingKind) -> Entry {
             severity: Note,
             title: "it died of the signal at once",
             meaning: "No code of the program's own ran between the request and its death. That suits a helper, but \
-                a server drops whatever it was doing.",
+                a server drops whatever it was doing, so in check it is an error for the process that does the work.",
             advice: "If it has work in flight, handle the signal: stop accepting, finish, and exit 0.",
             fixes: fixes::HANDLER,
         },
         K::AbortLooksClean => Entry {
             severity: Note,
             title: "an abort exited 0",
-            meaning: "A second signal ended the drain, and the status says that the drain finished.",
+            meaning: "A second signal ended the drain, and the status says that the drain finished. In check this is a warning, \
+                and so is a blown drain budget that shares its status with a finished drain or an abort.",
             advice: "Exit with a status of its own on an abort, so that a supervisor's log tells it from a finished drain.",
             fixes: fixes::REPEAT,
         },

@@ -1,6 +1,6 @@
 //! What `watch` and `record` share: the options of a live run, and its course.
 
-use std::{ffi::OsString, io, path::Path, time::Duration};
+use std::{ffi::OsString, io, time::Duration};
 
 use anyhow::Result;
 use clap::Args;
@@ -13,6 +13,7 @@ use crate::{
     live::{Command, Identity, Plan, Session, Streams},
     model::{Exit, Summary, Update, time::parse_duration},
     output::{self, words},
+    targets::Targets,
     tui,
 };
 
@@ -80,9 +81,7 @@ impl LiveOptions {
         targets.pids = targets.pids.into_iter().map(host::find_process).collect::<Result<_>>()?;
         let mut words = self.command.into_iter();
         let command = words.next().map(|program| {
-            targets.command = Some(
-                Path::new(&program).file_name().unwrap_or(&program).to_string_lossy().into_owned(),
-            );
+            targets.command = Targets::command(&program).command;
             let identity = Identity::choose(self.user.as_deref())?;
             anyhow::Ok(Command {
                 program,

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod check;
 mod explain;
 mod live;
 mod options;
@@ -28,6 +29,14 @@ Exit status:
   0 fine; 1 a finding at or above --fail-on; 2 the job could not be done.
   Otherwise a failing CMD passes its own status through.";
 
+const CHECK_AFTER_HELP: &str = "\
+Example:
+  sudo -E env \"PATH=$PATH\" signal-trace check --grace 30s --ready-port 8080 \\
+      --work 'curl -f localhost:8080/slow' -- ./server
+
+Exit status:
+  0 passed; 1 a finding at or above --fail-on, which is error by default; 2 it could not be checked.";
+
 /// Tells why a service did not stop cleanly: the verdict, the evidence and the fix.
 #[derive(Parser)]
 #[command(name = "signal-trace", version, args_conflicts_with_subcommands = true, after_help = AFTER_HELP, max_term_width = 100)]
@@ -49,6 +58,11 @@ enum Command {
     Replay(Box<replay::Replay>),
     /// Write the postmortem of a capture; needs no privileges
     Report(Box<report::Report>),
+    /// Start a service, stop it in several ways, and pass or fail it
+    #[command(after_help = CHECK_AFTER_HELP)]
+    Check(Box<check::Check>),
+    #[command(name = crate::check::KEEPER, hide = true)]
+    Keeper(crate::check::Keeper),
     /// Say what a finding means, and how to fix it
     Explain(explain::Explain),
 }
@@ -63,6 +77,8 @@ pub fn main() -> ExitCode {
         Some(Command::Record(record)) => record.run(),
         Some(Command::Replay(replay)) => replay.run(),
         Some(Command::Report(report)) => report.run(),
+        Some(Command::Check(check)) => check.run(),
+        Some(Command::Keeper(keeper)) => keeper.run(),
         Some(Command::Explain(explain)) => explain.run(),
     };
     ExitCode::from(outcome.unwrap_or_else(|error| {

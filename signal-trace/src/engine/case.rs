@@ -37,21 +37,21 @@ pub(super) enum Killer {
 impl<'a> Case<'a> {
     pub fn verdict(self) -> Verdict {
         let stop = self.stop;
-        let ending = self.ending();
+        let (ending, process) = (self.ending(), self.subject());
         Verdict {
             id: stop.number.unwrap_or_default(),
             time: self.first().time,
             began: stop.began(),
             host: self.host.clone(),
             boot: self.boot.clone(),
-            process: self.subject(),
             ending,
             exit: stop.exit().map(|(_, exit)| exit),
             drain: self.drain(),
             grace: self.grace(),
             signals: stop.timeline.iter().map(|entry| entry.step.clone()).collect(),
             signals_omitted: stop.timeline.omitted,
-            findings: self.findings(ending),
+            findings: self.findings(ending, &process),
+            process,
             sample: stop.snapshot.clone(),
             uncertain: stop.loss.is_some(),
         }
@@ -73,6 +73,7 @@ impl<'a> Case<'a> {
             uid: process.uid,
             command,
             title: self.title().clone(),
+            program: program.map(|program| program.name.clone()),
             runtime: self.runtime(),
             cgroup: process.lineage.as_ref().and_then(|lineage| lineage.cgroups.first().cloned()),
             host: None,

@@ -1,12 +1,12 @@
 //! The judging options.
 
-use std::{fmt, str::FromStr, time::Duration};
+use std::{cmp::Reverse, fmt, str::FromStr, time::Duration};
 
 use globset::GlobMatcher;
 
 use crate::{
     catalog,
-    model::{FindingKind, Name, Severity, SignalSet},
+    model::{Finding, FindingKind, Name, Severity, SignalSet},
     targets,
 };
 
@@ -63,13 +63,23 @@ impl Rules {
         }
     }
 
-    pub(super) fn grace_or_assumed(&self) -> Duration {
+    #[must_use]
+    pub fn grace_or_assumed(&self) -> Duration {
         self.grace.unwrap_or(ASSUMED_GRACE)
+    }
+
+    /// Gives `--allow` and `--deny` the last word on the findings of a process with these names, and
+    /// puts the worst first.
+    pub fn settle(&self, findings: &mut [Finding], names: &[&Name]) {
+        for finding in &mut *findings {
+            finding.severity = self.severity(finding.kind, names).unwrap_or(finding.severity);
+        }
+        findings.sort_by_key(|finding| (Reverse(finding.severity), finding.kind));
     }
 
     /// The severity that the user has set for a finding on a process with these names. A selector
     /// with a name beats one without, and between equals `--deny` wins.
-    pub(super) fn severity(&self, kind: FindingKind, names: &[&Name]) -> Option<Severity> {
+    fn severity(&self, kind: FindingKind, names: &[&Name]) -> Option<Severity> {
         let allowed = self.allow.iter().map(|selector| (selector, Severity::Note));
         let denied = self.deny.iter().map(|selector| (selector, Severity::Error));
         allowed

@@ -6,6 +6,7 @@ mod sample;
 mod sampler;
 mod seed;
 mod sockets;
+mod survey;
 
 use std::io::Read as _;
 
@@ -16,6 +17,7 @@ pub use self::{
     cgroup::cgroup_target,
     sampler::{Sampled, Sampler},
     seed::{find_process, seed},
+    survey::{Member, children_of, listeners, survey},
 };
 use crate::model::Name;
 

@@ -61,17 +61,13 @@ impl Reader {
             return;
         };
         sample.networked = sockets.iter().any(Socket::is_network);
-        let mut connections = 0;
-        for socket in sockets {
-            match socket {
-                Socket::Listening(address) | Socket::UnixListening(address) => {
-                    sample.listening.push(address);
-                }
-                Socket::Connection => connections += 1,
-                Socket::OtherNetwork => {}
-            }
-        }
-        sample.connections = Some(connections);
+        sample.connections = sockets
+            .iter()
+            .filter(|socket| matches!(socket, Socket::Connection))
+            .count()
+            .try_into()
+            .ok();
+        sample.listening = sockets.into_iter().filter_map(Socket::listening_on).collect();
         sample.listening.sort();
         sample.listening.dedup();
         sample.listening.truncate(LISTED);
@@ -109,11 +105,11 @@ fn open(pid: i32) -> Option<(Process, Stat)> {
     Some((process, stat))
 }
 
-fn tasks(process: &Process) -> Vec<Task> {
+pub(super) fn tasks(process: &Process) -> Vec<Task> {
     process.tasks().into_iter().flatten().flatten().take(THREADS).collect()
 }
 
-fn children(tasks: &[Task]) -> impl Iterator<Item = u32> {
+pub(super) fn children(tasks: &[Task]) -> impl Iterator<Item = u32> {
     tasks.iter().filter_map(|task| task.children().ok()).flatten()
 }
 

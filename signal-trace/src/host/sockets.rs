@@ -28,6 +28,13 @@ pub(super) enum Socket {
 }
 
 impl Socket {
+    pub fn listening_on(self) -> Option<Name> {
+        match self {
+            Self::Listening(address) | Self::UnixListening(address) => Some(address),
+            Self::Connection | Self::OtherNetwork => None,
+        }
+    }
+
     pub fn is_network(&self) -> bool {
         !matches!(self, Self::UnixListening(_))
     }

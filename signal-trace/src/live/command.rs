@@ -3,7 +3,7 @@
 use std::{
     ffi::{CString, OsString},
     io,
-    os::fd::OwnedFd,
+    os::{fd::OwnedFd, unix::process::CommandExt as _},
     process::Stdio,
 };
 
@@ -89,25 +89,28 @@ impl Command {
                 command.stdin(Stdio::null()).stdout(pipe.try_clone()?).stderr(pipe).process_group(0)
             }
         };
-        let mut failure = format!("cannot start {}", Name::from_bytes(program.as_encoded_bytes()));
-        if let Some(identity) = &identity {
-            failure = format!("{failure} as uid {}", identity.uid);
-        }
-        if let Some(account) = identity.as_ref().and_then(|identity| identity.account.as_ref()) {
-            command
-                .env("HOME", &account.dir)
-                .env("USER", &account.name)
-                .env("LOGNAME", &account.name);
-        }
-        let prepare = move || {
-            restore_default_actions();
-            SigSet::empty().thread_set_mask()?;
-            identity.as_ref().map_or(Ok(()), Identity::assume)
-        };
-        // SAFETY: `prepare` makes only system calls, and allocates nothing.
-        unsafe { command.pre_exec(prepare) };
+        let failure = prepare(command.as_std_mut(), identity);
         command.spawn().context(failure)
     }
+}
+
+/// Has a command start with default dispositions, an empty mask and `identity`. Returns what to say
+/// if it does not start.
+pub fn prepare(command: &mut std::process::Command, identity: Option<Identity>) -> String {
+    let program = Name::from_bytes(command.get_program().as_encoded_bytes());
+    let user =
+        identity.as_ref().map_or(String::new(), |identity| format!(" as uid {}", identity.uid));
+    if let Some(account) = identity.as_ref().and_then(|identity| identity.account.as_ref()) {
+        command.env("HOME", &account.dir).env("USER", &account.name).env("LOGNAME", &account.name);
+    }
+    let prepare = move || {
+        restore_default_actions();
+        SigSet::empty().thread_set_mask()?;
+        identity.as_ref().map_or(Ok(()), Identity::assume)
+    };
+    // SAFETY: `prepare` makes only system calls, and allocates nothing.
+    unsafe { command.pre_exec(prepare) };
+    format!("cannot start {program}{user}")
 }
 
 /// An ignored signal would stay ignored across the exec, and the verdict would be about the tool's caller.

@@ -17,7 +17,7 @@ const BATCH: Duration = Duration::from_millis(10);
 /// A wall clock that is further than this from where it should be has been stepped.
 const STEP: SignedDuration = SignedDuration::from_millis(50);
 
-pub(super) struct Feed {
+pub struct Feed {
     tracer: Tracer,
     sampler: Sampler,
     /// Samples that wait for the ring to be read past them.
@@ -31,13 +31,22 @@ pub(super) struct Feed {
 }
 
 impl Feed {
-    /// Returns the first event too.
-    pub fn start(tracer: Tracer, sampler: Sampler, ready: Ready) -> (Self, Event) {
-        let at = tracer.clock.now();
-        let wall = (at, ready.time);
-        let feed =
-            Self { tracer, sampler, samples: Vec::new(), horizon: at, next_read: None, wall };
-        (feed, Event { at, fact: Fact::Start(ready) })
+    pub fn new(tracer: Tracer, sampler: Sampler) -> Self {
+        Self {
+            tracer,
+            sampler,
+            samples: Vec::new(),
+            horizon: Moment::default(),
+            next_read: None,
+            wall: Default::default(),
+        }
+    }
+
+    /// Begins a run now. Returns its first event, and `ready` with that event's time.
+    pub fn begin(&mut self, mut ready: Ready) -> (Event, Ready) {
+        (self.horizon, ready.time) = (self.now(), Timestamp::now());
+        self.wall = (self.horizon, ready.time);
+        (Event { at: self.horizon, fact: Fact::Start(ready.clone()) }, ready)
     }
 
     pub fn now(&self) -> Moment {

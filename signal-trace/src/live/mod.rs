@@ -1,6 +1,7 @@
 //! A live run: traces, samples and judges until something ends it.
 
 mod command;
+mod command_output;
 mod feed;
 mod steward;
 mod taps;
@@ -10,10 +11,12 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
-pub use self::command::{Command, Identity, Streams};
-use self::{
+use self::steward::{News, Order, Steward};
+pub use self::{
+    command::{Command, Identity, Streams, prepare},
+    command_output::CommandOutput,
     feed::Feed,
-    steward::{News, Order, Steward, StopSignals},
+    steward::StopSignals,
     taps::Taps,
 };
 use crate::{
@@ -22,7 +25,7 @@ use crate::{
     host::{self, Sampler},
     model::{EndReason, Event, Exit, Moment, Name, Ready, Update},
     targets::Targets,
-    trace::{Filter, Tracer},
+    trace::{Filter, Marks, Requests, Tracer},
 };
 
 /// Time for the sample that `--react` calls for to come back.
@@ -40,6 +43,34 @@ pub struct Plan {
     pub remember: bool,
     /// Runs if a second signal ends the tool at once.
     pub clean_up: fn(),
+}
+
+/// The programs, attached, and the ends of them that the tool holds.
+pub struct Attached {
+    pub feed: Feed,
+    pub ready: Ready,
+    pub marks: Marks,
+    requests: Requests,
+}
+
+pub fn attach(targets: &Targets, setup: &Setup) -> Result<Attached> {
+    let Setup { all_signals, keep_arguments, .. } = *setup;
+    let (tracer, marks, requests) = Tracer::attach(&Filter {
+        targets,
+        declared: setup.rules.declared,
+        all_signals,
+        keep_arguments,
+    })?;
+    let sampler = Sampler::start(tracer.clock, keep_arguments)?;
+    let system = nix::sys::utsname::uname()?;
+    let ready = Ready {
+        time: jiff::Timestamp::now(),
+        host: Name::from_bytes(system.nodename().as_encoded_bytes()),
+        boot: host::boot_id(),
+        kernel: Name::from_bytes(system.release().as_encoded_bytes()),
+        watching: targets.to_string().as_str().into(),
+    };
+    Ok(Attached { feed: Feed::new(tracer, sampler), ready, marks, requests })
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -69,25 +100,10 @@ pub struct Session {
 impl Session {
     /// Attaches, and then starts the command. Nothing that happens afterwards is missed.
     pub fn start(plan: Plan) -> Result<Self> {
-        let filter = Filter {
-            targets: &plan.targets,
-            declared: plan.setup.rules.declared,
-            all_signals: plan.setup.all_signals,
-            keep_arguments: plan.setup.keep_arguments,
-        };
-        let (tracer, mut marks, requests) = Tracer::attach(&filter)?;
+        let Attached { mut feed, ready, mut marks, requests } = attach(&plan.targets, &plan.setup)?;
         let unmatched = host::seed(&plan.targets, &mut marks)?;
         let signals = StopSignals::catch()?;
-        let sampler = Sampler::start(tracer.clock, plan.setup.keep_arguments)?;
-        let system = nix::sys::utsname::uname()?;
-        let ready = Ready {
-            time: jiff::Timestamp::now(),
-            host: Name::from_bytes(system.nodename().as_encoded_bytes()),
-            boot: host::boot_id(),
-            kernel: Name::from_bytes(system.release().as_encoded_bytes()),
-            watching: plan.targets.to_string().as_str().into(),
-        };
-        let (feed, start) = Feed::start(tracer, sampler, ready.clone());
+        let (start, ready) = feed.begin(ready);
         let header = Header::new(start.at, &ready, &plan.setup);
         let taps = Taps {
             recent: plan.remember.then(|| Recent::new(header.clone())),

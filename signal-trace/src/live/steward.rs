@@ -33,14 +33,14 @@ pub(super) enum News {
 }
 
 /// SIGINT and SIGTERM.
-pub(super) struct StopSignals(unix::Signal, unix::Signal);
+pub struct StopSignals(unix::Signal, unix::Signal);
 
 impl StopSignals {
     pub fn catch() -> io::Result<Self> {
         Ok(Self(unix::signal(SignalKind::interrupt())?, unix::signal(SignalKind::terminate())?))
     }
 
-    async fn next(&mut self) -> Signal {
+    pub async fn next(&mut self) -> Signal {
         tokio::select! {
             _ = self.0.recv() => Signal::SIGINT,
             _ = self.1.recv() => Signal::SIGTERM,

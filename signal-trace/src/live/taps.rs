@@ -10,7 +10,8 @@ use crate::{
     model::{Event, Moment},
 };
 
-pub(super) struct Taps {
+#[derive(Default)]
+pub struct Taps {
     pub recorder: Option<Recorder>,
     pub recent: Option<Recent>,
     pub sorter: Sorter,

@@ -119,7 +119,11 @@ impl Summary {
 
     pub fn count(&mut self, verdict: &Verdict) {
         self.stops += 1;
-        for finding in &verdict.findings {
+        self.count_findings(&verdict.findings);
+    }
+
+    pub fn count_findings(&mut self, findings: &[Finding]) {
+        for finding in findings {
             match finding.severity {
                 Severity::Error => self.errors += 1,
                 Severity::Warning => self.warnings += 1,

@@ -87,6 +87,8 @@ pub struct Subject {
     /// The script, or else the program, by its whole name.
     #[serde(skip)]
     pub title: Name,
+    #[serde(skip)]
+    pub program: Option<Name>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub runtime: Option<Runtime>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -108,6 +110,12 @@ fn master<S: serde::Serializer>(master: &Option<ProcessId>, to: S) -> Result<S::
 }
 
 impl Subject {
+    /// All that it can be called by.
+    #[must_use]
+    pub fn names(&self) -> Vec<&Name> {
+        [&self.name, &self.title].into_iter().chain(&self.program).collect()
+    }
+
     /// Its title, after its host where there are several.
     #[must_use]
     pub fn label(&self) -> String {
@@ -251,6 +259,7 @@ pub enum FindingKind {
     OomKilled,
     CrashedInDrain,
     Unkillable,
+    WorkDropped,
     NearMiss,
     DirtyExit,
     NoDrain,
@@ -258,4 +267,7 @@ pub enum FindingKind {
     KilledWithoutWarning,
     NeedsThirdSignal,
     StillAccepting,
+    InterruptDiffers,
+    Daemonized,
+    NotExercised,
 }

@@ -31,7 +31,14 @@ pub(super) fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
         writeln!(out, "{}\n", report.all_clear())?;
     }
     for verdict in bad.iter().take(WORST) {
-        stop(report, verdict, out)?;
+        writeln!(
+            out,
+            "### {} on {}, {}\n",
+            text(words::process(verdict)),
+            text(&verdict.host),
+            report.time(verdict.time)
+        )?;
+        stop(verdict, out)?;
     }
     if bad.len() > WORST {
         writeln!(out, "{}\n", text(words::left_out(bad.len() - WORST)))?;
@@ -43,14 +50,8 @@ pub(super) fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     Ok(())
 }
 
-fn stop(report: &Report, verdict: &Verdict, out: &mut impl Write) -> io::Result<()> {
-    writeln!(
-        out,
-        "### {} on {}, {}\n",
-        text(words::process(verdict)),
-        text(&verdict.host),
-        report.time(verdict.time)
-    )?;
+/// A stop's timeline, findings and fixes.
+pub fn stop(verdict: &Verdict, out: &mut impl Write) -> io::Result<()> {
     table(["Time", "Event"], words::timeline(verdict).into_iter().map(<[String; 2]>::from), out)?;
     for finding in &verdict.findings {
         writeln!(out, "- **{} `{}`:** {}", finding.severity, finding.kind, text(&finding.message))?;
@@ -64,7 +65,7 @@ fn stop(report: &Report, verdict: &Verdict, out: &mut impl Write) -> io::Result<
     writeln!(out)
 }
 
-fn table<const N: usize>(
+pub fn table<const N: usize>(
     head: [&str; N],
     rows: impl Iterator<Item = [String; N]>,
     out: &mut impl Write,
@@ -77,7 +78,7 @@ fn table<const N: usize>(
 }
 
 /// Text that no renderer takes for markup, a link or a mention. It never begins a line.
-fn text(raw: impl Display) -> String {
+pub fn text(raw: impl Display) -> String {
     let mut escaped = String::new();
     for c in raw.to_string().chars() {
         let in_word = escaped.ends_with(char::is_alphanumeric);

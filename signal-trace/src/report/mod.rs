@@ -3,7 +3,7 @@
 mod html;
 mod json;
 mod junit;
-mod markdown;
+pub mod markdown;
 mod services;
 #[cfg(test)]
 mod tests;

@@ -50,6 +50,11 @@ impl KernelClock {
 pub struct Marks(pub(super) HashMap<MapData, u32, [u8; size_of::<Mark>()]>);
 
 impl Marks {
+    /// Stops watching a process, and so the children that it has yet to fork.
+    pub fn remove(&mut self, pid: u32) {
+        let _ = self.0.remove(&pid);
+    }
+
     /// Watches a process, with at least these `flags` of [`Mark`]. Returns whether that is new.
     pub fn add(&mut self, pid: u32, flags: u32) -> Result<bool> {
         let old = self.0.get(&pid, 0).ok().map(bytemuck::cast::<_, Mark>);

@@ -1,7 +1,6 @@
 //! The terminal interface.
 
 mod app;
-mod command_output;
 mod history;
 mod keys;
 mod list;
@@ -26,12 +25,9 @@ use tokio::{
     time::{Instant, sleep_until, timeout},
 };
 
-use self::{
-    app::App, command_output::CommandOutput, keys::Request, source::Source, terminal::Screen,
-    theme::Theme,
-};
+use self::{app::App, keys::Request, source::Source, terminal::Screen, theme::Theme};
 pub use self::{source::Playback, terminal::restore as restore_terminal};
-use crate::model::Summary;
+use crate::{live::CommandOutput, model::Summary};
 
 /// The least time between frames that events cause. A key is answered at once.
 const FRAME: Duration = Duration::from_millis(40);

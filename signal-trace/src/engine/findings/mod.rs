@@ -6,11 +6,11 @@ mod exit;
 mod landing;
 mod repeat;
 
-use std::{cmp::Reverse, fmt};
+use std::fmt;
 
 pub(super) use self::deadline::{MOST_OF_THE_GRACE, UNKILLABLE_AFTER};
 use super::{case::Case, stop::Basis, timeline::Entry};
-use crate::model::{Ending, Finding, FindingKind, Severity};
+use crate::model::{Ending, Finding, FindingKind, Severity, Subject};
 
 type Rule = fn(Case<'_>, Ending) -> Option<Finding>;
 
@@ -29,19 +29,12 @@ const RULES: [Rule; 11] = [
 ];
 
 impl Case<'_> {
-    pub fn findings(self, ending: Ending) -> Vec<Finding> {
+    pub fn findings(self, ending: Ending, subject: &Subject) -> Vec<Finding> {
         let mut findings: Vec<_> = RULES.iter().filter_map(|rule| rule(self, ending)).collect();
-        let program = self.stop.program.as_ref().map(|program| &program.name);
-        let names: Vec<_> =
-            [&self.stop.process.name, self.title()].into_iter().chain(program).collect();
-        for finding in &mut findings {
-            if self.is_excused(finding.kind) {
-                finding.severity = Severity::Note;
-            }
-            finding.severity =
-                self.rules.severity(finding.kind, &names).unwrap_or(finding.severity);
+        for finding in findings.iter_mut().filter(|finding| self.is_excused(finding.kind)) {
+            finding.severity = Severity::Note;
         }
-        findings.sort_by_key(|finding| (Reverse(finding.severity), finding.kind));
+        self.rules.settle(&mut findings, &subject.names());
         findings
     }
 

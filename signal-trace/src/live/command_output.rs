@@ -10,7 +10,7 @@ use crate::model::Name;
 const LINE_BYTES: u64 = 1024;
 const BACKLOG: usize = 1024;
 
-pub(super) struct CommandOutput(mpsc::Receiver<Name>);
+pub struct CommandOutput(mpsc::Receiver<Name>);
 
 impl CommandOutput {
     pub fn read(pipe: Option<PipeReader>) -> io::Result<Self> {

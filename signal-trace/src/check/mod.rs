@@ -1,0 +1,160 @@
+//! `check`: starts a service, stops it in several ways, and passes or fails it.
+//!
+//! Each round is judged by the same engine as `watch`. This module adds what only a test can know:
+//! whether the work finished, and how one round compares with another.
+
+mod job;
+mod keeper;
+pub mod output;
+mod play;
+mod ready;
+mod repeat;
+mod round;
+mod rounds;
+mod stage;
+
+use std::{ffi::OsString, time::Duration};
+
+use anyhow::Result;
+
+pub use self::{
+    keeper::{Keeper, SUBCOMMAND as KEEPER},
+    ready::Readiness,
+    round::{Outcome, Round, RoundName},
+};
+use crate::{
+    capture::{Destination, Header, Recorder, Setup},
+    engine::Rules,
+    live::{self, Feed, Taps},
+    model::{Event, Exit, Ready, Severity, Signal, Summary, Verdict},
+    targets::Targets,
+    trace::Marks,
+};
+
+#[expect(clippy::struct_excessive_bools, reason = "each is a flag")]
+pub struct Plan {
+    pub command: Vec<OsString>,
+    pub user: Option<String>,
+    /// With a grace.
+    pub rules: Rules,
+    pub failing: Severity,
+    pub readiness: Readiness,
+    pub work: Option<String>,
+    pub work_delay: Duration,
+    pub stuck_work: Option<String>,
+    pub reload: bool,
+    pub break_config: Option<String>,
+    pub pid1: bool,
+    pub group: bool,
+    pub keep_arguments: bool,
+}
+
+impl Plan {
+    fn signal(&self) -> Signal {
+        self.rules.declared.iter().next().unwrap_or(Signal::TERM)
+    }
+
+    fn grace(&self) -> Duration {
+        self.rules.grace_or_assumed()
+    }
+
+    fn setup(&self, rules: Rules) -> Setup {
+        Setup { rules, all_signals: false, keep_arguments: self.keep_arguments }
+    }
+
+    pub fn rounds(&self) -> Vec<RoundName> {
+        let rounds = [
+            (RoundName::Stop, true),
+            (RoundName::Repeat, true),
+            (RoundName::Interrupt, self.signal() == Signal::TERM),
+            (RoundName::Budget, self.stuck_work.is_some()),
+            // Last, because it may leave the configuration broken.
+            (RoundName::Reload, self.reload),
+        ];
+        rounds.into_iter().filter_map(|(name, wanted)| wanted.then_some(name)).collect()
+    }
+}
+
+/// The tracer and the capture, which outlast the rounds.
+struct Rig {
+    feed: Feed,
+    marks: Marks,
+    taps: Taps,
+    ready: Ready,
+    destination: Option<Destination>,
+}
+
+impl Rig {
+    /// Drops what the last round's clean-up caused, and begins a new run in the capture.
+    fn begin(&mut self, plan: &Plan, rules: Rules) -> Result<Event> {
+        self.feed.read()?;
+        let (start, ready) = self.feed.begin(self.ready.clone());
+        let header = Header::new(start.at, &ready, &plan.setup(rules));
+        if let Some(destination) = self.destination.take() {
+            self.taps.recorder = Some(Recorder::open(destination, header)?);
+        } else if let Some(recorder) = &mut self.taps.recorder {
+            recorder.restart(&header)?;
+        }
+        Ok(start)
+    }
+}
+
+pub struct Check {
+    pub plan: Plan,
+    /// How the service was first found to be ready, in words.
+    pub ready: Option<String>,
+    pub summary: Summary,
+    rig: Rig,
+    /// What `stop` saw, which the other rounds are measured against.
+    baseline: Option<(Verdict, play::Seen)>,
+    /// How `repeat` saw it abort.
+    abort: Option<Exit>,
+}
+
+impl Check {
+    pub fn attach(plan: Plan, destination: Option<Destination>) -> Result<Self> {
+        let targets = Targets::command(&plan.command[0]);
+        let live::Attached { feed, ready, marks, .. } =
+            live::attach(&targets, &plan.setup(plan.rules.clone()))?;
+        let rig = Rig { feed, marks, taps: Taps::default(), ready, destination };
+        Ok(Self {
+            plan,
+            ready: None,
+            summary: Summary::default(),
+            rig,
+            baseline: None,
+            abort: None,
+        })
+    }
+
+    pub fn host(&self) -> &Ready {
+        &self.rig.ready
+    }
+
+    /// The rounds must come in the order of [`Plan::rounds`]. Cancelling one ends its processes.
+    pub async fn round(&mut self, name: RoundName) -> Result<Round> {
+        let mut round = match name {
+            RoundName::Stop => self.stop().await?,
+            RoundName::Repeat => self.repeat().await?,
+            RoundName::Interrupt => self.interrupt().await?,
+            RoundName::Budget => {
+                self.budget(&self.plan.stuck_work.clone().unwrap_or_default()).await?
+            }
+            RoundName::Reload => self.reload().await?,
+        };
+        round.decide(&self.plan.rules, self.plan.failing, self.summary.stops);
+        for update in &round.events {
+            self.summary.add(update);
+        }
+        for verdict in &round.stops {
+            self.summary.count(verdict);
+        }
+        self.summary.count_findings(&round.findings);
+        Ok(round)
+    }
+
+    /// Completes the capture.
+    pub fn finish(&mut self) -> Result<()> {
+        self.rig.taps.finish()
+    }
+}

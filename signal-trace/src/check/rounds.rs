@@ -1,0 +1,205 @@
+//! The rounds `stop`, `interrupt`, `budget` and `reload`: what each does, and what it wants.
+
+use anyhow::{Result, bail, ensure};
+
+use super::{
+    Check,
+    play::Seen,
+    ready::Unready,
+    round::{Round, RoundName},
+};
+use crate::{
+    model::{Ending, Exit, FindingKind, Severity, Signal, time::Brief},
+    output::words,
+};
+
+impl Check {
+    /// One signal, with the work in flight.
+    async fn stop_with(&mut self, name: RoundName, signal: Signal) -> Result<(Round, Seen)> {
+        let rules = self.plan.rules.clone();
+        let (mut round, seen) = self
+            .play(name, rules, async |stage, seen| {
+                let asked = stage.begin_stop(stage.plan.work.as_deref(), signal, seen).await?;
+                stage.finish_stop(asked, seen).await?;
+                stage.finish_work(asked, seen).await
+            })
+            .await?;
+        let work = match (&seen.work_failure, seen.work_lead, &self.plan.work) {
+            (Some(_), ..) => "; the work failed",
+            (None, Some(_), _) => "; the work finished",
+            (None, None, Some(_)) => "; the work was over before the signal",
+            (None, None, None) => "",
+        };
+        round.headline = headline(&round)? + work;
+        Ok((round, seen))
+    }
+
+    pub(super) async fn stop(&mut self) -> Result<Round> {
+        let signal = self.plan.signal();
+        let (mut round, seen) = self.stop_with(RoundName::Stop, signal).await?;
+        if let Some(failure) = &seen.work_failure {
+            round.raise(
+                FindingKind::WorkDropped,
+                None,
+                format!("The work that was in flight at the {signal} {failure}."),
+            );
+        }
+        self.baseline = round.chief().cloned().map(|verdict| (verdict, seen));
+        Ok(round)
+    }
+
+    pub(super) async fn interrupt(&mut self) -> Result<Round> {
+        use FindingKind as K;
+        if self.baseline.as_ref().is_some_and(|(stop, _)| stop.ending == Ending::Killed) {
+            return Ok(Round::skipped(
+                RoundName::Interrupt,
+                "SIGTERM did not stop it, so there is nothing to compare with",
+            ));
+        }
+        let (mut round, seen) = self.stop_with(RoundName::Interrupt, Signal::INT).await?;
+        // Supervisors send SIGTERM, so what only SIGINT gets wrong is a lesser fault.
+        round.cap(
+            &[K::NoDrain, K::DirtyExit, K::StopIgnored, K::StopBlocked, K::NotForwarded],
+            Severity::Warning,
+        );
+        if let Some(((stop, stop_seen), ending)) =
+            self.baseline.as_ref().zip(round.chief().map(|verdict| verdict.ending))
+        {
+            let told = |ending, seen: &Seen| {
+                format!(
+                    "{ending}{}",
+                    if seen.work_failure.is_some() { " with the work dropped" } else { "" }
+                )
+            };
+            let (by_interrupt, by_term) = (told(ending, &seen), told(stop.ending, stop_seen));
+            if by_interrupt != by_term {
+                round.raise(
+                    K::InterruptDiffers,
+                    None,
+                    format!("SIGINT left it {by_interrupt}, and SIGTERM left it {by_term}."),
+                );
+            }
+        }
+        Ok(round)
+    }
+
+    pub(super) async fn budget(&mut self, stuck_work: &str) -> Result<Round> {
+        let rules = self.plan.rules.clone();
+        let (mut round, _) = self
+            .play(RoundName::Budget, rules, async |stage, seen| {
+                let asked = stage.begin_stop(Some(stuck_work), stage.plan.signal(), seen).await?;
+                ensure!(
+                    seen.work_lead.is_some(),
+                    "--stuck-work finished; it must go on until the service ends it"
+                );
+                stage.finish_stop(asked, seen).await
+            })
+            .await?;
+        // Giving up late, with a failure, is just what is wanted here.
+        for verdict in &mut round.stops {
+            verdict.findings.retain(|finding| {
+                !matches!(finding.kind, FindingKind::DirtyExit | FindingKind::NearMiss)
+            });
+        }
+        round.headline = headline(&round)?;
+        let gave_up = round
+            .chief()
+            .filter(|verdict| matches!(verdict.ending, Ending::Drained | Ending::Failed))
+            .and_then(|verdict| verdict.exit);
+        let drained = self
+            .baseline
+            .as_ref()
+            .filter(|(stop, _)| stop.ending == Ending::Drained)
+            .and_then(|(stop, _)| stop.exit);
+        for (other, what) in [(drained, "a finished drain"), (self.abort, "an abort")] {
+            if let Some(exit) = gave_up.filter(|exit| {
+                other.map(Exit::status) == Some(exit.status())
+                    && !round.has(FindingKind::AbortLooksClean)
+            }) {
+                let message = format!(
+                    "It {exit} with work unfinished, as it does after {what}, so the two look alike."
+                );
+                round.raise(FindingKind::AbortLooksClean, Some(Severity::Warning), message);
+            }
+        }
+        Ok(round)
+    }
+
+    pub(super) async fn reload(&mut self) -> Result<Round> {
+        let (rules, mut trouble) = (self.plan.rules.clone(), None);
+        let (mut round, _) = self
+            .play(RoundName::Reload, rules, async |stage, _| {
+                for which in ["first", "second"] {
+                    let sent = stage.signal(Signal::HUP, false);
+                    stage
+                        .until(sent + stage.plan.rules.react, |stage| stage.has_exited(stage.main))
+                        .await?;
+                    let readiness = if stage.has_exited(stage.main) {
+                        Err(Unready::Ended)
+                    } else {
+                        stage.still_ready().await?
+                    };
+                    trouble = readiness.err().map(|unready| match unready {
+                        Unready::Ended => format!(
+                            "It {} after the {which} SIGHUP.",
+                            stage.service.exit.map_or("ended".into(), |exit| exit.to_string())
+                        ),
+                        Unready::TimedOut(what) => {
+                            format!("It was no longer ready after the {which} SIGHUP: {what}.")
+                        }
+                    });
+                    if trouble.is_some() {
+                        stage.pump()?;
+                        return stage
+                            .until(
+                                stage.now() + stage.plan.rules.react,
+                                super::stage::Stage::is_settled,
+                            )
+                            .await
+                            .map(drop);
+                    }
+                    if let Some(command) =
+                        stage.plan.break_config.as_deref().filter(|_| which == "first")
+                    {
+                        stage.start_work(command).await?;
+                        stage
+                            .until(stage.now() + stage.plan.readiness.timeout, |stage| {
+                                stage.work_exit().is_some()
+                            })
+                            .await?;
+                        match stage.work_exit() {
+                            Some(Exit::Code(0)) => stage.work = None,
+                            exit => bail!(
+                                "--break-config {}",
+                                exit.map_or("did not end".into(), |exit| exit.to_string())
+                            ),
+                        }
+                    }
+                }
+                Ok(())
+            })
+            .await?;
+        round.headline = match &trouble {
+            Some(_) => "it did not survive".into(),
+            None if self.plan.break_config.is_some() => {
+                "survived two reloads, the second with a broken configuration".into()
+            }
+            None => "survived two reloads".into(),
+        };
+        if let Some(trouble) = trouble.filter(|_| !round.has(FindingKind::DiedOnReload)) {
+            round.raise(FindingKind::DiedOnReload, None, trouble);
+        }
+        Ok(round)
+    }
+}
+
+/// "drained: exited 0 after 0.5s". A round with no stop must not pass, so that is an error.
+pub(super) fn headline(round: &Round) -> Result<String> {
+    let Some(verdict) = round.chief() else {
+        bail!("the {} round saw no stop; the signal may not have been allowed", round.name);
+    };
+    Ok(verdict.exit.map_or_else(
+        || words::outcome(verdict),
+        |exit| format!("{}: {exit} after {}", verdict.ending, Brief(verdict.drain)),
+    ))
+}

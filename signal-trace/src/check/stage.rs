@@ -1,0 +1,192 @@
+//! One round's service and work, under the tracer and an engine of their own.
+
+use std::{ffi::OsString, sync::Arc, time::Duration};
+
+use anyhow::Result;
+use foldhash::HashMap;
+use signal_trace_ebpf::config::Mark;
+
+use super::{
+    Plan, Rig,
+    job::{Job, Launch},
+};
+use crate::{
+    engine::{Engine, Output, Rules},
+    host::{self, Member},
+    model::{EndReason, Event, Moment, Signal, Update, Verdict},
+};
+
+/// How often processes are looked at while waiting for them to go quiet.
+pub(super) const POLL: Duration = Duration::from_millis(5);
+
+pub(super) struct Stage<'a> {
+    pub plan: &'a Plan,
+    pub rig: &'a mut Rig,
+    pub service: Job,
+    /// The process that is signalled: the command's, or the daemon that it left.
+    pub main: u32,
+    /// The service's processes once it was ready.
+    pub members: Vec<Member>,
+    /// A command that runs beside the service.
+    pub work: Option<Job>,
+    /// Signals, losses and final verdicts, in order.
+    pub updates: Vec<Update>,
+    /// By pid.
+    pub open: HashMap<u32, Arc<Verdict>>,
+    engine: Engine,
+    out: Output,
+}
+
+impl<'a> Stage<'a> {
+    pub async fn open(plan: &'a Plan, rig: &'a mut Rig, rules: Rules) -> Result<Self> {
+        let (mut engine, mut out) = (Engine::new(rules.clone()), Output::default());
+        engine.handle(rig.begin(plan, rules)?, &mut out);
+        let launch = Launch {
+            command: &plan.command,
+            user: plan.user.as_deref(),
+            pid1: plan.pid1,
+            watched: true,
+        };
+        let mut service = Job::start(&launch, &mut rig.marks).await?;
+        service.awaited.clone_from(&plan.readiness.log);
+        let (main, members, work, updates, open) =
+            (service.pid, Vec::new(), None, Vec::new(), HashMap::default());
+        Ok(Self { plan, rig, service, main, members, work, updates, open, engine, out })
+    }
+
+    pub fn now(&self) -> Moment {
+        self.rig.feed.now()
+    }
+
+    pub fn set_main(&mut self, pid: u32) -> Result<()> {
+        self.main = pid;
+        self.rig.marks.add(pid, Mark::MAIN).map(drop)
+    }
+
+    /// Starts a shell command beside the service.
+    pub async fn start_work(&mut self, line: &str) -> Result<()> {
+        let command = ["/bin/sh", "-c", line].map(OsString::from);
+        let launch = Launch {
+            command: &command,
+            user: self.plan.user.as_deref(),
+            pid1: false,
+            watched: false,
+        };
+        self.work = Some(Job::start(&launch, &mut self.rig.marks).await?);
+        Ok(())
+    }
+
+    /// Signals the main process or, if `all`, the whole tree. Returns when.
+    pub fn signal(&self, signal: Signal, all: bool) -> Moment {
+        let at = self.now();
+        for member in
+            host::survey(self.service.root()).iter().filter(|member| all || member.pid == self.main)
+        {
+            // SAFETY: it takes two integers.
+            unsafe { libc::kill(member.pid.cast_signed(), signal.number().into()) };
+        }
+        at
+    }
+
+    /// Keeps tracing until `done`, or until `deadline`. Returns whether it is done.
+    pub async fn until(&mut self, deadline: Moment, done: impl Fn(&Self) -> bool) -> Result<bool> {
+        while !done(self) {
+            let remaining = deadline - self.now();
+            let due = self.engine.due().into_iter().chain(self.rig.taps.due()).min();
+            tokio::select! {
+                waited = self.rig.feed.wait(due) => waited?,
+                () = self.service.changed() => continue,
+                Some(()) = async { self.work.as_mut()?.changed().await; Some(()) } => continue,
+                () = tokio::time::sleep(remaining) => {}
+            }
+            self.pump()?;
+            if self.now() >= deadline {
+                return Ok(done(self));
+            }
+        }
+        Ok(true)
+    }
+
+    pub async fn pause(&mut self, duration: Duration) -> Result<()> {
+        self.until(self.now() + duration, |_| false).await.map(drop)
+    }
+
+    /// Waits, for at most `limit`, until nothing in the service or the work has anything to do.
+    /// On a busy machine a fixed pause would not tell that a request has arrived.
+    pub async fn quiet(&mut self, limit: Duration) -> Result<()> {
+        let deadline = self.now() + limit;
+        let roots = [Some(self.service.root()), self.work.as_ref().map(Job::root)];
+        let is_quiet =
+            || !roots.into_iter().flatten().flat_map(host::survey).any(|member| member.busy);
+        // One look can miss a process that wakes another and falls asleep.
+        while !(is_quiet() && is_quiet()) && self.now() < deadline {
+            self.pause(POLL).await?;
+        }
+        Ok(())
+    }
+
+    pub fn verdicts(&self) -> impl Iterator<Item = &Verdict> {
+        self.updates.iter().filter_map(|update| {
+            if let Update::Stop(verdict) = update { Some(&**verdict) } else { None }
+        })
+    }
+
+    /// Whether every stop so far has its final verdict.
+    pub fn is_settled(&self) -> bool {
+        self.engine.is_settled()
+    }
+
+    pub fn has_exited(&self, pid: u32) -> bool {
+        let exited = |verdict: &Verdict| {
+            verdict.process.id.pid == pid && verdict.ending != crate::model::Ending::Running
+        };
+        self.service.is_over
+            || (pid == self.service.pid && self.service.exit.is_some())
+            || self.open.values().map(|verdict| &**verdict).chain(self.verdicts()).any(exited)
+    }
+
+    /// Closes the stops that are still open. What happens afterwards is cleaning up, and is not judged.
+    pub fn end(&mut self) -> Result<()> {
+        self.pump()?;
+        self.handle(self.rig.feed.end(EndReason::Command))?;
+        self.collect();
+        Ok(())
+    }
+
+    pub fn pump(&mut self) -> Result<()> {
+        for event in self.rig.feed.read()? {
+            self.handle(event)?;
+        }
+        self.collect();
+        self.rig.taps.tend(self.now(), &self.engine)
+    }
+
+    fn handle(&mut self, event: Event) -> Result<()> {
+        self.rig.taps.write(&event, &self.engine)?;
+        self.engine.handle(event, &mut self.out);
+        Ok(())
+    }
+
+    fn collect(&mut self) {
+        /// A service that is flooded with signals must not fill memory.
+        const SIGNALS: usize = 10_000;
+        for probe in self.out.probes.drain(..) {
+            self.rig.feed.probe(probe);
+        }
+        for update in self.out.updates.drain(..) {
+            match &update {
+                Update::Progress(verdict) => {
+                    _ = self.open.insert(verdict.process.id.pid, Arc::clone(verdict));
+                }
+                Update::Stop(verdict) => {
+                    self.open.remove(&verdict.process.id.pid);
+                    self.updates.push(update);
+                }
+                Update::Signal(_) if self.updates.len() >= SIGNALS => {}
+                Update::Signal(_) | Update::Lost { .. } => self.updates.push(update),
+                // A round's findings are written once they are final.
+                Update::Ready { .. } | Update::Finding(_) | Update::Summary(_) => {}
+            }
+        }
+    }
+}

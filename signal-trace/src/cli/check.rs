@@ -1,0 +1,261 @@
+//! `signal-trace check`.
+
+use std::{
+    ffi::OsString,
+    io::{self, Write as _},
+    path::PathBuf,
+    time::Duration,
+};
+
+use anyhow::{Context as _, Result, bail, ensure};
+use clap::Args;
+use regex::bytes::Regex;
+
+use super::options::{Gate, JudgingOptions};
+use crate::{
+    capture::{Destination, OutputFile, Owner},
+    check::{
+        self, Plan, Readiness, Round,
+        output::{github, has_passed, json, junit, text},
+    },
+    engine::{Rules, SCHEMA},
+    host,
+    live::{Identity, StopSignals},
+    model::{Name, Update, time::parse_duration},
+    output,
+    targets::Targets,
+};
+
+#[derive(Args)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a flag")]
+pub(super) struct Check {
+    /// Run the service as PID 1 of a new pid namespace, as in a container
+    #[arg(long)]
+    pid1: bool,
+    /// Signal the whole tree, as systemd does, and not the main process alone
+    #[arg(long)]
+    group: bool,
+    /// Run the commands as this user [default: the user who called sudo]
+    #[arg(long)]
+    user: Option<String>,
+    /// Keep whole command lines, which may hold secrets
+    #[arg(long)]
+    args: bool,
+    /// The service
+    #[arg(last = true, required = true, value_name = "CMD")]
+    command: Vec<OsString>,
+    /// A shell command that is in flight at the signal and must exit 0, such as a slow curl
+    #[arg(long, value_name = "CMD", help_heading = "Rounds")]
+    work: Option<String>,
+    /// How long before the signal the work starts
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, default_value = "200ms", help_heading = "Rounds")]
+    work_delay: Duration,
+    /// Work that never finishes; adds the round `budget`
+    #[arg(long, value_name = "CMD", help_heading = "Rounds")]
+    stuck_work: Option<String>,
+    /// Add the round `reload`
+    #[arg(long, help_heading = "Rounds")]
+    reload: bool,
+    /// A shell command that breaks the configuration between the two reloads; implies --reload
+    #[arg(long, value_name = "CMD", help_heading = "Rounds")]
+    break_config: Option<String>,
+    #[command(flatten)]
+    ready: ReadyOptions,
+    #[command(flatten)]
+    output: OutputOptions,
+    #[command(flatten)]
+    judging: JudgingOptions,
+}
+
+#[derive(Args)]
+#[command(
+    next_help_heading = "Readiness (all that are given must hold; with none, the service has to settle)"
+)]
+struct ReadyOptions {
+    /// It listens on this TCP port
+    #[arg(long = "ready-port", value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    port: Option<u16>,
+    /// A line of its output matches this
+    #[arg(long = "ready-log", value_name = "REGEX")]
+    log: Option<Regex>,
+    /// This shell command exits 0
+    #[arg(long = "ready-cmd", value_name = "CMD")]
+    probe: Option<String>,
+    /// This long has passed
+    #[arg(long = "ready-delay", value_name = "DURATION", value_parser = parse_duration)]
+    delay: Option<Duration>,
+    /// Give up after this long
+    #[arg(long = "ready-timeout", value_name = "DURATION", value_parser = parse_duration, default_value = "60s")]
+    timeout: Duration,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Output")]
+struct OutputOptions {
+    /// Write one JSON object per line
+    #[arg(long)]
+    json: bool,
+    /// Also write a JUnit report
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+    /// Also write a capture of every round
+    #[arg(long, value_name = "FILE")]
+    record: Option<PathBuf>,
+    /// Overwrite the file of --record
+    #[arg(long)]
+    force: bool,
+}
+
+impl Check {
+    pub fn run(self) -> Result<u8> {
+        let owner = Owner::caller();
+        // A test report is made anew by every run, as by any test runner.
+        let junit = self.output.junit.clone().map(|path| OutputFile { path, force: true, owner });
+        let record = self.output.record.clone().map(|path| OutputFile {
+            path,
+            force: self.output.force,
+            owner,
+        });
+        for file in junit.iter().chain(&record) {
+            ensure!(!file.is_stdout(), "--junit and --record need a file; stdout is taken");
+            file.check()?;
+        }
+        let junit = junit.as_ref().map(OutputFile::create_readable).transpose()?;
+        let service =
+            Name::from(Targets::command(&self.command[0]).command.unwrap_or_default().as_str())
+                .to_string();
+        let (printer, plan) = (Printer { json: self.output.json }, self.plan()?);
+
+        let mut rounds = Vec::new();
+        let outcome = super::block_on(conduct(
+            plan,
+            record.map(Destination::File),
+            printer,
+            &service,
+            &mut rounds,
+        ));
+        let trouble = outcome.as_ref().err().map(|error| format!("{error:#}"));
+        if let Some(file) = junit {
+            junit::write(&service, &rounds, trouble.as_deref(), file)
+                .context("cannot write the JUnit report")?;
+        }
+        if github::is_runner() {
+            let trouble = trouble.iter().map(|trouble| {
+                github::annotation("error", "signal-trace could not check", trouble)
+            });
+            printer.to_runner(&trouble.chain([github::annotations(&rounds)]).collect::<String>());
+            if let Err(error) = &outcome {
+                printer.to_runner(&github::inert(&format!("signal-trace: {error:#}\n")));
+                return Ok(super::FAILURE);
+            }
+        }
+        outcome
+            .map_err(|error| super::unjudged(error, Some(Gate::Error)))
+            .map(|()| u8::from(!has_passed(&rounds)))
+    }
+
+    fn plan(self) -> Result<Plan> {
+        host::check_procfs()?;
+        Identity::choose(self.user.as_deref())?;
+        let failing = self.judging.fail_on.unwrap_or(Gate::Error).severity();
+        let mut rules = Rules::default().overridden(&self.judging.overrides());
+        rules.grace = Some(rules.grace_or_assumed());
+        ensure!(
+            rules.declared.iter().count() <= 1,
+            "check sends one stop signal, so give --signal once"
+        );
+        let ReadyOptions { port, log, probe, delay, timeout } = self.ready;
+        Ok(Plan {
+            command: self.command,
+            user: self.user,
+            rules,
+            failing,
+            readiness: Readiness { port, log, command: probe, delay, timeout },
+            work: self.work,
+            work_delay: self.work_delay,
+            stuck_work: self.stuck_work,
+            reload: self.reload || self.break_config.is_some(),
+            break_config: self.break_config,
+            pid1: self.pid1,
+            group: self.group,
+            keep_arguments: self.args,
+        })
+    }
+}
+
+/// Plays the rounds, and prints each as it ends.
+async fn conduct(
+    plan: Plan,
+    destination: Option<Destination>,
+    printer: Printer,
+    service: &str,
+    rounds: &mut Vec<Round>,
+) -> Result<()> {
+    let mut signals = StopSignals::catch()?;
+    let mut check = check::Check::attach(plan, destination)?;
+    printer.json(|out| {
+        output::json::write_line(
+            &Update::Ready { schema: SCHEMA, ready: check.host().clone() },
+            out,
+        )
+    })?;
+    for name in check.plan.rounds() {
+        let played = tokio::select! {
+            round = check.round(name) => round,
+            signal = signals.next() => Err(anyhow::anyhow!("{signal} ended the check in round {name}")),
+        };
+        let round = played.inspect_err(|_| _ = check.finish())?;
+        if let Some(ready) = check.ready.as_ref().filter(|_| rounds.is_empty()) {
+            printer.text(&format!("{service} was {ready}\n"))?;
+        }
+        printer.text(&text::round(&round, rounds))?;
+        printer.json(|out| json::round(&round, out))?;
+        rounds.push(round);
+    }
+    check.finish()?;
+    if check.summary.lost_critical > 0 {
+        bail!("cannot judge: {} stop events were lost", check.summary.lost_critical);
+    }
+    printer.text(&(text::verdict(rounds, check.summary) + "\n"))?;
+    printer.json(|out| json::summary(rounds, check.summary, out))?;
+    if github::is_runner()
+        && let Err(error) = github::write_summary(service, rounds, check.summary)
+    {
+        output::notice(format_args!("cannot write the step summary: {error}"));
+    }
+    Ok(())
+}
+
+/// Writes either the text or the JSON to stdout.
+#[derive(Clone, Copy)]
+struct Printer {
+    json: bool,
+}
+
+impl Printer {
+    fn text(self, text: &str) -> io::Result<()> {
+        match text {
+            _ if self.json => Ok(()),
+            // The runner looks for `::` at the start of a line, and for `##[` anywhere in it.
+            _ if github::is_runner() && (text.contains("::") || text.contains("##[")) => {
+                io::stdout().write_all(github::inert(text).as_bytes())
+            }
+            _ => io::stdout().write_all(text.as_bytes()),
+        }
+    }
+
+    fn json(self, write: impl FnOnce(&mut Vec<u8>) -> io::Result<()>) -> io::Result<()> {
+        let mut lines = Vec::new();
+        write(&mut lines)?;
+        if self.json { io::stdout().write_all(&lines) } else { Ok(()) }
+    }
+
+    /// The runner reads stderr too, which keeps the JSON pure.
+    fn to_runner(self, commands: &str) {
+        let _ = if self.json {
+            io::stderr().write_all(commands.as_bytes())
+        } else {
+            io::stdout().write_all(commands.as_bytes())
+        };
+    }
+}

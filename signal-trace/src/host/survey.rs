@@ -1,0 +1,69 @@
+//! A quick look at a whole tree of processes, for deciding whether it is ready.
+
+use procfs::process::{Process, Status};
+
+use super::{
+    is_dead, parse,
+    sample::{children, tasks},
+    sockets::{Socket, Sockets},
+};
+use crate::model::{Name, SignalSet};
+
+#[derive(Clone)]
+pub struct Member {
+    pub pid: u32,
+    pub parent: u32,
+    pub name: Name,
+    /// A thread is running, or waiting for a core or a disk.
+    pub busy: bool,
+    /// The signals that it catches, or blocks in order to wait for them.
+    pub takes: SignalSet,
+    /// Filled in by [`listeners`].
+    pub listening: Vec<Name>,
+}
+
+/// The pids of a process's children, zombies included.
+pub fn children_of(pid: u32) -> Vec<u32> {
+    Process::new(pid.cast_signed())
+        .map(|process| children(&tasks(&process)).collect())
+        .unwrap_or_default()
+}
+
+/// The live descendants of `root`, parents before their children.
+pub fn survey(root: u32) -> Vec<Member> {
+    let mut members: Vec<_> = children_of(root).into_iter().filter_map(member).collect();
+    let mut next = 0;
+    while let Some(parent) = members.get(next).map(|member| member.pid) {
+        members.extend(children_of(parent).into_iter().filter_map(member));
+        next += 1;
+    }
+    members
+}
+
+/// The same, with what each listens on. That costs a reading of the socket tables.
+pub fn listeners(root: u32) -> Vec<Member> {
+    let (mut members, mut sockets) = (survey(root), Sockets::default());
+    for member in &mut members {
+        let held =
+            Process::new(member.pid.cast_signed()).ok().and_then(|process| sockets.of(&process));
+        member.listening = held.into_iter().flatten().filter_map(Socket::listening_on).collect();
+    }
+    members
+}
+
+fn member(pid: u32) -> Option<Member> {
+    let process = Process::new(pid.cast_signed()).ok()?;
+    let stat = process.stat().ok().filter(|stat| !is_dead(stat))?;
+    let status: Status = parse(&process, "status")?;
+    Some(Member {
+        pid,
+        parent: stat.ppid.cast_unsigned(),
+        name: stat.comm.as_str().into(),
+        busy: tasks(&process)
+            .iter()
+            .filter_map(|task| task.stat().ok())
+            .any(|stat| matches!(stat.state, 'R' | 'D')),
+        takes: SignalSet(status.sigcgt | status.sigblk),
+        listening: Vec::new(),
+    })
+}
