@@ -5,7 +5,10 @@ use std::{
     ffi::OsStr,
     fs::{self, File, Permissions},
     iter,
-    os::unix::fs::{PermissionsExt as _, symlink},
+    os::{
+        fd::AsRawFd as _,
+        unix::fs::{PermissionsExt as _, chown, symlink},
+    },
     path::{Path, PathBuf},
     process::{self, Command},
     sync::atomic::{AtomicU32, Ordering},
@@ -14,7 +17,7 @@ use std::{
 
 use tempfile::TempDir;
 
-use crate::{Cgroup, Launch, Output, Process, Trace, eventually, programs};
+use crate::{Cgroup, Launch, NOBODY, Output, Process, Trace, eventually, programs};
 
 /// How much of each log a failed test shows.
 const SHOWN_LINES: usize = 60;
@@ -81,6 +84,12 @@ impl Lab {
         path
     }
 
+    /// Reads a text file.
+    #[track_caller]
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.directory().join(name)).expect("a text file in the lab")
+    }
+
     /// Prepares a command line, whose words are quoted as in a shell.
     pub fn command(&self, line: &str) -> Launch<'_> {
         let words = shlex::split(line).expect("balanced quotes");
@@ -121,6 +130,17 @@ impl Lab {
     #[track_caller]
     pub fn watch(&self, arguments: &str) -> Trace {
         self.tool(arguments).trace()
+    }
+
+    /// The output of `replay --json`, run as a user with no privileges.
+    #[track_caller]
+    pub fn replay_unprivileged(&self, capture: &str) -> String {
+        let capture = self.directory().join(capture);
+        chown(&capture, Some(NOBODY), None).expect("a capture");
+        // Through a descriptor, since that user may not be able to reach the build directory.
+        let tool = File::open(programs::tool()).expect("the tool");
+        let replay = self.program(format!("/proc/self/fd/{}", tool.as_raw_fd())).user(NOBODY);
+        replay.with(|command| command.args(["replay", "--json"]).arg(capture)).finish().success()
     }
 
     /// The pid of a process in this lab that has `name`, once there is one.

@@ -228,6 +228,13 @@ impl Finished {
         assert!(self.status.success(), "{self:#?}");
         self.stdout
     }
+
+    /// Asserts that the tool could not do its job, and that it named `cause`.
+    #[track_caller]
+    pub fn refused(&self, cause: &str) {
+        assert_eq!(self.status.code(), Some(2), "{self:#?}");
+        assert!(self.stderr.contains(cause), "no {cause:?} in {self:#?}");
+    }
 }
 
 /// The master, which never blocks, and the slave.

@@ -79,6 +79,8 @@ pub enum Severity {
 #[derive(Deserialize, Debug, Clone)]
 pub struct Stop {
     pub id: u64,
+    pub time: String,
+    pub host: String,
     pub process: Party,
     pub ending: String,
     pub exit: Option<Exit>,
@@ -158,6 +160,14 @@ impl Report {
     pub fn received(&self, pid: i32) -> Vec<String> {
         let to_it = |sent: &&Sent| sent.to.as_ref().is_some_and(|to| to.pid == pid);
         self.signals.iter().filter(to_it).map(Sent::outline).collect()
+    }
+
+    /// The `stop` lines and the summary, as they were written.
+    pub fn verdicts(&self) -> Vec<&str> {
+        let is_final = |line: &&str| {
+            matches!(serde_json::from_str(line), Ok(Line::Stop(_) | Line::Summary(_)))
+        };
+        self.lines.iter().map(String::as_str).filter(is_final).collect()
     }
 
     pub(crate) fn add(&mut self, text: String) {

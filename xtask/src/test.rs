@@ -17,8 +17,10 @@ use crate::{
 const NEEDS: &[Need] = &[
     apt::GO,
     apt::STATIC_BUSYBOX,
+    Need::program("chromium", "chromium"),
     Need::program("gunicorn", "gunicorn"),
     Need::program("javac", "default-jdk-headless"),
+    Need::program("jq", "jq"),
     Need::program("make", "make"),
     Need::program("nginx", "nginx-light"),
     Need::program("node", "nodejs"),
@@ -29,6 +31,8 @@ const NEEDS: &[Need] = &[
     Need::program("sudo", "sudo"),
     Need::program("tini", "tini"),
     Need::program("tmux", "tmux"),
+    Need::program("zstd", "zstd"),
+    Need::script("test -x /usr/bin/time", "time"),
     Need::script("command -v initdb || ls /usr/lib/postgresql/*/bin/initdb", "postgresql"),
 ];
 

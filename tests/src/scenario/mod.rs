@@ -12,6 +12,9 @@ use toml::Table;
 use self::{expected::Expected, stage::Stage, step::Step};
 use crate::{Report, report::Severity};
 
+/// Where each scenario is recorded.
+const CAPTURE: &str = "capture.jsonl";
+
 /// One table of a file under `scenarios/`. Its file's `[defaults]` fill in the keys that it lacks.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
@@ -86,7 +89,7 @@ impl Scenario {
         table.try_into().unwrap_or_else(|error| panic!("in {name}: {error}"))
     }
 
-    /// Plays it on the real kernel, and asserts the whole verdict.
+    /// Plays it on the real kernel, and asserts the whole verdict, live and replayed.
     pub fn test(&self) {
         let lab = self.furnish();
         let mut stage = Stage::set(self, &lab);
@@ -97,7 +100,10 @@ impl Scenario {
                 expected.has_arrived(report, who, main).then_some(())
             });
         }
-        self.assert_on(&stage.finish(), main);
+        let live = stage.finish();
+        self.assert_on(&live, main);
+        let replayed = Report::parse(&lab.replay_unprivileged(CAPTURE));
+        assert_eq!(replayed.verdicts(), live.verdicts(), "the replay, and the live run");
     }
 
     /// Asserts that `report` is the right one for a program whose pid was `main`.

@@ -3,7 +3,7 @@
 use std::os::unix::fs::chown;
 
 use super::{
-    Place, Scenario, Target,
+    CAPTURE, Place, Scenario, Target,
     step::{Receiver, Step},
 };
 use crate::{Cgroup, Lab, Launch, NOBODY, Process, Report, Trace, pause, programs, send, until};
@@ -63,7 +63,7 @@ impl<'a> Stage<'a> {
             background: Vec::new(),
             memory: None,
         };
-        let Scenario { run, options, .. } = scenario;
+        let (run, options) = (&scenario.run, format!("--record {CAPTURE} {}", scenario.options));
         let placed = |launch: Launch<'a>| match scenario.place {
             Place::Session => launch,
             Place::Pid1 => launch.pid1(),

@@ -1,6 +1,6 @@
 //! The TUI in a real terminal: tmux, on a socket of the lab's own.
 
-use signal_trace_tests::{Lab, Signal, eventually, send};
+use signal_trace_tests::{Lab, Report, Signal, eventually, send};
 
 /// Runs the tool, then shows its status and whether the terminal still echoes.
 const SESSION: &str =
@@ -92,4 +92,30 @@ fn a_signal_restores_the_terminal() {
         send(signal, lab.pid_of("signal-trace"));
         tmux.is_restored(0);
     }
+}
+
+#[test]
+fn s_saves_a_capture_that_replays_in_the_tui() {
+    let lab = Lab::open();
+    let mut server = lab.start("server --exit 1");
+    let tmux = Tmux::start(&lab, &format!("--pid {} --deny dirty-exit", server.pid()));
+    tmux.shows(&["No stops yet"]);
+    server.terminate();
+    tmux.shows(&["1 error", "dirty-exit"]);
+    tmux.press("s");
+    let screen = tmux.shows(&["Saved to", ".jsonl"]);
+    let capture = screen.split_whitespace().find(|word| word.contains(".jsonl")).expect("its name");
+    tmux.press("q");
+    tmux.is_restored(0);
+
+    let elsewhere = Lab::open();
+    elsewhere.write("saved", &lab.read(capture));
+    let report = Report::parse(&elsewhere.replay_unprivileged("saved"));
+    assert_eq!(report.stop(server.pid()).verdict(), "failed, error dirty-exit");
+    let tmux = Tmux::start(&elsewhere, "replay saved --fail-on error");
+    tmux.shows(&["1 error", "dirty-exit", "failed: exited 1"]);
+    tmux.press("s");
+    tmux.shows(&["a capture already"]);
+    tmux.press("q");
+    tmux.is_restored(1);
 }
