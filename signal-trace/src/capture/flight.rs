@@ -69,14 +69,17 @@ impl Flight {
     /// Resumes where the folder left off.
     pub fn open(folder: PathBuf, keep: u64, owner: Owner, header: Header) -> Result<Self> {
         let unusable = || format!("cannot record into the folder {}", folder.display());
-        let is_new = !folder.exists();
+        let new: Vec<_> = folder
+            .ancestors()
+            .take_while(|level| !level.as_os_str().is_empty() && !level.exists())
+            .collect();
         DirBuilder::new().recursive(true).mode(0o700).create(&folder).with_context(unusable)?;
         let lock = File::open(&folder).with_context(unusable)?;
         lock.try_lock()
             .map_err(|_| anyhow!("another recorder is using it"))
             .with_context(unusable)?;
-        if is_new {
-            owner.receive(&lock)?;
+        for level in new {
+            owner.receive(&File::open(level)?)?;
         }
         let entries = fs::read_dir(&folder).with_context(unusable)?.flatten();
         let mut found: Vec<_> = entries

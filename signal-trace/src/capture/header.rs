@@ -126,17 +126,23 @@ impl Header {
         }
     }
 
-    /// Whether a line claims to be a header, good or not.
-    pub(super) fn is_claimed_by(line: &[u8]) -> bool {
-        serde_json::from_slice::<Value>(line).is_ok_and(|value| value["format"] == FORMAT)
+    /// Where in a line a header begins, good or not. One that was appended to a file which had been
+    /// cut short begins in the middle.
+    pub(super) fn find(line: &[u8]) -> Option<usize> {
+        let claims = |start: &usize| {
+            serde_json::from_slice::<Value>(&line[*start..])
+                .is_ok_and(|value| value["format"] == FORMAT)
+        };
+        [0].into_iter().chain(memchr::memmem::rfind(line, b"{\"format\"")).find(claims)
     }
 
     /// Reads a file's first line. The error says what the file is instead.
     pub(super) fn parse(line: &[u8]) -> Result<Self> {
         let value: Value = match serde_json::from_slice(line) {
             Ok(value) => value,
-            Err(_) if line == b"{" => bail!(
-                "this JSON is spread over several lines, and a capture has an object on each; if it is one, `jq -c .` mends it"
+            Err(_) if line == b"{" || line == b"[" => bail!(
+                "this JSON is spread over several lines, and a capture has an object on each; \
+                 if it is one, `jq -c .` mends it, or `jq -c '.[]'` for an array"
             ),
             Err(_) if line.starts_with(b"\x1f\x8b") => {
                 bail!("this is a gzip file; unpack it first")
@@ -147,6 +153,10 @@ impl Header {
             Err(_) => bail!("this is not a signal-trace capture: its first line is not JSON"),
         };
         if value["format"] != FORMAT {
+            ensure!(
+                value.get("coverage").is_none(),
+                "this is a JSON report, not a capture: give the capture that it was made from"
+            );
             let is_output = value.get("schema").is_some()
                 || matches!(value["type"].as_str(), Some("stop" | "finding" | "summary"));
             ensure!(

@@ -227,6 +227,10 @@ impl Line {
         }
     }
 
+    pub fn at(&self) -> Moment {
+        self.at
+    }
+
     /// Whether it is a queued signal, whose delivery may come next.
     pub fn awaits_delivery(&self) -> bool {
         self.kind == Kind::Signal

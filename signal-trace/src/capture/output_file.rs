@@ -11,6 +11,7 @@ use std::{
 };
 
 use anyhow::{Context as _, Result, bail};
+use nix::unistd::{AccessFlags, eaccess};
 
 /// The user and group that new files are given to: whoever called sudo.
 #[derive(Clone, Copy, Default)]
@@ -52,7 +53,17 @@ impl OutputFile {
             Ok(found) if found.is_file() && !self.force => {
                 bail!("{path} exists; --force overwrites it")
             }
-            _ => Ok(()),
+            Ok(found) if !found.is_file() => Ok(()),
+            _ => {
+                let folder = self
+                    .path
+                    .parent()
+                    .filter(|folder| !folder.as_os_str().is_empty())
+                    .unwrap_or(".".as_ref());
+                eaccess(folder, AccessFlags::W_OK)
+                    .map_err(io::Error::from)
+                    .with_context(|| format!("cannot create {path}"))
+            }
         }
     }
 

@@ -3,16 +3,19 @@
 use std::{
     collections::VecDeque,
     io::{self, BufRead as _, BufReader, Read},
+    time::Duration,
 };
 
 use anyhow::{Context as _, Result, bail};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::{Header, line::Line};
-use crate::model::Event;
+use crate::model::{Event, Moment};
 
 /// Hundreds of times the longest line that the tool writes.
 pub(super) const LINE_LIMIT: usize = 1 << 20;
+/// Events are out of order by microseconds, and never by this much.
+const DISORDER: Duration = Duration::from_secs(10);
 const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
@@ -35,6 +38,9 @@ pub struct Reader {
     line: Vec<u8>,
     number: u64,
     items: VecDeque<Item>,
+    /// The last line and its number, until the next shows whether its time fits.
+    held: Option<(Line, u64)>,
+    last_at: Moment,
     /// What ended the input, if it was not its end.
     failure: Option<io::Error>,
     done: bool,
@@ -45,7 +51,9 @@ impl Reader {
     pub fn open(mut input: impl Read + Send + 'static) -> Result<(Header, Self)> {
         let mut magic = Vec::new();
         input.by_ref().take(ZSTD_MAGIC.len() as u64).read_to_end(&mut magic)?;
-        let compressed = magic == ZSTD_MAGIC;
+        // `pzstd` begins with a skippable frame.
+        let compressed =
+            magic == ZSTD_MAGIC || matches!(magic[..], [0x50..=0x5f, 0x2a, 0x4d, 0x18]);
         let input = io::Cursor::new(magic).chain(input);
         let bytes: Box<dyn Read + Send> =
             if compressed { Box::new(zstd::Decoder::new(input)?) } else { Box::new(input) };
@@ -56,6 +64,8 @@ impl Reader {
             line: Vec::new(),
             number: 0,
             items: VecDeque::new(),
+            held: None,
+            last_at: Moment::default(),
             failure: None,
             done: false,
         };
@@ -74,35 +84,58 @@ impl Reader {
     pub fn next(&mut self) -> Result<Option<Item>> {
         while self.items.is_empty() && !self.done {
             self.next_line()?;
-            let text = trim(&self.line);
-            let items = &mut self.items;
-            let line = serde_json::from_slice::<Line>(text).ok();
-            let is_good = line
-                .and_then(|line| line.into_events(|event| items.push_back(Item::Event(event))))
-                .is_some();
-            let mut is_cut = self.failure.is_some();
-            if is_good || text.is_empty() {
-            } else if Header::is_claimed_by(text) {
-                let header =
-                    Header::parse(text).with_context(|| format!("line {}", self.number))?;
-                items.push_back(Item::Header(Box::new(header)));
-            } else if self.done {
-                is_cut = true;
-            } else {
-                items.push_back(Item::Damaged(self.number));
+            match serde_json::from_slice::<Line>(self.text()) {
+                Ok(line) => self.hold(line),
+                Err(_) => self.reject()?,
             }
-            if is_cut {
-                let why = self
-                    .failure
-                    .take()
-                    .filter(|error| error.kind() != io::ErrorKind::UnexpectedEof);
-                items.push_back(Item::Cut {
-                    line: self.number,
-                    why: why.map(|error| error.to_string()),
-                });
+            if self.done {
+                self.release(None);
+                if let Some(error) = self.failure.take() {
+                    let why =
+                        (error.kind() != io::ErrorKind::UnexpectedEof).then(|| error.to_string());
+                    self.items.push_back(Item::Cut { line: self.number, why });
+                }
             }
         }
         Ok(self.items.pop_front())
+    }
+
+    fn hold(&mut self, line: Line) {
+        self.release(Some(line.at()));
+        self.held = Some((line, self.number));
+    }
+
+    /// Passes the held line on, unless its neighbours agree that its time is wrong. One wrong digit
+    /// there would otherwise turn every open stop into an overrun.
+    fn release(&mut self, next: Option<Moment>) {
+        let Some((line, number)) = self.held.take() else { return };
+        let at = line.at();
+        let is_stray = next
+            .filter(|next| *next + DISORDER >= self.last_at)
+            .is_some_and(|next| at > next + DISORDER || at + DISORDER < self.last_at);
+        if is_stray || line.into_events(|event| self.items.push_back(Item::Event(event))).is_none()
+        {
+            self.items.push_back(Item::Damaged(number));
+        } else {
+            self.last_at = at;
+        }
+    }
+
+    /// Deals with a line that is no event.
+    fn reject(&mut self) -> Result<()> {
+        self.release(None);
+        let (text, line) = (trim(&self.line), self.number);
+        if let Some(start) = Header::find(text) {
+            let header = Header::parse(&text[start..]).with_context(|| format!("line {line}"))?;
+            self.items.extend((start > 0).then_some(Item::Cut { line, why: None }));
+            self.last_at = Moment::default();
+            self.items.push_back(Item::Header(Box::new(header)));
+        } else if !self.done {
+            self.items.push_back(Item::Damaged(line));
+        } else if !text.is_empty() {
+            self.failure.get_or_insert(io::ErrorKind::UnexpectedEof.into());
+        }
+        Ok(())
     }
 
     fn text(&self) -> &[u8] {

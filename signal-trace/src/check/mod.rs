@@ -85,17 +85,22 @@ struct Rig {
 }
 
 impl Rig {
-    /// Drops what the last round's clean-up caused, and begins a new run in the capture.
-    fn begin(&mut self, plan: &Plan, rules: Rules) -> Result<Event> {
+    /// Drops what the last round's clean-up caused, and begins a new run.
+    fn begin(&mut self, plan: &Plan, rules: Rules) -> Result<(Event, Header)> {
         self.feed.read()?;
         let (start, ready) = self.feed.begin(self.ready.clone());
         let header = Header::new(start.at, &ready, &plan.setup(rules));
+        Ok((start, header))
+    }
+
+    /// Begins that run in the capture, which is not created for a command that cannot start.
+    fn record(&mut self, header: Header) -> Result<()> {
         if let Some(destination) = self.destination.take() {
             self.taps.recorder = Some(Recorder::open(destination, header)?);
         } else if let Some(recorder) = &mut self.taps.recorder {
             recorder.restart(&header)?;
         }
-        Ok(start)
+        Ok(())
     }
 }
 

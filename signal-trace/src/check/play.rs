@@ -50,6 +50,9 @@ impl Check {
         let played = played.await;
 
         let mut round = Round::new(name, std::mem::take(&mut stage.updates));
+        for process in round.stops.iter_mut().map(|verdict| &mut verdict.process) {
+            process.runtime = process.runtime.or(stage.runtimes.get(&process.id.pid).copied());
+        }
         let daemon = stage
             .members
             .iter()

@@ -48,6 +48,12 @@ impl Stage<'_> {
         let took = self.now() - began;
         self.quiet(LAST_TOUCHES).await?;
         self.members = host::listeners(self.service.root());
+        self.runtimes = self
+            .members
+            .iter()
+            .take(8)
+            .filter_map(|member| Some((member.pid, host::runtime(member.pid)?)))
+            .collect();
         // A command that has forked away leaves its daemon to the keeper.
         let main = self
             .members

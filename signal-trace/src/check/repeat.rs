@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::{
     Check,
-    round::{Outcome, Round, RoundName},
+    round::{Round, RoundName},
     rounds::headline,
 };
 use crate::{
@@ -86,16 +86,21 @@ impl Check {
     }
 
     fn not_exercised(&self, why: &str) -> Round {
-        let mut round = Round::new(RoundName::Repeat, Vec::new());
-        (round.outcome, round.headline) = (Outcome::Skipped, why.into());
-        let (severity, cure) = match self.plan.work {
-            Some(_) => (Severity::Warning, "Make --work last a second or more."),
-            None => (Severity::Note, "Add --work with a slow request."),
+        let mut round = Round::skipped(RoundName::Repeat, why);
+        let never_drains = self
+            .baseline
+            .as_ref()
+            .is_none_or(|(stop, _)| matches!(stop.ending, Ending::Terminated | Ending::Killed));
+        let cure = match self.plan.work {
+            _ if never_drains => "Make the first one drain, and use --work with a slow request.",
+            Some(_) => "The service must wait for --work, which must last a second or more.",
+            None => "Add --work with a slow request.",
         };
+        let severity = if self.plan.work.is_some() { Severity::Warning } else { Severity::Note };
         round.raise(
             FindingKind::NotExercised,
             Some(severity),
-            format!("A second signal was not tested: {why}. {cure}"),
+            format!("A second signal was not tested. {cure}"),
         );
         round
     }

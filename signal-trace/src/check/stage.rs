@@ -13,7 +13,7 @@ use super::{
 use crate::{
     engine::{Engine, Output, Rules},
     host::{self, Member},
-    model::{EndReason, Event, Moment, Signal, Update, Verdict},
+    model::{EndReason, Event, Moment, Runtime, Signal, Update, Verdict},
 };
 
 /// How often processes are looked at while waiting for them to go quiet.
@@ -27,6 +27,8 @@ pub(super) struct Stage<'a> {
     pub main: u32,
     /// The service's processes once it was ready.
     pub members: Vec<Member>,
+    /// Theirs, by pid. One that dies of its signal cannot be asked afterwards.
+    pub runtimes: HashMap<u32, Runtime>,
     /// A command that runs beside the service.
     pub work: Option<Job>,
     /// Signals, losses and final verdicts, in order.
@@ -40,7 +42,8 @@ pub(super) struct Stage<'a> {
 impl<'a> Stage<'a> {
     pub async fn open(plan: &'a Plan, rig: &'a mut Rig, rules: Rules) -> Result<Self> {
         let (mut engine, mut out) = (Engine::new(rules.clone()), Output::default());
-        engine.handle(rig.begin(plan, rules)?, &mut out);
+        let (start, header) = rig.begin(plan, rules)?;
+        engine.handle(start, &mut out);
         let launch = Launch {
             command: &plan.command,
             user: plan.user.as_deref(),
@@ -48,10 +51,21 @@ impl<'a> Stage<'a> {
             watched: true,
         };
         let mut service = Job::start(&launch, &mut rig.marks).await?;
+        rig.record(header)?;
         service.awaited.clone_from(&plan.readiness.log);
-        let (main, members, work, updates, open) =
-            (service.pid, Vec::new(), None, Vec::new(), HashMap::default());
-        Ok(Self { plan, rig, service, main, members, work, updates, open, engine, out })
+        Ok(Self {
+            plan,
+            rig,
+            main: service.pid,
+            service,
+            members: Vec::new(),
+            runtimes: HashMap::default(),
+            work: None,
+            updates: Vec::new(),
+            open: HashMap::default(),
+            engine,
+            out,
+        })
     }
 
     pub fn now(&self) -> Moment {

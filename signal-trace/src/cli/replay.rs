@@ -67,9 +67,9 @@ pub(super) struct Replay {
 
 impl Replay {
     pub fn run(self) -> Result<u8> {
-        let (mut replay, _, gate) = self.captures.open()?;
+        let (mut replay, scope, gate) = self.captures.open()?;
         let mut summary = Summary::default();
-        let coverage = if self.display.wants_tui() {
+        let mut coverage = if self.display.wants_tui() {
             super::block_on(async {
                 let mut playback = tui::Playback::start(replay)?;
                 summary = tui::run(&mut playback, None, self.display.ascii).await?;
@@ -89,14 +89,16 @@ impl Replay {
             }
             replay.coverage
         };
-        let cut = coverage
-            .periods
-            .iter()
-            .filter(|period| period.ending == crate::model::EndReason::Cut && period.has_stops);
+        let gaps = coverage.settle(&scope);
+        let gaps = gaps.iter().map(|gap| {
+            format!("{} was not recorded from {:.0} to {:.0}", gap.host, gap.from, gap.to)
+        });
+        let cut =
+            coverage.periods.iter().filter(|period| period.ending == crate::model::EndReason::Cut);
         let cut = cut.map(|period| {
             format!("{} at {:.0}: {}", period.host, period.to, words::end(period.ending))
         });
-        for notice in coverage.notices.iter().cloned().chain(cut) {
+        for notice in coverage.notices.iter().cloned().chain(cut).chain(gaps) {
             output::notice(format_args!("{notice}"));
         }
         Gate::status(gate, summary)

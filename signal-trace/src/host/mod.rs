@@ -17,7 +17,7 @@ pub use self::{
     cgroup::cgroup_target,
     sampler::{Sampled, Sampler},
     seed::{find_process, seed},
-    survey::{Member, children_of, listeners, survey},
+    survey::{Member, children_of, listeners, runtime, survey},
 };
 use crate::model::Name;
 

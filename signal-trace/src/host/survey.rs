@@ -4,10 +4,11 @@ use procfs::process::{Process, Status};
 
 use super::{
     is_dead, parse,
+    program::Programs,
     sample::{children, tasks},
     sockets::{Socket, Sockets},
 };
-use crate::model::{Name, SignalSet};
+use crate::model::{Name, Runtime, SignalSet};
 
 #[derive(Clone)]
 pub struct Member {
@@ -49,6 +50,11 @@ pub fn listeners(root: u32) -> Vec<Member> {
         member.listening = held.into_iter().flatten().filter_map(Socket::listening_on).collect();
     }
     members
+}
+
+/// What a process is written in.
+pub fn runtime(pid: u32) -> Option<Runtime> {
+    Programs::new(false).of(&Process::new(pid.cast_signed()).ok()?, "").runtime
 }
 
 fn member(pid: u32) -> Option<Member> {

@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep_until};
 use crate::{
     host::{Sampled, Sampler},
     model::{EndReason, Event, Fact, Moment, Probe, Ready},
-    trace::Tracer,
+    trace::{Reach, Tracer},
 };
 
 /// The pause between reads while records keep coming. It is what makes wake-ups rare.
@@ -79,7 +79,8 @@ impl Feed {
         let (now, time) = (self.now(), Timestamp::now());
         let stepped = self.clock_step(now, time);
         let batch = self.tracer.read(now)?;
-        let busy = !batch.events.is_empty() || !batch.complete || !self.samples.is_empty();
+        let busy =
+            !batch.events.is_empty() || batch.reach != Reach::Emptied || !self.samples.is_empty();
         self.next_read = busy.then(|| Instant::now() + BATCH);
 
         let mut events = batch.events;
@@ -92,7 +93,7 @@ impl Feed {
             ..0,
             lost.into_iter().chain(stepped).map(|fact| Event { at: self.horizon, fact }),
         );
-        if batch.complete {
+        if batch.reach != Reach::Blocked {
             let samples = self.samples.drain(..).map(|Sampled { process, began, reading }| {
                 Fact::Sampled { process, began, reading }
             });

@@ -99,22 +99,26 @@ pub struct Session {
 
 impl Session {
     /// Attaches, and then starts the command. Nothing that happens afterwards is missed.
-    pub fn start(plan: Plan) -> Result<Self> {
+    pub fn start(mut plan: Plan) -> Result<Self> {
         let Attached { mut feed, ready, mut marks, requests } = attach(&plan.targets, &plan.setup)?;
         let unmatched = host::seed(&plan.targets, &mut marks)?;
         let signals = StopSignals::catch()?;
         let (start, ready) = feed.begin(ready);
         let header = Header::new(start.at, &ready, &plan.setup);
-        let taps = Taps {
-            recent: plan.remember.then(|| Recent::new(header.clone())),
-            recorder: plan
-                .destination
-                .map(|destination| Recorder::open(destination, header))
-                .transpose()?,
-            sorter: Sorter::default(),
+        let recent = plan.remember.then(|| Recent::new(header.clone()));
+        // A mistyped command must not cost the file that `--force` would replace. The ring holds
+        // whatever happens meanwhile.
+        let replaces = |destination: &mut Destination| matches!(destination, Destination::File(_));
+        let file = plan.destination.take_if(replaces);
+        let open = |destination: Option<Destination>| {
+            destination.map(|destination| Recorder::open(destination, header.clone())).transpose()
         };
+        let folder = open(plan.destination)?;
+        let mut child = plan.command.map(Command::spawn).transpose()?;
+        let file = open(file)
+            .inspect_err(|_| _ = child.as_mut().map(tokio::process::Child::start_kill))?;
+        let taps = Taps { recent, recorder: file.or(folder), sorter: Sorter::default() };
 
-        let child = plan.command.map(Command::spawn).transpose()?;
         let (orders, steward_orders) = unbounded_channel();
         let (steward_news, news) = unbounded_channel();
         let mut session = Self {

@@ -191,7 +191,10 @@ pub struct Remedy {
 /// `None` for an overrun with no drain to shorten.
 pub fn remedy(verdict: &Verdict, kind: FindingKind) -> Option<Remedy> {
     let never_landed = |finding: &Finding| {
-        matches!(finding.kind, FindingKind::StopIgnored | FindingKind::StopBlocked)
+        matches!(
+            finding.kind,
+            FindingKind::StopIgnored | FindingKind::StopBlocked | FindingKind::NotForwarded
+        )
     };
     if kind == FindingKind::GraceOverrun && verdict.findings.iter().any(never_landed) {
         return None;

@@ -67,14 +67,18 @@ impl Coverage {
             }
             gap(covered.map(|last| last.to), None, false);
         }
-        if let Some(since) =
-            scope.since.filter(|since| self.periods.iter().all(|period| period.to < *since))
-        {
+        let span = self
+            .periods
+            .iter()
+            .map(|period| period.from)
+            .min()
+            .zip(self.periods.iter().map(|period| period.to).max());
+        self.periods.retain(|period| scope.overlaps(period.from, period.to));
+        if let Some((from, to)) = span.filter(|_| self.periods.is_empty()) {
             self.notices.push(format!(
-                "The recording ends before {since:.0}, where the report was to begin."
+                "None of that time was recorded. The capture runs from {from:.0} to {to:.0}."
             ));
         }
-        self.periods.retain(|period| scope.overlaps(period.from, period.to));
         gaps
     }
 }

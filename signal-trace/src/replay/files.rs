@@ -14,7 +14,7 @@ use std::{
 use anyhow::{Context as _, Result, ensure};
 
 use crate::{
-    capture::{self, Header, Reader, Stream},
+    capture::{self, Header, Item, Reader, Stream},
     model::Name,
 };
 
@@ -42,6 +42,15 @@ pub(super) struct Part {
     pub name: Name,
     pub header: Header,
     pub body: Body,
+}
+
+impl Part {
+    fn path(&self) -> Option<&Path> {
+        match &self.body {
+            Body::Closed(path, _) => Some(path),
+            Body::Open(_) => None,
+        }
+    }
 }
 
 pub(super) enum Body {
@@ -94,21 +103,18 @@ pub(super) fn recordings(
         };
         for part in found.with_context(|| name(path).to_string())? {
             let Header { host, run, stream, segment, .. } = part.header.clone();
-            let size = |part: &Part| {
-                if let Body::Closed(path, _) = &part.body {
-                    fs::metadata(path).map_or(0, |file| file.len())
-                } else {
-                    0
-                }
-            };
             let key = (host, run, stream, segment);
-            // Of two copies, the longer has more of the run.
-            if parts.get(&key).is_none_or(|copy| size(copy) < size(&part)) {
-                progress.0[1].fetch_add(size(&part) - parts.get(&key).map_or(0, size), Relaxed);
-                parts.insert(key, part);
-            }
+            let fuller = match parts.remove(&key) {
+                Some(copy) => fuller(copy, part, notices),
+                None => part,
+            };
+            parts.insert(key, fuller);
         }
     }
+    let size = |part: &Part| {
+        part.path().and_then(|path| fs::metadata(path).ok()).map_or(0, |file| file.len())
+    };
+    progress.0[1].store(parts.values().map(size).sum(), Relaxed);
 
     let mut recordings: Vec<Recording> = Vec::new();
     for part in parts.into_values() {
@@ -140,6 +146,24 @@ pub(super) fn recordings(
         }
     }
     Ok(recordings)
+}
+
+/// Of two copies of one file, the one with more in it, however each is encoded.
+fn fuller(one: Part, other: Part, notices: &mut Vec<String>) -> Part {
+    let items = |part: &Part| {
+        let (_, mut reader) = Reader::open(File::open(part.path()?).ok()?).ok()?;
+        Some(
+            std::iter::from_fn(|| reader.next().ok()?)
+                .filter(|item| matches!(item, Item::Event(_)))
+                .count(),
+        )
+    };
+    let (ours, theirs) = (items(&one), items(&other));
+    let (kept, dropped) = if theirs > ours { (other, one) } else { (one, other) };
+    if ours.is_none() || theirs.is_none() {
+        notices.push(format!("Skipped {}: it is the same run as {}.", dropped.name, kept.name));
+    }
+    kept
 }
 
 /// A recorder that was killed as it began a segment leaves it unreadable. That costs the folder nothing.

@@ -170,6 +170,9 @@ impl Report {
     pub fn all_clear(&self) -> &'static str {
         match (self.periods.is_empty(), self.stops.is_empty()) {
             (true, _) => "Nothing was recorded, so nothing is known.",
+            (false, true) if self.scope.is_some() => {
+                "No stop matches what the report was narrowed to."
+            }
             (false, true) => "No stop was seen while the recorder ran.",
             (false, false) => "No stop had an error or a warning.",
         }

@@ -168,7 +168,7 @@ mod tests {
             btf.enumerator("cgroup_subsys_id", "memory_cgrp_id").unwrap(),
             |path| {
                 let (root, members) = path.split_once('.').unwrap();
-                let id = (1..).find(|id| {
+                let id = (1..u32::MAX).find(|id| {
                 let found = oracle.from_id(*id).unwrap();
                 matches!(found, btfparse::TypeVariant::Struct(found) if found.name().as_deref() == Some(root))
             });

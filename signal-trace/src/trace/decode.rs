@@ -1,6 +1,9 @@
 //! Turns records into events. The kernel's encodings end here.
 
-use std::{collections::VecDeque, sync::Arc};
+use std::{
+    collections::VecDeque,
+    sync::{Arc, LazyLock},
+};
 
 use bytemuck::Pod;
 use signal_trace_ebpf::record::{
@@ -176,11 +179,14 @@ fn source(record: &Generated, signal: Signal) -> Source {
 }
 
 fn sender(from: &record::Sender) -> Sender {
+    static OWN_PID: LazyLock<u32> = LazyLock::new(std::process::id);
     let id = id(from.id);
     if id.pid == 0 {
         // Whoever is outside the tool's namespace stays anonymous.
         return Sender { uid: from.uid, ..Sender::default() };
     }
+    // The tool is no helper of whoever started it.
+    let behind = if id.pid == *OWN_PID { [0; 4] } else { from.behind };
     let asked = Asked {
         at: Moment::from_nanos(from.asked.at),
         origin: Moment::from_nanos(from.asked.origin),
@@ -189,8 +195,8 @@ fn sender(from: &record::Sender) -> Sender {
         id,
         name: name(from.comm),
         uid: from.uid,
-        run_by: (from.behind[0] != 0).then(|| name(from.behind_comm)),
-        behind: from.behind,
+        run_by: (behind[0] != 0).then(|| name(from.behind_comm)),
+        behind,
         parent: from.parent,
         asked: (from.asked.at != 0).then_some(asked),
     }

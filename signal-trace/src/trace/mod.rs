@@ -54,10 +54,19 @@ pub struct Tracer {
 /// What one read of the ring found.
 pub struct Batch {
     pub events: Vec<Event>,
-    /// Whether it holds every record from before the moment asked for.
-    pub complete: bool,
+    pub reach: Reach,
     pub lost: u64,
     pub lost_critical: u64,
+}
+
+/// How far a read got. The kernel wakes only a reader that has emptied the ring.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    Emptied,
+    /// It has every record from before the moment asked for, and later ones may be waiting.
+    Passed,
+    /// A record that is still being written hides those behind it.
+    Blocked,
 }
 
 impl Tracer {
@@ -95,35 +104,34 @@ impl Tracer {
 
     /// Reads the records up to `until`.
     pub fn read(&mut self, until: Moment) -> Result<Batch> {
-        let mut complete = self.drain(until);
+        let mut reach = self.drain(until);
         if let Some(kill) = self.decoder.last_unclaimed() {
             std::thread::sleep(kill + CLAIM_TIME - self.clock.now());
-            complete = self.drain(until.max(kill + CLAIM_TIME));
+            reach = self.drain(until.max(kill + CLAIM_TIME));
         }
         let [ordinary, critical] = self.losses.take()?;
         Ok(Batch {
             events: self.decoder.take(),
-            complete,
+            reach,
             lost: ordinary + critical,
             lost_critical: critical,
         })
     }
 
-    fn drain(&mut self, until: Moment) -> bool {
+    fn drain(&mut self, until: Moment) -> Reach {
         let ring = self.ring.get_mut();
         for _ in 0..2 {
             while let Some(record) = ring.next() {
                 if self.decoder.push(&record) > Some(until) {
-                    return true;
+                    return Reach::Passed;
                 }
             }
-            // A record that is still being written hides those behind it.
             if poll(&mut [PollFd::new(ring.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO) == Ok(0)
             {
-                return true;
+                return Reach::Emptied;
             }
         }
-        false
+        Reach::Blocked
     }
 }
 
