@@ -110,9 +110,10 @@ fn a_cut_copy_opens_with_a_notice() {
 
 #[test]
 fn a_wrong_time_raises_no_silent_overrun() {
-    let (lab, _) = sample();
+    let (lab, [pid, _]) = sample();
     let an_hour_late = r#"if .type == "delivery" then .at += 3600000000 else . end"#;
     lab.write("copy", &lab.run(&format!("jq -c '{an_hour_late}' c.jsonl")));
     let postmortem = lab.postmortem("copy");
-    assert!(postmortem.summary.errors == 0 || !postmortem.notices.is_empty(), "{postmortem:#?}");
+    let is_right = postmortem.verdict(pid) == DIRTY_VERDICT;
+    assert!(is_right || !postmortem.notices.is_empty(), "{postmortem:#?}");
 }

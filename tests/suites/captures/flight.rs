@@ -28,11 +28,16 @@ fn segments(lab: &Lab) -> Vec<String> {
 /// Does `work` until the recorder has begun this many segments.
 #[track_caller]
 fn rotate(lab: &Lab, count: u64, mut work: impl FnMut()) {
-    until("the segments to rotate", || {
-        work();
-        let newest = segments(lab).pop().expect("a segment");
-        newest[..8].parse::<u64>().expect("its number") >= count
-    });
+    let newest = || segments(lab).pop().expect("a segment")[..8].parse::<u64>().expect("a number");
+    for number in 2..=count {
+        until(format_args!("segment {number}"), || {
+            let is_begun = newest() >= number;
+            if !is_begun {
+                work();
+            }
+            is_begun
+        });
+    }
 }
 
 #[test]
@@ -40,7 +45,7 @@ fn old_stops_make_way_and_each_segment_reads_alone() {
     let lab = Lab::open();
     let (first, last) = lab.record(OPTIONS, || {
         let first = lab.stop(DIRTY);
-        rotate(&lab, 24, || _ = lab.stop("server --workers 30 --worker-drain 20ms"));
+        rotate(&lab, 24, || _ = lab.stop("server --workers 100 --worker-drain 20ms"));
         (first, lab.stop("server"))
     });
     let whole = lab.postmortem("folder");
