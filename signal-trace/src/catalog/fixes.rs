@@ -1,4 +1,6 @@
 //! Fixes in each runtime's own terms. Several findings share a set.
+//!
+//! The services in `tests/fixtures/services` run this code, so change the two together.
 
 use super::Fix;
 use crate::model::Runtime::{self, C, Go, Jvm, Node, Python, Rust, Shell};
@@ -16,7 +18,7 @@ pub(super) const REPEAT: &[Fix] = &[
     fix(
         Rust,
         "The handler stays installed, so race the drain against the next signal.",
-        "let mut term = signal(SignalKind::terminate())?;\nterm.recv().await;\ntokio::select! {\n    () = drain() => {}\n    _ = term.recv() => std::process::exit(3),\n}",
+        "tokio::select! {\n    () = drain(connections, budget) => {}\n    _ = term.recv() => std::process::exit(3),\n    _ = int.recv() => std::process::exit(3),\n}",
     ),
     fix(
         Python,
@@ -26,12 +28,12 @@ pub(super) const REPEAT: &[Fix] = &[
     fix(
         Node,
         "Listen with once(), so that the next signal finds no listener and kills.",
-        "process.once('SIGTERM', () => server.close());",
+        "process.once('SIGTERM', drain);\nprocess.once('SIGINT', drain);",
     ),
     fix(
         Jvm,
         "Signals do nothing while shutdown hooks run, so drain from a handler that halts on the next one.",
-        "var stopping = new AtomicBoolean();\nsun.misc.Signal.handle(new sun.misc.Signal(\"TERM\"), signal -> {\n    if (stopping.getAndSet(true)) Runtime.getRuntime().halt(3);\n    drain();\n    System.exit(0);\n});",
+        "var stopping = new AtomicBoolean();\nfor (var name : List.of(\"TERM\", \"INT\")) {\n    sun.misc.Signal.handle(new sun.misc.Signal(name), signal -> {\n        if (stopping.getAndSet(true)) Runtime.getRuntime().halt(3);\n        drain();\n        System.exit(0);\n    });\n}",
     ),
     fix(
         Shell,
@@ -48,28 +50,28 @@ pub(super) const REPEAT: &[Fix] = &[
 pub(super) const HANDLER: &[Fix] = &[
     fix(
         Go,
-        "Wait on signal.NotifyContext, then shut the server down.",
-        "ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)\n<-ctx.Done()\nstop()\nserver.Shutdown(context.Background())",
+        "Wait on signal.NotifyContext, then drain with server.Shutdown.",
+        "ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)\ngo server.Serve(listener)\n<-ctx.Done()\nstop()\ndrain()",
     ),
     fix(
         Rust,
         "Wait for SIGTERM too; ctrl_c() is SIGINT alone.",
-        "let mut term = signal(SignalKind::terminate())?;\ntokio::select! {\n    _ = term.recv() => {}\n    _ = tokio::signal::ctrl_c() => {}\n}",
+        "let mut term = signal(SignalKind::terminate())?;\nlet mut int = signal(SignalKind::interrupt())?;\ntokio::select! {\n    result = accept(&listener, &mut connections) => result?,\n    _ = term.recv() => {}\n    _ = int.recv() => {}\n}",
     ),
     fix(
         Python,
         "Register a handler; SIGTERM raises no exception and runs no finally block.",
-        "signal.signal(signal.SIGTERM, lambda signum, frame: stopping.set())",
+        "def on_stop(signum, frame):\n    signal.signal(signal.SIGTERM, signal.SIG_DFL)\n    signal.signal(signal.SIGINT, signal.SIG_DFL)\n    stopping.set()\n\nsignal.signal(signal.SIGTERM, on_stop)\nsignal.signal(signal.SIGINT, on_stop)",
     ),
     fix(
         Node,
         "Add a listener that closes the server.",
-        "process.once('SIGTERM', () => server.close());",
+        "function drain() {\n  server.close();\n}\n\nprocess.once('SIGTERM', drain);\nprocess.once('SIGINT', drain);",
     ),
     fix(
         Jvm,
-        "Drain in a shutdown hook, and do not start the JVM with -Xrs.",
-        "Runtime.getRuntime().addShutdownHook(new Thread(() -> drain()));",
+        "Drain from a signal handler, without -Xrs. A shutdown hook drains too, but swallows a second signal.",
+        "var stopping = new AtomicBoolean();\nfor (var name : List.of(\"TERM\", \"INT\")) {\n    sun.misc.Signal.handle(new sun.misc.Signal(name), signal -> {\n        if (stopping.getAndSet(true)) Runtime.getRuntime().halt(3);\n        drain();\n        System.exit(0);\n    });\n}",
     ),
     fix(
         Shell,
@@ -104,28 +106,28 @@ pub(super) const UNBLOCK: &[Fix] = &[
 pub(super) const BUDGET: &[Fix] = &[
     fix(
         Go,
-        "Give Shutdown a context that expires before the grace does.",
-        "ctx, cancel := context.WithTimeout(context.Background(), 20*time.Second)\ndefer cancel()\nif server.Shutdown(ctx) != nil {\n    os.Exit(4)\n}",
+        "Give Shutdown a budget shorter than the grace.",
+        "deadline, cancel := context.WithTimeout(context.Background(), budget)\ndefer cancel()\nif server.Shutdown(deadline) != nil {\n    os.Exit(4)\n}",
     ),
     fix(
         Rust,
-        "Put the drain under a timeout shorter than the grace.",
-        "if tokio::time::timeout(Duration::from_secs(20), drain()).await.is_err() {\n    std::process::exit(4);\n}",
+        "Give the drain a budget shorter than the grace.",
+        "let finished = async { while connections.join_next().await.is_some() {} };\nif tokio::time::timeout(budget, finished).await.is_err() {\n    std::process::exit(4);\n}",
     ),
     fix(
         Python,
-        "Start a timer, shorter than the grace, as the drain begins.",
-        "timer = threading.Timer(20, os._exit, [4])\ntimer.daemon = True\ntimer.start()",
+        "Start a timer as the drain begins, with a budget shorter than the grace.",
+        "timer = threading.Timer(budget, os._exit, [4])\ntimer.daemon = True\ntimer.start()",
     ),
     fix(
         Node,
-        "Close idle connections, and set a timer shorter than the grace.",
-        "server.close();\nserver.closeIdleConnections();\nsetTimeout(() => process.exit(4), 20_000).unref();",
+        "Close idle connections, and set a timer with a budget shorter than the grace.",
+        "server.close();\nserver.closeIdleConnections();\nsetTimeout(() => process.exit(4), budget * 1000).unref();",
     ),
     fix(
         Jvm,
-        "Wait for the workers for less than the grace, then halt.",
-        "executor.shutdown();\nif (!executor.awaitTermination(20, TimeUnit.SECONDS)) Runtime.getRuntime().halt(4);",
+        "Give the workers a budget shorter than the grace, then halt.",
+        "executor.shutdown();\nif (!executor.awaitTermination(budget, TimeUnit.SECONDS)) Runtime.getRuntime().halt(4);",
     ),
     fix(
         Shell,
@@ -224,7 +226,7 @@ pub(super) const RELOAD: &[Fix] = &[
     fix(
         Rust,
         "Receive SIGHUP on a stream, and keep the old configuration on an error.",
-        "let mut hup = signal(SignalKind::hangup())?;\nwhile hup.recv().await.is_some() {\n    match load() {\n        Ok(next) => *config.write().await = next,\n        Err(error) => eprintln!(\"reload failed: {error}\"),\n    }\n}",
+        "let mut hup = signal(SignalKind::hangup())?;\nwhile hup.recv().await.is_some() {\n    match load() {\n        Ok(next) => *CONFIG.write().await = next,\n        Err(error) => eprintln!(\"reload failed: {error}\"),\n    }\n}",
     ),
     fix(
         Python,
@@ -299,18 +301,18 @@ pub(super) const STOP_LISTENING: &[Fix] = &[
 pub(super) const FINISH_WORK: &[Fix] = &[
     fix(
         Go,
-        "Wait for Shutdown to return: ListenAndServe returns as soon as it is called.",
-        "go server.ListenAndServe()\n<-ctx.Done()\nserver.Shutdown(context.Background())",
+        "Keep main waiting for Shutdown: Serve and ListenAndServe return as soon as it is called.",
+        "go server.Serve(listener)\n<-ctx.Done()\nstop()\ndeadline, cancel := context.WithTimeout(context.Background(), budget)\ndefer cancel()\nif server.Shutdown(deadline) != nil {\n    os.Exit(4)\n}",
     ),
     fix(
         Rust,
         "Keep the connections' tasks in a JoinSet and wait for them: returning from main cancels them.",
-        "drop(listener);\nwhile connections.join_next().await.is_some() {}",
+        "drop(listener);\nlet finished = async { while connections.join_next().await.is_some() {} };\nif tokio::time::timeout(budget, finished).await.is_err() {\n    std::process::exit(4);\n}",
     ),
     fix(
         Python,
-        "Join the request threads: daemon threads die with the interpreter.",
-        "server.daemon_threads = False\nserver.shutdown()\nserver.server_close()",
+        "Turn daemon_threads off before serving, so that server_close() waits for the requests.",
+        "server.daemon_threads = False\nthreading.Thread(target=server.serve_forever, daemon=True).start()\nstopping.wait()\nserver.shutdown()\nserver.server_close()",
     ),
     fix(
         Node,
@@ -319,8 +321,8 @@ pub(super) const FINISH_WORK: &[Fix] = &[
     ),
     fix(
         Jvm,
-        "Wait for the workers in the handler or hook: the JVM halts when that returns.",
-        "executor.shutdown();\nexecutor.awaitTermination(20, TimeUnit.SECONDS);",
+        "Wait for the workers before System.exit, or before the shutdown hook returns.",
+        "listener.close();\nexecutor.shutdown();\nif (!executor.awaitTermination(budget, TimeUnit.SECONDS)) Runtime.getRuntime().halt(4);",
     ),
     fix(
         Shell,
