@@ -38,8 +38,9 @@ pub struct Reader {
     line: Vec<u8>,
     number: u64,
     items: VecDeque<Item>,
-    /// The last line and its number, until the next shows whether its time fits.
-    held: Option<(Line, u64)>,
+    /// The events of the last line, until the next shows whether its time fits.
+    held: Vec<Event>,
+    held_line: u64,
     last_at: Moment,
     /// What ended the input, if it was not its end.
     failure: Option<io::Error>,
@@ -64,7 +65,8 @@ impl Reader {
             line: Vec::new(),
             number: 0,
             items: VecDeque::new(),
-            held: None,
+            held: Vec::new(),
+            held_line: 0,
             last_at: Moment::default(),
             failure: None,
             done: false,
@@ -84,9 +86,10 @@ impl Reader {
     pub fn next(&mut self) -> Result<Option<Item>> {
         while self.items.is_empty() && !self.done {
             self.next_line()?;
-            match serde_json::from_slice::<Line>(self.text()) {
-                Ok(line) => self.hold(line),
-                Err(_) => self.reject()?,
+            // Checking the whole line once is quicker than the parser checking each string.
+            match str::from_utf8(self.text()).map(serde_json::from_str) {
+                Ok(Ok(line)) => self.hold(line),
+                _ => self.reject()?,
             }
             if self.done {
                 self.release(None);
@@ -101,23 +104,25 @@ impl Reader {
     }
 
     fn hold(&mut self, line: Line) {
-        self.release(Some(line.at()));
-        self.held = Some((line, self.number));
+        let at = line.at();
+        self.release(Some(at));
+        if line.into_events(|event| self.held.push(event)).is_none() {
+            self.items.push_back(Item::Damaged(self.number));
+        }
+        self.held_line = self.number;
     }
 
     /// Passes the held line on, unless its neighbours agree that its time is wrong. One wrong digit
     /// there would otherwise turn every open stop into an overrun.
     fn release(&mut self, next: Option<Moment>) {
-        let Some((line, number)) = self.held.take() else { return };
-        let at = line.at();
-        let is_stray = next
-            .filter(|next| *next + DISORDER >= self.last_at)
-            .is_some_and(|next| at > next + DISORDER || at + DISORDER < self.last_at);
-        if is_stray || line.into_events(|event| self.items.push_back(Item::Event(event))).is_none()
-        {
-            self.items.push_back(Item::Damaged(number));
+        let Some(at) = self.held.last().map(|event| event.at) else { return };
+        let next = next.filter(|next| *next + DISORDER >= self.last_at);
+        if next.is_some_and(|next| at > next + DISORDER || at + DISORDER < self.last_at) {
+            self.held.clear();
+            self.items.push_back(Item::Damaged(self.held_line));
         } else {
             self.last_at = at;
+            self.items.extend(self.held.drain(..).map(Item::Event));
         }
     }
 

@@ -11,13 +11,14 @@ pub struct Event {
     pub fact: Fact,
 }
 
+/// Large facts are boxed: an event is moved many times on its way.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Fact {
     /// Every probe is attached. Also sets the wall clock.
-    Start(Ready),
+    Start(Box<Ready>),
     /// The wall clock was stepped, and now reads this.
     Clock(jiff::Timestamp),
-    Sent(Sent),
+    Sent(Box<Sent>),
     /// A pending signal reached its action. `sigwait` and `signalfd` cause no such event.
     Delivered {
         process: ProcessId,

@@ -1,0 +1,125 @@
+//! Every line of a capture but its header.
+//!
+//! One flat struct serves all types of line. It parses in one pass whatever the order of its keys,
+//! where a tagged enum would buffer each line first.
+
+mod read;
+mod write;
+
+use std::sync::Arc;
+
+use compact_str::CompactString;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::model::{
+    Asked, Child, Disposition, EndReason, Lineage, Moment, Name, ProcessId, Program, Signal,
+    SignalSet, Threads, is_default,
+};
+
+/// Declares a struct whose fields, but for those before the `;`, are left out at their defaults.
+macro_rules! sparse {
+    ($visibility:vis struct $name:ident { $($(#[$meta:meta])* $always:ident: $always_type:ty),*; $($field:ident: $type:ty,)* }) => {
+        #[derive(Default, PartialEq, Serialize, Deserialize)]
+        $visibility struct $name {
+            $($(#[$meta])* $always: $always_type,)*
+            $(#[serde(default, skip_serializing_if = "is_default")] $field: $type,)*
+        }
+    };
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Kind {
+    Signal,
+    Delivery,
+    Program,
+    Exit,
+    Orphan,
+    Sample,
+    Gone,
+    Lost,
+    Clock,
+    #[default]
+    Tick,
+    End,
+    /// From a later release that did not need a new version.
+    #[serde(other)]
+    Unknown,
+}
+
+sparse! {
+    pub(super) struct Line {
+        #[serde(rename = "type")] kind: Kind, at: Moment;
+        signal: Option<Signal>,
+        from: Option<Box<From>>,
+        cause: Option<CompactString>,
+        limit_bytes: Option<u64>,
+        to: Option<Box<To>>,
+        process: Option<ProcessId>,
+        disposition: Option<Disposition>,
+        queued_us: Option<u64>,
+        one_shot: bool,
+        to_thread: bool,
+        hangup: bool,
+        networked: bool,
+        code: Option<u8>,
+        core: bool,
+        pending: SignalSet,
+        program: Option<Box<Program>>,
+        child: Option<ProcessId>,
+        name: Option<Name>,
+        began: Option<Moment>,
+        sample: Option<Box<Found>>,
+        events: Option<u64>,
+        critical: u64,
+        until: Option<Moment>,
+        time: Option<Timestamp>,
+        reason: Option<EndReason>,
+    }
+}
+
+sparse! {
+    struct From {
+        pid: u32, start: u64, name: Name;
+        uid: u32,
+        parent: u32,
+        run_by: Option<Name>,
+        behind: [u32; 4],
+        asked: Option<Asked>,
+    }
+}
+
+sparse! {
+    struct To {
+        pid: u32, start: u64, name: Name;
+        uid: u32,
+        ns_pid: Option<u32>,
+        parent: ProcessId,
+        session: u32,
+        main: bool,
+        forked: bool,
+        lineage: Option<Arc<Lineage>>,
+    }
+}
+
+sparse! {
+    struct Found {
+        pending: SignalSet;
+        blocked: SignalSet,
+        ignored: SignalSet,
+        caught: SignalSet,
+        program: Option<Program>,
+        threads: Vec<Threads>,
+        listening: Vec<Name>,
+        connections: Option<u32>,
+        networked: bool,
+        children: Vec<Child>,
+    }
+}
+
+impl To {
+    fn id(&self) -> ProcessId {
+        ProcessId { pid: self.pid, start: self.start }
+    }
+}

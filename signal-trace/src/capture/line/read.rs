@@ -1,0 +1,139 @@
+//! From lines to events.
+
+use std::time::Duration;
+
+use super::{Found, From, Kind, Line, To};
+use crate::model::{
+    Cause, Disposition, Event, Exit, Fact, Moment, Process, ProcessId, Reading, Sample, Sender,
+    Sent, Source,
+};
+
+impl Line {
+    pub fn at(&self) -> Moment {
+        self.at
+    }
+
+    /// Appends the events that it stands for. `None` if it lacks a field that its type needs.
+    pub fn into_events(mut self, mut push: impl FnMut(Event)) -> Option<()> {
+        let at = self.at;
+        let fact = match self.kind {
+            Kind::Signal => {
+                let mut sent = Box::new(self.take_sent()?);
+                let Some(queued) = self.queued_us else {
+                    push(Event { at, fact: Fact::Sent(sent) });
+                    return Some(());
+                };
+                let disposition = std::mem::replace(&mut sent.disposition, Disposition::Pending);
+                let fact = Fact::Delivered {
+                    process: sent.to.id,
+                    signal: sent.signal,
+                    disposition,
+                    one_shot: self.one_shot,
+                };
+                push(Event { at, fact: Fact::Sent(sent) });
+                push(Event { at: at + Duration::from_micros(queued), fact });
+                return Some(());
+            }
+            Kind::Delivery => Fact::Delivered {
+                process: self.process?,
+                signal: self.signal?,
+                disposition: self.disposition?,
+                one_shot: self.one_shot,
+            },
+            Kind::Program => Fact::Runs { process: self.process?, program: self.program? },
+            Kind::Exit => {
+                let exit = self
+                    .signal
+                    .map(|signal| Exit::Signal { signal, core: self.core })
+                    .or(self.code.map(Exit::Code))?;
+                Fact::Exited { process: self.process?, exit, pending: self.pending }
+            }
+            Kind::Orphan => {
+                Fact::Orphaned { parent: self.process?, child: self.child?, name: self.name? }
+            }
+            Kind::Gone => {
+                Fact::Sampled { process: self.process?, began: self.began?, reading: Reading::Gone }
+            }
+            Kind::Sample => {
+                let Found {
+                    pending,
+                    blocked,
+                    ignored,
+                    caught,
+                    program,
+                    threads,
+                    listening,
+                    connections,
+                    networked,
+                    children,
+                } = *self.sample?;
+                let sample = Sample {
+                    pending,
+                    blocked,
+                    ignored,
+                    caught,
+                    program,
+                    threads,
+                    listening,
+                    connections,
+                    networked,
+                    children,
+                };
+                Fact::Sampled {
+                    process: self.process?,
+                    began: self.began?,
+                    reading: Reading::Alive(Box::new(sample)),
+                }
+            }
+            Kind::Lost => {
+                Fact::Lost { events: self.events?, critical: self.critical, until: self.until? }
+            }
+            Kind::Clock => Fact::Clock(self.time?),
+            Kind::Tick | Kind::Unknown => Fact::Tick,
+            Kind::End => Fact::End(self.reason?),
+        };
+        push(Event { at, fact });
+        Some(())
+    }
+
+    fn take_sent(&mut self) -> Option<Sent> {
+        let from = match self.from.take().map(|from| *from) {
+            Some(From { pid, start, name, uid, parent, run_by, behind, asked }) => {
+                Source::Process(Sender {
+                    id: ProcessId { pid, start },
+                    name,
+                    uid,
+                    run_by,
+                    behind,
+                    parent,
+                    asked,
+                })
+            }
+            None => Source::Kernel(match self.cause.as_ref()?.parse().ok()? {
+                Cause::Oom(_) => Cause::Oom(self.limit_bytes),
+                cause => cause,
+            }),
+        };
+        let To { pid, start, name, uid, ns_pid, parent, session, main, forked, lineage } =
+            *self.to.take()?;
+        Some(Sent {
+            signal: self.signal?,
+            from,
+            to: Process {
+                id: ProcessId { pid, start },
+                name,
+                ns_pid,
+                uid,
+                parent,
+                session,
+                main,
+                forked,
+                lineage,
+            },
+            disposition: self.disposition?,
+            to_thread: self.to_thread,
+            hangup: self.hangup,
+            networked: self.networked,
+        })
+    }
+}

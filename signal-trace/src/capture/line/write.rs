@@ -1,0 +1,142 @@
+//! From events to lines.
+
+use super::{Found, From, Kind, Line, To};
+use crate::model::{
+    Cause, Disposition, Event, Exit, Fact, Process, ProcessId, Reading, Sample, Sender, Sent,
+    Source,
+};
+
+impl Line {
+    /// `None` for the start, which is the header.
+    pub fn of(event: &Event) -> Option<Self> {
+        let line = |kind| Self { kind, at: event.at, ..Self::default() };
+        let about = |kind, process| Self { process: Some(process), ..line(kind) };
+        Some(match event.fact.clone() {
+            Fact::Start(_) => return None,
+            Fact::Sent(sent) => line(Kind::Signal).with_sent(*sent),
+            Fact::Delivered { process, signal, disposition, one_shot } => Self {
+                signal: Some(signal),
+                disposition: Some(disposition),
+                one_shot,
+                ..about(Kind::Delivery, process)
+            },
+            Fact::Runs { process, program } => {
+                Self { program: Some(program), ..about(Kind::Program, process) }
+            }
+            Fact::Exited { process, exit: Exit::Code(code), pending } => {
+                Self { code: Some(code), pending, ..about(Kind::Exit, process) }
+            }
+            Fact::Exited { process, exit: Exit::Signal { signal, core }, pending } => {
+                Self { signal: Some(signal), core, pending, ..about(Kind::Exit, process) }
+            }
+            Fact::Orphaned { parent, child, name } => {
+                Self { child: Some(child), name: Some(name), ..about(Kind::Orphan, parent) }
+            }
+            Fact::Sampled { process, began, reading: Reading::Gone } => {
+                Self { began: Some(began), ..about(Kind::Gone, process) }
+            }
+            Fact::Sampled { process, began, reading: Reading::Alive(sample) } => {
+                let Sample {
+                    pending,
+                    blocked,
+                    ignored,
+                    caught,
+                    program,
+                    threads,
+                    listening,
+                    connections,
+                    networked,
+                    children,
+                } = *sample;
+                let found = Found {
+                    pending,
+                    blocked,
+                    ignored,
+                    caught,
+                    program,
+                    threads,
+                    listening,
+                    connections,
+                    networked,
+                    children,
+                };
+                Self {
+                    began: Some(began),
+                    sample: Some(Box::new(found)),
+                    ..about(Kind::Sample, process)
+                }
+            }
+            Fact::Lost { events, critical, until } => {
+                Self { events: Some(events), critical, until: Some(until), ..line(Kind::Lost) }
+            }
+            Fact::Clock(time) => Self { time: Some(time), ..line(Kind::Clock) },
+            Fact::Tick => line(Kind::Tick),
+            Fact::End(reason) => Self { reason: Some(reason), ..line(Kind::End) },
+        })
+    }
+
+    fn with_sent(mut self, sent: Sent) -> Self {
+        let Sent { signal, from, to, disposition, to_thread, hangup, networked } = sent;
+        match from {
+            Source::Process(Sender {
+                id: ProcessId { pid, start },
+                name,
+                uid,
+                run_by,
+                behind,
+                parent,
+                asked,
+            }) => {
+                self.from =
+                    Some(Box::new(From { pid, start, name, uid, parent, run_by, behind, asked }));
+            }
+            Source::Kernel(cause) => {
+                self.cause = Some(<&str>::from(cause).into());
+                self.limit_bytes = if let Cause::Oom(limit) = cause { limit } else { None };
+            }
+        }
+        let Process {
+            id: ProcessId { pid, start },
+            name,
+            ns_pid,
+            uid,
+            parent,
+            session,
+            main,
+            forked,
+            lineage,
+        } = to;
+        let to = To { pid, start, name, uid, ns_pid, parent, session, main, forked, lineage };
+        Self {
+            signal: Some(signal),
+            to: Some(Box::new(to)),
+            disposition: Some(disposition),
+            to_thread,
+            hangup,
+            networked,
+            ..self
+        }
+    }
+
+    /// Whether it is a queued signal, whose delivery may come next.
+    pub fn awaits_delivery(&self) -> bool {
+        self.kind == Kind::Signal
+            && self.disposition == Some(Disposition::Pending)
+            && self.queued_us.is_none()
+    }
+
+    /// Takes in `next` if that is this signal's delivery, so that one line tells the signal's fate.
+    pub fn absorb(&mut self, next: &Event) -> bool {
+        let Fact::Delivered { process, signal, disposition, one_shot } = next.fact else {
+            return false;
+        };
+        let is_own = self.signal == Some(signal)
+            && next.at >= self.at
+            && self.to.as_ref().is_some_and(|to| to.id() == process);
+        if is_own {
+            (self.disposition, self.queued_us, self.one_shot) =
+                (Some(disposition), Some(next.at.0 - self.at.0), one_shot);
+        }
+        is_own
+    }
+}
