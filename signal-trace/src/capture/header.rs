@@ -211,6 +211,6 @@ impl Header {
             kernel: self.kernel.clone(),
             watching: self.filter.watching.clone(),
         };
-        Event { at: self.at, fact: Fact::Start(Box::new(ready)) }
+        Event { at: self.at, fact: Fact::Start(ready) }
     }
 }

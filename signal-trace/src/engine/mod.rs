@@ -77,10 +77,10 @@ impl Engine {
             Fact::Start(ready) => {
                 self.clock = Clock { at, reads: ready.time };
                 (self.host, self.boot) = (ready.host.clone(), ready.boot.clone());
-                out.updates.push(Update::Ready { schema: SCHEMA, ready: *ready });
+                out.updates.push(Update::Ready { schema: SCHEMA, ready });
             }
             Fact::Clock(reads) => self.clock = Clock { at, reads },
-            Fact::Sent(sent) => self.sent(at, *sent, out),
+            Fact::Sent(sent) => self.sent(at, sent, out),
             Fact::Delivered { process, signal, disposition, one_shot } => {
                 self.learn(at, process, Evidence::Delivered(signal, disposition), one_shot, out);
             }

@@ -46,7 +46,7 @@ impl Feed {
     pub fn begin(&mut self, mut ready: Ready) -> (Event, Ready) {
         (self.horizon, ready.time) = (self.now(), Timestamp::now());
         self.wall = (self.horizon, ready.time);
-        (Event { at: self.horizon, fact: Fact::Start(Box::new(ready.clone())) }, ready)
+        (Event { at: self.horizon, fact: Fact::Start(ready.clone()) }, ready)
     }
 
     pub fn now(&self) -> Moment {

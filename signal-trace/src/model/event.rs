@@ -11,14 +11,13 @@ pub struct Event {
     pub fact: Fact,
 }
 
-/// Large facts are boxed: an event is moved many times on its way.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Fact {
     /// Every probe is attached. Also sets the wall clock.
-    Start(Box<Ready>),
+    Start(Ready),
     /// The wall clock was stepped, and now reads this.
     Clock(jiff::Timestamp),
-    Sent(Box<Sent>),
+    Sent(Sent),
     /// A pending signal reached its action. `sigwait` and `signalfd` cause no such event.
     Delivered {
         process: ProcessId,

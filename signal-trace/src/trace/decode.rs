@@ -53,7 +53,7 @@ impl Decoder {
         let header: Header = read(bytes)?;
         let at = Moment::from_nanos(header.at);
         let fact = match header.kind {
-            Generated::KIND => Fact::Sent(Box::new(self.sent(&read(bytes)?)?)),
+            Generated::KIND => Fact::Sent(self.sent(&read(bytes)?)?),
             Delivered::KIND => Fact::Delivered {
                 process: id(read::<Delivered>(bytes)?.to),
                 signal: Signal::new(header.signal)?,

@@ -4,24 +4,20 @@ use std::time::Duration;
 
 use super::{Found, From, Kind, Line, To};
 use crate::model::{
-    Cause, Disposition, Event, Exit, Fact, Moment, Process, ProcessId, Reading, Sample, Sender,
-    Sent, Source,
+    Cause, Disposition, Event, Exit, Fact, Process, ProcessId, Reading, Sample, Sender, Sent,
+    Source,
 };
 
 impl Line {
-    pub fn at(&self) -> Moment {
-        self.at
-    }
-
-    /// Appends the events that it stands for. `None` if it lacks a field that its type needs.
-    pub fn into_events(mut self, mut push: impl FnMut(Event)) -> Option<()> {
+    /// The event that it stands for, and a signal's delivery if it has that too. `None` if it lacks a
+    /// field that its type needs.
+    pub fn into_events(mut self) -> Option<(Event, Option<Event>)> {
         let at = self.at;
         let fact = match self.kind {
             Kind::Signal => {
-                let mut sent = Box::new(self.take_sent()?);
+                let mut sent = self.take_sent()?;
                 let Some(queued) = self.queued_us else {
-                    push(Event { at, fact: Fact::Sent(sent) });
-                    return Some(());
+                    return Some((Event { at, fact: Fact::Sent(sent) }, None));
                 };
                 let disposition = std::mem::replace(&mut sent.disposition, Disposition::Pending);
                 let fact = Fact::Delivered {
@@ -30,9 +26,8 @@ impl Line {
                     disposition,
                     one_shot: self.one_shot,
                 };
-                push(Event { at, fact: Fact::Sent(sent) });
-                push(Event { at: at + Duration::from_micros(queued), fact });
-                return Some(());
+                let delivery = Event { at: at + Duration::from_micros(queued), fact };
+                return Some((Event { at, fact: Fact::Sent(sent) }, Some(delivery)));
             }
             Kind::Delivery => Fact::Delivered {
                 process: self.process?,
@@ -92,8 +87,7 @@ impl Line {
             Kind::Tick | Kind::Unknown => Fact::Tick,
             Kind::End => Fact::End(self.reason?),
         };
-        push(Event { at, fact });
-        Some(())
+        Some((Event { at, fact }, None))
     }
 
     fn take_sent(&mut self) -> Option<Sent> {

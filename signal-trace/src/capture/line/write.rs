@@ -13,7 +13,7 @@ impl Line {
         let about = |kind, process| Self { process: Some(process), ..line(kind) };
         Some(match event.fact.clone() {
             Fact::Start(_) => return None,
-            Fact::Sent(sent) => line(Kind::Signal).with_sent(*sent),
+            Fact::Sent(sent) => line(Kind::Signal).with_sent(sent),
             Fact::Delivered { process, signal, disposition, one_shot } => Self {
                 signal: Some(signal),
                 disposition: Some(disposition),

@@ -115,7 +115,7 @@ fn fact() -> impl Strategy<Value = Fact> {
     ];
     let reading = prop_oneof![1 => Just(Reading::Gone), 9 => sample().prop_map(|sample| Reading::Alive(Box::new(sample)))];
     prop_oneof![
-        12 => sent().prop_map(|sent| Fact::Sent(Box::new(sent))),
+        12 => sent().prop_map(Fact::Sent),
         5 => (pid(), signal(), disposition(), any::<bool>())
             .prop_map(|(pid, signal, disposition, one_shot)| Fact::Delivered { process: id(pid), signal, disposition, one_shot }),
         3 => (pid(), exit, signals()).prop_map(|(pid, exit, pending)| Fact::Exited { process: id(pid), exit, pending }),

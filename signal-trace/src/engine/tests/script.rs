@@ -59,7 +59,7 @@ impl Script {
             kernel: "6.12.9".into(),
             watching: crate::targets::WHOLE_HOST.into(),
         };
-        Self(Vec::new()).at(0, Fact::Start(Box::new(ready)))
+        Self(Vec::new()).at(0, Fact::Start(ready))
     }
 
     pub fn at(mut self, at: u64, fact: Fact) -> Self {
@@ -78,7 +78,7 @@ impl Script {
         let to = to.clone();
         self.at(
             at,
-            Fact::Sent(Box::new(Sent {
+            Fact::Sent(Sent {
                 signal,
                 from,
                 to,
@@ -86,7 +86,7 @@ impl Script {
                 to_thread: false,
                 hangup: false,
                 networked: false,
-            })),
+            }),
         )
     }
 
