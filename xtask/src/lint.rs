@@ -1,6 +1,6 @@
 //! `cargo xtask lint`: every check that reads the source and runs none of it.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context as _, Result, ensure};
 use xshell::{Shell, cmd};
 
 use crate::{
@@ -9,10 +9,18 @@ use crate::{
     workspace::Workspace,
 };
 
-const NEEDS: &[Need] =
-    &[apt::GO, Need::program("git", "git"), Need::program("shellcheck", "shellcheck")];
+const NEEDS: &[Need] = &[
+    apt::GO,
+    Need::program("git", "git"),
+    Need::program("javac", "default-jdk-headless"),
+    Need::program("npm", "npm"),
+    Need::program("pyflakes3", "pyflakes3"),
+    Need::program("shellcheck", "shellcheck"),
+];
 
-const GO_FIXTURES: &str = "tests/fixtures/go";
+const GO_MODULES: [&str; 2] = ["tests/fixtures/go", "tests/fixtures/services/go"];
+const SERVICES: &str = "tests/fixtures/services";
+const CI_GUIDE: &str = "docs/ci.md";
 
 /// Runs every check, so that one run shows all there is to fix.
 pub fn main(workspace: &Workspace) -> Result<()> {
@@ -25,7 +33,11 @@ pub fn main(workspace: &Workspace) -> Result<()> {
         ("rustdoc", rustdoc(sh)),
         ("gofmt", gofmt(sh)),
         ("go vet", go_vet(sh)),
+        ("pyflakes", pyflakes(sh)),
+        ("eslint", eslint(workspace)),
+        ("javac", javac(workspace)),
         ("shellcheck", shellcheck(sh)),
+        ("actionlint", actionlint(workspace)),
     ];
     let failures: Vec<_> = results
         .into_iter()
@@ -55,14 +67,58 @@ fn rustdoc(sh: &Shell) -> Result<()> {
 }
 
 fn gofmt(sh: &Shell) -> Result<()> {
-    let unformatted = cmd!(sh, "gofmt -l {GO_FIXTURES}").read()?;
+    let unformatted = cmd!(sh, "gofmt -l {GO_MODULES...}").read()?;
     ensure!(unformatted.is_empty(), "run `gofmt -w` on {unformatted}");
     Ok(())
 }
 
 fn go_vet(sh: &Shell) -> Result<()> {
-    let _in_fixtures = sh.push_dir(GO_FIXTURES);
-    Ok(cmd!(sh, "go vet ./...").run()?)
+    GO_MODULES.iter().try_for_each(|module| {
+        let _in_module = sh.push_dir(module);
+        Ok(cmd!(sh, "go vet ./...").run()?)
+    })
+}
+
+fn pyflakes(sh: &Shell) -> Result<()> {
+    Ok(cmd!(sh, "pyflakes3 {SERVICES}").run()?)
+}
+
+/// With the recommended rules. The configuration lives beside the packages that it imports.
+fn eslint(workspace: &Workspace) -> Result<()> {
+    let (sh, prefix) = (&workspace.sh, workspace.cache()?.join("eslint-9"));
+    let (eslint, config) = (prefix.join("node_modules/.bin/eslint"), prefix.join("config.cjs"));
+    if !eslint.exists() {
+        cmd!(sh, "npm install --ignore-scripts --prefix {prefix} eslint@9 @eslint/js@9").run()?;
+    }
+    sh.write_file(&config, "module.exports = [require('@eslint/js').configs.recommended];")?;
+    Ok(cmd!(sh, "{eslint} --config {config} --max-warnings 0 {SERVICES}").run()?)
+}
+
+fn javac(workspace: &Workspace) -> Result<()> {
+    let scratch = workspace.scratch()?;
+    let classes = scratch.path();
+    // `sun.misc.Signal` has no public counterpart, and only this silences the warning about it.
+    let javac = cmd!(workspace.sh, "javac -XDignore.symbol.file -Xlint:all -Werror -d {classes}");
+    Ok(javac.arg(format!("{SERVICES}/Service.java")).run()?)
+}
+
+/// Checks the workflow in the guide.
+fn actionlint(workspace: &Workspace) -> Result<()> {
+    let (sh, prefix) = (&workspace.sh, workspace.cache()?.join("actionlint"));
+    let mut actionlint = prefix.join("bin/actionlint");
+    if cmd!(sh, "actionlint -version").output().is_ok() {
+        actionlint = "actionlint".into();
+    } else if !actionlint.exists() {
+        let install = cmd!(sh, "micromamba create -qy -p {prefix} -c conda-forge actionlint");
+        install.run().context("put actionlint on the path, or micromamba to fetch it")?;
+    }
+    let guide = sh.read_file(CI_GUIDE)?;
+    let workflow = guide
+        .split("```")
+        .filter_map(|block| block.strip_prefix("yaml\n"))
+        .find(|yaml| yaml.contains("runs-on:"))
+        .with_context(|| format!("{CI_GUIDE} has no workflow"))?;
+    Ok(cmd!(sh, "{actionlint} -stdin-filename {CI_GUIDE} -").stdin(workflow).run()?)
 }
 
 fn shellcheck(sh: &Shell) -> Result<()> {
