@@ -55,6 +55,7 @@ layout! {
     file_private: "file.private_data",
     socket_file: "socket.file",
     socket_sock: "socket.sk",
+    sock_state: "sock.__sk_common.skc_state",
     sock_family: "sock.__sk_common.skc_family",
     signal_flags: "signal_struct.flags",
     signal_live: "signal_struct.live",

@@ -172,8 +172,12 @@ impl Generated {
     pub const TO_FORK: u32 = 1 << 4;
     /// A SIGHUP that means a closed terminal, first-hand or relayed.
     pub const HANGUP: u32 = 1 << 5;
-    /// A SIGKILL whose receiver holds a network socket. Nobody can ask procfs in time.
-    pub const TO_NETWORKED: u32 = 1 << 6;
+    /// A SIGKILL or a SIGHUP whose receiver holds a network connection. Nobody can ask procfs in time.
+    pub const TO_CLIENT: u32 = 1 << 6;
+    /// The same, for a socket that listens.
+    pub const TO_SERVER: u32 = 1 << 7;
+    /// A fatal signal whose receiver has no handler for SIGINT either.
+    pub const TO_BARE: u32 = 1 << 8;
 }
 
 impl Delivered {

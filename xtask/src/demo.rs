@@ -51,7 +51,11 @@ const SERVICES: [Service; 7] = [
         arguments: "--drain forever --threads 3 --listen 0 --connections 5",
         signals: &[(2200, SIGTERM), (8000, SIGKILL)],
     },
-    Service { name: "scheduler", arguments: "--on-hup fail", signals: &[(3500, SIGHUP)] },
+    Service {
+        name: "scheduler",
+        arguments: "--on-hup fail --listen 0",
+        signals: &[(3500, SIGHUP)],
+    },
     Service {
         name: "search",
         arguments: "--drain 6s --abort-with 3",

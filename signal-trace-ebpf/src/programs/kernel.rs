@@ -6,6 +6,7 @@ use aya_ebpf::helpers::generated::bpf_probe_read_kernel;
 use signal_trace_ebpf::config::signal_bit;
 
 pub const SIGHUP: u32 = 1;
+pub const SIGINT: u32 = 2;
 pub const SIGKILL: u32 = 9;
 pub const SIGCONT: u32 = 18;
 /// ILL, TRAP, BUS, FPE, SEGV and SYS.

@@ -15,7 +15,7 @@ use crate::{
     SECOND, home,
     kernel::{
         FAULTS, IGNORED_BY_DEFAULT, Pointer, Probed, SA_RESETHAND, SI_KERNEL, SI_QUEUE, SI_TKILL,
-        SI_USER, SIG_DFL, SIG_IGN, SIGCONT, SIGKILL, Typed,
+        SI_USER, SIG_DFL, SIG_IGN, SIGCONT, SIGHUP, SIGINT, SIGKILL, Typed,
     },
     lineage, loaded, marks, now, program,
     relay::{self, Road},
@@ -157,11 +157,15 @@ fn record(draft: &Draft, task: Task, to: Process, current: Task) -> bool {
         record.code = draft.code;
         record.from.asked = draft.sender_asked;
         record.limit_reached = 0;
-        if u32::from(draft.header.signal) == SIGKILL {
-            record.header.flags |= flag(task.holds_network_socket(), Generated::TO_NETWORKED);
-            if draft.code == SI_KERNEL {
-                record.limit_reached = task.memory_limit_reached().unwrap_or(0);
-            }
+        let signal = draft.header.signal.into();
+        if draft.critical != 0 && matches!(signal, SIGKILL | SIGHUP) {
+            record.header.flags |= task.network();
+        }
+        if signal == SIGKILL && draft.code == SI_KERNEL {
+            record.limit_reached = task.memory_limit_reached().unwrap_or(0);
+        }
+        if draft.header.fate == fate::DEFAULT {
+            record.header.flags |= flag(task.handler(SIGINT) <= SIG_IGN, Generated::TO_BARE);
         }
         record.header.flags |= describe_receiver(&mut record.to, task, to, draft.pid);
         if draft.header.flags & Generated::FROM_PROCESS != 0

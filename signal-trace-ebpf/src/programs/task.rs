@@ -3,7 +3,7 @@
 use aya_ebpf::helpers::bpf_get_current_task_btf;
 use signal_trace_ebpf::{
     layout::ABSENT,
-    record::{Comm, Id},
+    record::{Comm, Generated, Id},
 };
 
 use crate::{
@@ -95,24 +95,35 @@ impl<P: Pointer> Task<P> {
             .read(loaded!(LAYOUT.sighand_actions) + loaded!(LAYOUT.action_handler))
     }
 
-    /// Whether one of its first descriptors is an IPv4 or IPv6 socket.
+    /// The flags of [`Generated`] for the IPv4 and IPv6 sockets among its first descriptors.
     #[inline(always)]
-    pub fn holds_network_socket(self) -> bool {
+    pub fn network(self) -> u32 {
         const DESCRIPTORS: u32 = 32;
         const AF_INET: u16 = 2;
         const AF_INET6: u16 = 10;
+        /// The state of a UDP socket that has no peer.
+        const TCP_CLOSE: u8 = 7;
+        const TCP_LISTEN: u8 = 10;
         let files = self.0.probed().member(loaded!(LAYOUT.task_files));
         let table = files.member(loaded!(LAYOUT.files_table));
         // A table never has fewer than 64 slots.
         let slots = table.member(loaded!(LAYOUT.table_files));
-        (0..DESCRIPTORS).any(|descriptor| {
+        let mut found = 0;
+        for descriptor in 0..DESCRIPTORS {
             let file = slots.member(descriptor * 8);
             let socket = file.member(loaded!(LAYOUT.file_private));
             let sock = socket.member(loaded!(LAYOUT.socket_sock));
             // Only a socket points back at its file from there.
-            matches!(sock.read(loaded!(LAYOUT.sock_family)), AF_INET | AF_INET6)
+            if matches!(sock.read(loaded!(LAYOUT.sock_family)), AF_INET | AF_INET6)
                 && socket.read::<u64>(loaded!(LAYOUT.socket_file)) == file.address()
-        })
+            {
+                if matches!(sock.read(loaded!(LAYOUT.sock_state)), TCP_CLOSE | TCP_LISTEN) {
+                    return Generated::TO_SERVER;
+                }
+                found = Generated::TO_CLIENT;
+            }
+        }
+        found
     }
 
     /// Its cgroup in the unified hierarchy.

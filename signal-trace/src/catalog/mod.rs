@@ -50,7 +50,8 @@ pub const fn entry(kind: FindingKind) -> Entry {
             meaning: "The process took a stop request, was asked again, and was still running after --react. \
                 A handler replaces the default kill until it is removed, so unless the program acts on the \
                 second signal, only SIGKILL can hurry it. A wrapper is not blamed for a child that swallows \
-                the repeat. Use --allow for a program that does this on purpose.",
+                the repeat. It is a warning if no sample showed whether the handler \
+                was still in place. Use --allow for a program that does this on purpose.",
             advice: "When the drain begins, restore the signal's default action, or exit non-zero on the next signal.",
             fixes: fixes::REPEAT,
         },
@@ -94,8 +95,8 @@ pub const fn entry(kind: FindingKind) -> Entry {
             severity: Error,
             title: "a child was never asked to stop",
             meaning: "The process got the request and did not pass it on: a child in its session outlived it by \
-                --react, or was SIGKILLed with it. This is a note if the child held no network socket, and a \
-                warning in check.",
+                --react, or was SIGKILLed with it. This is a note if the child held no network socket (a warning \
+                in check) or was detached with nohup, and a warning if it is only a client and was left to finish.",
             advice: "Replace the launcher with its child by exec, or forward the signal and wait for the child.",
             fixes: fixes::FORWARD,
         },
@@ -103,7 +104,8 @@ pub const fn entry(kind: FindingKind) -> Entry {
             severity: Error,
             title: "one request arrived twice and ended the drain",
             meaning: "One request came by two roads, such as to the process group and through a wrapper, and the \
-                program took the second for an operator's abort. This is a warning where timing is the only evidence.",
+                program took the second for an operator's abort. This is a warning where timing is the only evidence, \
+                and a note where one sender asked again in a quick loop.",
             advice: "Send the request by one road only, or disregard further signals for the first half second of the drain.",
             fixes: fixes::DUPLICATE,
         },
@@ -111,7 +113,8 @@ pub const fn entry(kind: FindingKind) -> Entry {
             severity: Error,
             title: "SIGHUP ended it",
             meaning: "Outside a stop, the process died of a SIGHUP, or exited non-zero within --react of one. A \
-                reload must leave the service running, even with a bad configuration. A closed terminal does not count.",
+                reload must leave the service running, even with a bad configuration. A closed terminal does not count, \
+                nor does a parent that hangs up a helper which is no main process and listens on nothing.",
             advice: "Handle SIGHUP. Check the new configuration before using it, and keep the old one if it is bad.",
             fixes: fixes::RELOAD,
         },

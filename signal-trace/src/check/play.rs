@@ -59,7 +59,7 @@ impl Check {
             .find(|member| member.pid == stage.main && member.pid != stage.service.pid);
         let daemon = daemon.map(|member| format!("{} ({})", member.name, member.pid));
         (round.main, round.servers, round.took) =
-            (stage.main, servers(&stage), stage.now() - began);
+            (stage.main, stage.servers(), stage.now() - began);
         let work_output = match stage.work.take() {
             Some(work) => work.end().await,
             None => Vec::new(),
@@ -96,18 +96,6 @@ impl Check {
         }
         Ok((round, seen))
     }
-}
-
-fn servers(stage: &Stage<'_>) -> Vec<u32> {
-    let listens =
-        |pid| stage.members.iter().any(|member| member.pid == pid && !member.listening.is_empty());
-    let topmost: Vec<_> = stage
-        .members
-        .iter()
-        .filter(|member| listens(member.pid) && !listens(member.parent))
-        .map(|member| member.pid)
-        .collect();
-    if topmost.is_empty() { vec![stage.main] } else { topmost }
 }
 
 fn quote(title: &str, lines: &[Name]) -> String {

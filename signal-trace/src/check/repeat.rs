@@ -8,6 +8,7 @@ use super::{
     Check,
     round::{Round, RoundName},
     rounds::headline,
+    stage::Stage,
 };
 use crate::{
     engine::{Rules, SAME_REQUEST},
@@ -48,14 +49,16 @@ impl Check {
                     async |stage, seen| {
                         let signal = stage.plan.signal();
                         stage.begin_stop(stage.plan.work.as_deref(), signal, seen).await?;
+                        // A signal to the whole tree still reaches the server when its launcher has gone.
+                        let asked =
+                            if stage.plan.group { stage.servers() } else { vec![stage.main] };
+                        let is_over =
+                            |stage: &Stage<'_>| asked.iter().all(|pid| stage.has_exited(*pid));
                         for (wait, again) in [(GAP, true), (react.max(GAP), true), (react, false)] {
-                            if stage
-                                .until(stage.now() + wait, |stage| stage.has_exited(stage.main))
-                                .await?
-                            {
+                            if stage.until(stage.now() + wait, is_over).await? {
                                 stage.pump()?;
                                 return stage
-                                    .until(stage.now() + react, super::stage::Stage::is_settled)
+                                    .until(stage.now() + react, Stage::is_settled)
                                     .await
                                     .map(drop);
                             }

@@ -45,7 +45,7 @@ pub struct Round {
     pub took: Duration,
     /// The process that was signalled.
     pub(super) main: u32,
-    /// The processes that do the work: the topmost that listen, or else the main one.
+    /// The processes that do the work.
     pub(super) servers: Vec<u32>,
 }
 

@@ -7,6 +7,7 @@ use super::{
     play::Seen,
     ready::Unready,
     round::{Round, RoundName},
+    stage::Stage,
 };
 use crate::{
     model::{Ending, Exit, FindingKind, Severity, Signal, time::Brief},
@@ -151,10 +152,7 @@ impl Check {
                     if trouble.is_some() {
                         stage.pump()?;
                         return stage
-                            .until(
-                                stage.now() + stage.plan.rules.react,
-                                super::stage::Stage::is_settled,
-                            )
+                            .until(stage.now() + stage.plan.rules.react, Stage::is_settled)
                             .await
                             .map(drop);
                     }

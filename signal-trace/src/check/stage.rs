@@ -77,6 +77,17 @@ impl<'a> Stage<'a> {
         self.rig.marks.add(pid, Mark::MAIN).map(drop)
     }
 
+    /// The processes that do the work: the topmost that listen, or else the main one.
+    pub fn servers(&self) -> Vec<u32> {
+        let listens = |pid| {
+            self.members.iter().any(|member| member.pid == pid && !member.listening.is_empty())
+        };
+        let topmost =
+            self.members.iter().filter(|member| listens(member.pid) && !listens(member.parent));
+        let topmost: Vec<_> = topmost.map(|member| member.pid).collect();
+        if topmost.is_empty() { vec![self.main] } else { topmost }
+    }
+
     /// Starts a shell command beside the service.
     pub async fn start_work(&mut self, line: &str) -> Result<()> {
         let command = ["/bin/sh", "-c", line].map(OsString::from);

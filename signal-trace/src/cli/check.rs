@@ -247,6 +247,9 @@ impl Printer {
     fn json(self, write: impl FnOnce(&mut Vec<u8>) -> io::Result<()>) -> io::Result<()> {
         let mut lines = Vec::new();
         write(&mut lines)?;
+        if github::is_runner() {
+            lines = String::from_utf8_lossy(&lines).replace("##[", "#\\u0023[").into_bytes();
+        }
         if self.json { io::stdout().write_all(&lines) } else { Ok(()) }
     }
 

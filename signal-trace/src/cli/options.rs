@@ -13,7 +13,7 @@ use crate::{
     engine::{Overrides, Selector},
     host,
     model::{Severity, Signal, Summary, time::parse_duration},
-    output::Lines,
+    output::{Lines, words},
     targets::{self, CgroupTarget, Targets},
 };
 
@@ -129,6 +129,11 @@ impl Gate {
             summary.lost_critical == 0,
             "--fail-on cannot judge: {} stop events were lost",
             summary.lost_critical
+        );
+        ensure!(
+            failures > 0 || summary.undecided == 0,
+            "--fail-on cannot judge: the run ended with {} still under way",
+            words::count(summary.undecided, "stop")
         );
         Ok(failures == 0)
     }

@@ -214,10 +214,11 @@ impl Engine {
         if let Some(stop) = self.stops.get_mut(id).filter(|stop| stop.life == Life::Alive) {
             stop.take_sample(began, self.clock.time(began), sample);
         }
-        if let Some(parent) = self.stops.left_by(id).and_then(|parent| self.stops.get_mut(parent))
-            && sample.networked
-        {
-            remember(&mut parent.networked, id.pid);
+        let parent = self.stops.left_by(id).and_then(|parent| self.stops.get_mut(parent));
+        let orphan =
+            parent.and_then(|parent| parent.orphans.iter_mut().find(|orphan| orphan.id == id));
+        if let Some(orphan) = orphan.filter(|_| sample.program.is_some()) {
+            orphan.seen = Some((sample.network, sample.ignored));
         }
     }
 
@@ -260,7 +261,7 @@ impl Engine {
             && is_new
             && stop.orphans.len() < stop::CHILDREN
         {
-            stop.orphans.push(Orphan { id, name, gone: None });
+            stop.orphans.push(Orphan { id, name, gone: None, seen: None });
             self.stops.adopt(id, parent);
             out.probes.push(Probe { process: id, deep: true });
         }

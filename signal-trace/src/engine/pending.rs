@@ -1,6 +1,6 @@
 //! How the engine learns that a queued signal has left the queue.
 
-use crate::model::{Disposition, Moment, Sample, Sent, Signal, SignalSet};
+use crate::model::{Disposition, Moment, Sample, Sent, Signal, SignalSet, ThreadState};
 
 /// Evidence about the signals that a process has been sent.
 #[derive(Clone, Copy)]
@@ -30,7 +30,13 @@ impl Evidence<'_> {
             Self::Requeued(queued) => {
                 (queued == signal && !to_thread).then_some(Disposition::Waited)
             }
-            Self::Sampled(at, sample) if at < sent_at || sample.pending.contains(signal) => None,
+            Self::Sampled(at, sample)
+                if at < sent_at
+                    || sample.pending.contains(signal)
+                    || sample.has(ThreadState::Traced) =>
+            {
+                None
+            }
             // Setting `SIG_IGN` empties the queue too.
             Self::Sampled(_, sample) if sample.ignored.contains(signal) => {
                 Some(Disposition::Ignored)

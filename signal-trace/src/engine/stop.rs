@@ -1,8 +1,11 @@
 //! Everything that the engine has seen of one stop. It holds facts; a [`Case`](super::case::Case) judges them.
 
+use std::collections::BTreeMap;
+
 use super::timeline::Timeline;
 use crate::model::{
-    Exit, FindingKind, Moment, Name, Process, ProcessId, Program, Sample, Severity, Snapshot,
+    Exit, FindingKind, Moment, Name, Network, Process, ProcessId, Program, Sample, Severity,
+    SignalSet, Snapshot,
 };
 
 /// The children that a stop remembers, of each kind.
@@ -34,6 +37,8 @@ pub(super) struct Orphan {
     pub id: ProcessId,
     pub name: Name,
     pub gone: Option<Moment>,
+    /// What it does with the network and which signals it ignores, once it has been read.
+    pub seen: Option<(Network, SignalSet)>,
 }
 
 pub(super) struct Stop {
@@ -50,8 +55,8 @@ pub(super) struct Stop {
     pub program: Option<Program>,
     pub snapshot: Option<Snapshot>,
     pub orphans: Vec<Orphan>,
-    /// The pids of children that were seen to hold a network socket.
-    pub networked: Vec<u32>,
+    /// By pid, the most that its children were seen to do with the network.
+    pub networks: BTreeMap<u32, Network>,
     /// The children that it has signalled, with whatever signal.
     pub signalled: Vec<ProcessId>,
     /// The early warnings given so far.
@@ -75,7 +80,7 @@ impl Stop {
             program: None,
             snapshot: None,
             orphans: Vec::new(),
-            networked: Vec::new(),
+            networks: BTreeMap::new(),
             signalled: Vec::new(),
             alerted: Vec::new(),
             probed: None,
@@ -133,8 +138,11 @@ impl Stop {
                 .or_else(|| program.script.clone());
             self.program = Some(Program { script, ..program.clone() });
         }
-        for child in sample.children.iter().filter(|child| child.networked) {
-            remember(&mut self.networked, child.pid);
+        for child in sample.children.iter().filter(|child| child.network != Network::None) {
+            if self.networks.len() < CHILDREN {
+                let most = self.networks.entry(child.pid).or_default();
+                *most = child.network.max(*most);
+            }
         }
         self.snapshot = Some(Snapshot { time, at, sample: sample.clone() });
     }

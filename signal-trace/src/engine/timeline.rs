@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::pending::Evidence;
-use crate::model::{Disposition, Moment, Role, Sent, Signal, Step};
+use crate::model::{Disposition, Moment, Network, Role, Sent, Signal, Step, ThreadState};
 
 /// Requests this close are the same request.
 pub const SAME_REQUEST: Duration = Duration::from_millis(100);
@@ -13,6 +13,7 @@ const RELAY_WINDOW: Duration = Duration::from_secs(1);
 pub(super) const CAPACITY: usize = 32;
 
 #[derive(Clone)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub(super) struct Entry {
     pub step: Step,
     /// When the first signal in its chain of relays was sent.
@@ -24,12 +25,17 @@ pub(super) struct Entry {
     /// What taking it did to the handler.
     pub handler: Handler,
     pub hangup: bool,
-    pub networked: bool,
+    pub network: Network,
+    pub bare: bool,
+    /// When last seen, a debugger held the process, and may have taken the signal.
+    intercepted: bool,
     to_thread: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Handler {
+    /// No reading has come since.
+    Unknown,
     Kept,
     /// The kernel restored the default action as it ran the handler.
     OneShot,
@@ -62,9 +68,11 @@ impl Entry {
                 .map_or(at, |asked| asked.origin),
             resolved: None,
             pending_until: at,
-            handler: Handler::Kept,
+            handler: Handler::Unknown,
             hangup: sent.hangup,
-            networked: sent.networked,
+            network: sent.network,
+            bare: sent.bare,
+            intercepted: false,
             to_thread: sent.to_thread,
         }
     }
@@ -181,10 +189,15 @@ impl Timeline {
                 entry.handler = match entry.handler {
                     _ if (sample.caught | sample.ignored).contains(entry.signal) => Handler::Kept,
                     Handler::OneShot => Handler::OneShot,
-                    Handler::Kept | Handler::Removed => Handler::Removed,
+                    Handler::Unknown | Handler::Kept | Handler::Removed => Handler::Removed,
                 };
             }
-            if entry.disposition != Disposition::Pending {
+            if let Evidence::Sampled(_, sample) = evidence {
+                entry.intercepted = sample.has(ThreadState::Traced);
+            }
+            if entry.disposition != Disposition::Pending
+                || (entry.intercepted && matches!(evidence, Evidence::Exited(_)))
+            {
                 continue;
             }
             let disposition = evidence.resolves(entry.signal, entry.at, entry.to_thread);
@@ -192,7 +205,7 @@ impl Timeline {
                 (Some(_), Evidence::Delivered(..)) => {
                     entry.pending_until = now;
                     entry.resolved = Some(now);
-                    entry.handler = if one_shot { Handler::OneShot } else { Handler::Kept };
+                    entry.handler = if one_shot { Handler::OneShot } else { Handler::Unknown };
                 }
                 (None, Evidence::Sampled(at, _)) => {
                     entry.pending_until = entry.pending_until.max(at);

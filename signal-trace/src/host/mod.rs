@@ -19,7 +19,7 @@ pub use self::{
     seed::{find_process, seed},
     survey::{Member, children_of, listeners, runtime, survey},
 };
-use crate::model::Name;
+use crate::model::{Name, Signal, SignalSet};
 
 /// Refuses a `/proc` whose pids are not the tool's: it would describe the wrong processes.
 pub fn check_procfs() -> Result<()> {
@@ -30,6 +30,14 @@ pub fn check_procfs() -> Result<()> {
         "/proc is not that of this pid namespace.\nMount its own, as `unshare --pid --fork --mount-proc` does."
     );
     Ok(())
+}
+
+/// Whether the tool itself ignores SIGHUP.
+pub fn ignores_hangup() -> bool {
+    let status = Process::myself()
+        .ok()
+        .and_then(|process| parse::<procfs::process::Status>(&process, "status"));
+    status.is_some_and(|status| SignalSet(status.sigign).contains(Signal::HUP))
 }
 
 /// The kernel's id for this boot.

@@ -14,7 +14,7 @@ use super::{
     read,
     sockets::{Socket, Sockets},
 };
-use crate::model::{Child, Name, Probe, Reading, Sample, SignalSet, ThreadState, Threads};
+use crate::model::{Child, Name, Network, Probe, Reading, Sample, SignalSet, ThreadState, Threads};
 
 /// The threads of one process that are read.
 const THREADS: usize = 512;
@@ -45,13 +45,17 @@ impl Reader {
         }
         let tasks = tasks(&process);
         let mut sample = signals(&process, &tasks)?;
+        // A signal that a debugger has caught is off the queue, and yet not taken.
+        if probe.deep || stat.state == 't' {
+            sample.threads = threads(&process, &tasks);
+        }
         if probe.deep {
             sample.program = Some(self.programs.of(&process, &stat.comm));
-            sample.threads = threads(&process, &tasks);
             self.add_sockets(&process, &mut sample);
             sample.children =
                 children(&tasks).take(CHILDREN).filter_map(|pid| self.child(pid)).collect();
-            sample.networked |= sample.children.iter().any(|child| child.networked);
+            sample.network =
+                sample.children.iter().map(|child| child.network).fold(sample.network, Ord::max);
         }
         Some(Reading::Alive(Box::new(sample)))
     }
@@ -60,7 +64,7 @@ impl Reader {
         let Some(sockets) = self.sockets.of(process) else {
             return;
         };
-        sample.networked = sockets.iter().any(Socket::is_network);
+        sample.network = sockets.iter().map(Socket::network).max().unwrap_or_default();
         sample.connections = sockets
             .iter()
             .filter(|socket| matches!(socket, Socket::Connection))
@@ -75,27 +79,25 @@ impl Reader {
 
     fn child(&mut self, pid: u32) -> Option<Child> {
         let (_, stat) = open(pid.cast_signed()).filter(|(_, stat)| !is_dead(stat))?;
-        Some(Child { pid, name: stat.comm.as_str().into(), networked: self.is_networked(pid) })
+        Some(Child { pid, name: stat.comm.as_str().into(), network: self.network(pid) })
     }
 
-    /// Whether a process or a descendant holds a network socket.
-    fn is_networked(&mut self, pid: u32) -> bool {
-        let mut waiting = vec![pid];
+    /// The most that a process or a descendant does with the network.
+    fn network(&mut self, pid: u32) -> Network {
+        let (mut waiting, mut most) = (vec![pid], Network::None);
         for _ in 0..CHILDREN {
-            let Some(pid) = waiting.pop() else { break };
-            let Ok(process) = Process::new(pid.cast_signed()) else {
-                continue;
-            };
-            if self
+            let Some(pid) = waiting.pop().filter(|_| most != Network::Server) else { break };
+            let Ok(process) = Process::new(pid.cast_signed()) else { continue };
+            most = self
                 .sockets
                 .of(&process)
-                .is_some_and(|sockets| sockets.iter().any(Socket::is_network))
-            {
-                return true;
-            }
+                .iter()
+                .flatten()
+                .map(Socket::network)
+                .fold(most, Ord::max);
             waiting.extend(children(&tasks(&process)));
         }
-        false
+        most
     }
 }
 

@@ -11,7 +11,7 @@ use procfs::{
     process::{FDTarget, Process},
 };
 
-use crate::model::Name;
+use crate::model::{Name, Network};
 
 /// A namespace's tables are costly to read, so processes that stop together share one reading.
 const FRESH_FOR: Duration = Duration::from_millis(100);
@@ -22,7 +22,9 @@ const DESCRIPTORS: usize = 1 << 16;
 pub(super) enum Socket {
     Listening(Name),
     Connection,
-    /// UDP, or TCP that is neither of the above.
+    /// UDP with no peer.
+    UdpServer,
+    /// UDP or TCP that is none of the above.
     OtherNetwork,
     UnixListening(Name),
 }
@@ -31,12 +33,16 @@ impl Socket {
     pub fn listening_on(self) -> Option<Name> {
         match self {
             Self::Listening(address) | Self::UnixListening(address) => Some(address),
-            Self::Connection | Self::OtherNetwork => None,
+            Self::Connection | Self::UdpServer | Self::OtherNetwork => None,
         }
     }
 
-    pub fn is_network(&self) -> bool {
-        !matches!(self, Self::UnixListening(_))
+    pub fn network(&self) -> Network {
+        match self {
+            Self::Listening(_) | Self::UdpServer => Network::Server,
+            Self::Connection | Self::OtherNetwork => Network::Client,
+            Self::UnixListening(_) => Network::None,
+        }
     }
 }
 
@@ -85,11 +91,12 @@ fn table(process: &Process) -> Table {
         };
         (entry.inode, socket)
     });
-    let udp = [process.udp(), process.udp6()]
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| (entry.inode, Socket::OtherNetwork));
+    let udp = [process.udp(), process.udp6()].into_iter().flatten().flatten().map(|entry| {
+        (
+            entry.inode,
+            if entry.remote_address.port() == 0 { Socket::UdpServer } else { Socket::OtherNetwork },
+        )
+    });
     let unix = process.unix().into_iter().flatten().filter_map(|entry| {
         let listens = entry.state == UnixState::UNCONNECTED
             && i32::from(entry.socket_type) == libc::SOCK_STREAM;

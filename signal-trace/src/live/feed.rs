@@ -103,6 +103,11 @@ impl Feed {
         Ok(events)
     }
 
+    /// Whether the last read found nothing, and left nothing.
+    pub fn is_idle(&self) -> bool {
+        self.next_read.is_none()
+    }
+
     /// The last event.
     pub fn end(&self, reason: EndReason) -> Event {
         Event { at: self.horizon, fact: Fact::End(reason) }

@@ -194,8 +194,9 @@ impl Session {
         for probe in self.out.probes.drain(..) {
             self.feed.probe(probe);
         }
-        let settled =
-            self.settled().is_some_and(|settled| settled <= now || self.engine.is_settled());
+        let settled = self.settled().is_some_and(|settled| {
+            settled <= now || (self.feed.is_idle() && self.engine.is_settled())
+        });
         let due = self.deadline.filter(|(at, _)| *at <= now).map(|(_, reason)| reason);
         let Some(reason) = due.or(settled.then_some(EndReason::Command)) else {
             return self.taps.tend(now, &self.engine);

@@ -32,18 +32,26 @@ pub(super) enum News {
     CommandEnded(Exit),
 }
 
-/// SIGINT and SIGTERM.
-pub struct StopSignals(unix::Signal, unix::Signal);
+/// SIGINT, SIGTERM and, unless the tool was started under `nohup`, SIGHUP.
+pub struct StopSignals(unix::Signal, unix::Signal, Option<unix::Signal>);
 
 impl StopSignals {
     pub fn catch() -> io::Result<Self> {
-        Ok(Self(unix::signal(SignalKind::interrupt())?, unix::signal(SignalKind::terminate())?))
+        let hangup = (!crate::host::ignores_hangup())
+            .then(|| unix::signal(SignalKind::hangup()))
+            .transpose()?;
+        Ok(Self(
+            unix::signal(SignalKind::interrupt())?,
+            unix::signal(SignalKind::terminate())?,
+            hangup,
+        ))
     }
 
     pub async fn next(&mut self) -> Signal {
         tokio::select! {
             _ = self.0.recv() => Signal::SIGINT,
             _ = self.1.recv() => Signal::SIGTERM,
+            Some(()) = async { self.2.as_mut()?.recv().await } => Signal::SIGHUP,
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The engine's input. Whatever a verdict depends on arrives as one of these.
 
 use super::{
-    Disposition, Exit, Moment, Name, Process, ProcessId, Program, Reading, Ready, Signal,
+    Disposition, Exit, Moment, Name, Network, Process, ProcessId, Program, Reading, Ready, Signal,
     SignalSet, Source,
 };
 
@@ -91,6 +91,8 @@ pub struct Sent {
     pub to_thread: bool,
     /// A SIGHUP that means a closed terminal, first-hand or relayed.
     pub hangup: bool,
-    /// A SIGKILL whose receiver held a network socket.
-    pub networked: bool,
+    /// The sockets of the receiver of a SIGKILL or a SIGHUP.
+    pub network: Network,
+    /// A fatal signal whose receiver had no handler for SIGINT either.
+    pub bare: bool,
 }

@@ -14,7 +14,7 @@ pub use name::{Name, is_printable};
 pub use process::{
     Ancestor, Asked, Cause, Exit, Lineage, Process, ProcessId, Program, Runtime, Sender, Source,
 };
-pub use sample::{Child, Probe, Reading, Sample, ThreadState, Threads};
+pub use sample::{Child, Network, Probe, Reading, Sample, ThreadState, Threads};
 pub use signal::{Disposition, Signal, SignalSet};
 pub use time::Moment;
 pub use update::{Alert, Peer, Ready, SignalLine, Summary, Update};

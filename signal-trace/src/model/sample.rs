@@ -38,9 +38,9 @@ pub struct Sample {
     pub listening: Vec<Name>,
     /// Open TCP connections. `None` if its descriptors could not be read.
     pub connections: Option<u32>,
-    /// Whether it, or a descendant, holds a TCP or UDP socket.
+    /// Its own or a descendant's.
     #[serde(skip)]
-    pub networked: bool,
+    pub network: Network,
     pub children: Vec<Child>,
 }
 
@@ -79,6 +79,16 @@ pub enum ThreadState {
 pub struct Child {
     pub pid: u32,
     pub name: Name,
-    /// Whether it, or a descendant, holds a TCP or UDP socket.
-    pub networked: bool,
+    /// Its own or a descendant's.
+    pub network: Network,
+}
+
+/// The most that a process does with TCP or UDP.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Network {
+    #[default]
+    None,
+    Client,
+    Server,
 }

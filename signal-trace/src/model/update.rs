@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{
-    Disposition, Finding, Name, ProcessId, Severity, Signal, Source, Subject, Verdict,
+    Disposition, Ending, Finding, Name, ProcessId, Severity, Signal, Source, Subject, Verdict,
     process::pid, time::utc,
 };
 
@@ -102,6 +102,9 @@ pub struct Summary {
     /// How many of the lost events a verdict may depend on.
     #[serde(skip)]
     pub lost_critical: u64,
+    /// The stops that were still running, with nothing yet against them, when observation ended.
+    #[serde(skip)]
+    pub undecided: u64,
 }
 
 impl Summary {
@@ -119,6 +122,8 @@ impl Summary {
 
     pub fn count(&mut self, verdict: &Verdict) {
         self.stops += 1;
+        self.undecided +=
+            u64::from(verdict.ending == Ending::Running && verdict.findings.is_empty());
         self.count_findings(&verdict.findings);
     }
 

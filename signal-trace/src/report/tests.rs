@@ -37,6 +37,7 @@ fn night() -> Script {
     Script::new()
         .term(1_000, systemd(), &api)
         .term(4_000, systemd(), &api)
+        .term(7_000, systemd(), &api)
         .kill(11_000, systemd(), &api)
         .term(20_000, systemd(), &hostile)
         .exit(20_500, &hostile, Exit::Code(1))

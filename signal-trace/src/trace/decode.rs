@@ -12,8 +12,8 @@ use signal_trace_ebpf::record::{
 
 use crate::interpreter;
 use crate::model::{
-    Ancestor, Asked, Cause, Disposition, Event, Exit, Fact, Lineage, Moment, Name, Process,
-    ProcessId, Sender, Sent, Signal, SignalSet, Source,
+    Ancestor, Asked, Cause, Disposition, Event, Exit, Fact, Lineage, Moment, Name, Network,
+    Process, ProcessId, Sender, Sent, Signal, SignalSet, Source,
 };
 
 /// A batch of events in the making.
@@ -146,7 +146,14 @@ impl Decoder {
             disposition: disposition(record.header.fate),
             to_thread: has(Generated::TO_THREAD),
             hangup: has(Generated::HANGUP),
-            networked: has(Generated::TO_NETWORKED),
+            network: if has(Generated::TO_SERVER) {
+                Network::Server
+            } else if has(Generated::TO_CLIENT) {
+                Network::Client
+            } else {
+                Network::None
+            },
+            bare: has(Generated::TO_BARE),
         })
     }
 }

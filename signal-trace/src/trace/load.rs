@@ -94,7 +94,8 @@ fn program<'a>(ebpf: &'a mut Ebpf, name: &str) -> Result<&'a mut Program> {
 fn locate(ebpf: &mut Ebpf) -> Result<KernelClock> {
     let locate: &mut RawTracePoint = program(ebpf, "locate")?.try_into()?;
     locate.load().context("the kernel refused the program that finds the pid namespace")?;
+    let before = KernelClock::OWN.now();
     let run = locate.test_run(RawTracePointRunOptions::new())?;
     ensure!(run.return_value == 0, "cannot find the tool's own pid namespace");
-    KernelClock::new(ebpf)
+    KernelClock::new(ebpf, before)
 }

@@ -24,19 +24,20 @@ pub struct KernelClock {
 }
 
 impl KernelClock {
-    /// Call it straight after the `locate` program has run.
-    pub(super) fn new(ebpf: &Ebpf) -> Result<Self> {
+    /// The tool's own clock, which is the kernel's outside a time namespace.
+    pub(super) const OWN: Self = Self { skew: 0 };
+
+    /// `before` is what the tool's clock read before the `locate` program ran.
+    pub(super) fn new(ebpf: &Ebpf, before: Moment) -> Result<Self> {
+        let after = Self::OWN.now();
         let homes: Array<_, [u8; size_of::<Home>()]> =
             ebpf.map("HOME").context("no HOME map")?.try_into()?;
-        let home: Home = bytemuck::cast(homes.get(&0, 0)?);
-        // Reading ours second makes `now` lag by microseconds, and never run ahead of a record.
-        Ok(Self {
-            skew: Self { skew: 0 }
-                .now()
-                .0
-                .wrapping_sub(Moment::from_nanos(home.clock).0)
-                .cast_signed(),
-        })
+        let kernel = Moment::from_nanos(bytemuck::cast::<_, Home>(homes.get(&0, 0)?).clock);
+        if (before..=after).contains(&kernel) {
+            return Ok(Self::OWN);
+        }
+        // Erring this way makes `now` lag a little, and never run ahead of a record.
+        Ok(Self { skew: after.0.wrapping_sub(kernel.0).cast_signed() })
     }
 
     pub fn now(self) -> Moment {

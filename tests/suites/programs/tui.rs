@@ -1,6 +1,6 @@
 //! The TUI in a real terminal: tmux, on a socket of the lab's own.
 
-use signal_trace_tests::{Lab, Report, Signal, eventually, send};
+use signal_trace_tests::{Lab, Report, Signal, eventually, pause, send};
 
 /// Runs the tool, then shows its status and whether the terminal still echoes.
 const SESSION: &str =
@@ -50,6 +50,7 @@ fn shows_a_stop_live_and_leaves_a_recap() {
 
     server.signal(Signal::SIGTERM);
     tmux.shows(&["draining", "2 connections open", "s/60s"]);
+    pause("300ms");
     server.signal(Signal::SIGTERM);
     tmux.shows(&["1 error", "swallowed-repeat", "Fix (Rust)"]);
     tmux.press("2");

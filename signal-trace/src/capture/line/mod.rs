@@ -13,8 +13,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    Asked, Child, Disposition, EndReason, Lineage, Moment, Name, ProcessId, Program, Signal,
-    SignalSet, Threads, is_default,
+    Asked, Child, Disposition, EndReason, Lineage, Moment, Name, Network, ProcessId, Program,
+    Signal, SignalSet, Threads, is_default,
 };
 
 /// Declares a struct whose fields, but for those before the `;`, are left out at their defaults.
@@ -62,7 +62,8 @@ sparse! {
         one_shot: bool,
         to_thread: bool,
         hangup: bool,
-        networked: bool,
+        network: Network,
+        bare: bool,
         code: Option<u8>,
         core: bool,
         pending: SignalSet,
@@ -113,7 +114,7 @@ sparse! {
         threads: Vec<Threads>,
         listening: Vec<Name>,
         connections: Option<u32>,
-        networked: bool,
+        network: Network,
         children: Vec<Child>,
     }
 }

@@ -59,7 +59,7 @@ impl Line {
                     threads,
                     listening,
                     connections,
-                    networked,
+                    network,
                     children,
                 } = *self.sample?;
                 let sample = Sample {
@@ -71,7 +71,7 @@ impl Line {
                     threads,
                     listening,
                     connections,
-                    networked,
+                    network,
                     children,
                 };
                 Fact::Sampled {
@@ -127,7 +127,8 @@ impl Line {
             disposition: self.disposition?,
             to_thread: self.to_thread,
             hangup: self.hangup,
-            networked: self.networked,
+            network: self.network,
+            bare: self.bare,
         })
     }
 }

@@ -45,7 +45,7 @@ impl Line {
                     threads,
                     listening,
                     connections,
-                    networked,
+                    network,
                     children,
                 } = *sample;
                 let found = Found {
@@ -57,7 +57,7 @@ impl Line {
                     threads,
                     listening,
                     connections,
-                    networked,
+                    network,
                     children,
                 };
                 Self {
@@ -76,7 +76,7 @@ impl Line {
     }
 
     fn with_sent(mut self, sent: Sent) -> Self {
-        let Sent { signal, from, to, disposition, to_thread, hangup, networked } = sent;
+        let Sent { signal, from, to, disposition, to_thread, hangup, network, bare } = sent;
         match from {
             Source::Process(Sender {
                 id: ProcessId { pid, start },
@@ -113,7 +113,8 @@ impl Line {
             disposition: Some(disposition),
             to_thread,
             hangup,
-            networked,
+            network,
+            bare,
             ..self
         }
     }

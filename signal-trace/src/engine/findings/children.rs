@@ -1,5 +1,7 @@
 //! A request that stops at the parent.
 
+use std::cmp::Reverse;
+
 use super::raise;
 use crate::{
     engine::{
@@ -7,7 +9,10 @@ use crate::{
         stop::{Basis, Stop},
         timeline::SAME_REQUEST,
     },
-    model::{Ending, Finding, FindingKind, Name, ProcessId, Severity, time::Brief},
+    model::{
+        Ending, Finding, FindingKind, Name, Network, ProcessId, Severity, Signal, SignalSet,
+        time::Brief,
+    },
 };
 
 /// A child that nobody asked to stop.
@@ -15,7 +20,8 @@ struct Neglected<'a> {
     id: ProcessId,
     name: &'a Name,
     killed: bool,
-    networked: bool,
+    network: Network,
+    ignores: SignalSet,
 }
 
 pub(super) fn not_forwarded(case: Case<'_>, _: Ending) -> Option<Finding> {
@@ -29,18 +35,14 @@ pub(super) fn not_forwarded(case: Case<'_>, _: Ending) -> Option<Finding> {
     let outliving = case
         .unasked_orphans()
         .filter(|orphan| orphan.gone.unwrap_or(case.now) - exited >= case.rules.react)
-        .map(|orphan| Neglected {
-            id: orphan.id,
-            name: &orphan.name,
-            killed: false,
-            networked: false,
+        .map(|orphan| {
+            let (network, ignores) =
+                orphan.seen.unwrap_or((last_known(case, orphan.id), SignalSet::default()));
+            Neglected { id: orphan.id, name: &orphan.name, killed: false, network, ignores }
         });
 
     let mut neglected: Vec<_> = killed.chain(outliving).collect();
-    for child in &mut neglected {
-        child.networked |= case.stop.networked.contains(&child.id.pid);
-    }
-    neglected.sort_by_key(|child| (!child.networked, child.id));
+    neglected.sort_by_key(|child| (Reverse(severity(case, child)), child.id));
     neglected.dedup_by_key(|child| child.id);
     let child = neglected.first()?;
 
@@ -49,16 +51,36 @@ pub(super) fn not_forwarded(case: Case<'_>, _: Ending) -> Option<Finding> {
     } else {
         format!("was still running {} after it exited", Brief(case.rules.react))
     };
-    let socket = if child.networked { ", which held a network socket," } else { "" };
+    let socket = match child.network {
+        Network::None => "",
+        Network::Client => ", with a network connection in its tree,",
+        Network::Server => ", with a listening socket in its tree,",
+    };
     let others = match neglected.len() - 1 {
         0 => String::new(),
         more => format!(" It left {more} more unasked."),
     };
     let (name, pid, signal) = (child.name, child.id.pid, case.first().signal);
+    // A shell starts its background jobs with SIGINT ignored.
+    let missed = if child.ignores.contains(signal) { "ignores" } else { "never got the" };
     let message =
-        format!("Its child {name} ({pid}){socket} never got the {signal}, and {fate}.{others}");
-    let finding = raise(FindingKind::NotForwarded, message);
-    Some(if child.networked { finding } else { finding.at(Severity::Note) })
+        format!("Its child {name} ({pid}){socket} {missed} {signal}, and {fate}.{others}");
+    Some(raise(FindingKind::NotForwarded, message).at(severity(case, child)))
+}
+
+/// A client that is left to run usually finishes by itself, and `nohup` detaches a server on purpose.
+fn severity(case: Case<'_>, child: &Neglected<'_>) -> Severity {
+    match child.network {
+        Network::None => Severity::Note,
+        _ if child.killed => Severity::Error,
+        _ if child.ignores.contains(Signal::HUP) && !case.stop.process.main => Severity::Note,
+        Network::Client => Severity::Warning,
+        Network::Server => Severity::Error,
+    }
+}
+
+fn last_known(case: Case<'_>, child: ProcessId) -> Network {
+    case.stop.networks.get(&child.pid).copied().unwrap_or_default()
 }
 
 /// A child in its session that was SIGKILLed by what ended the parent, or by the parent's end.
@@ -73,6 +95,7 @@ fn killed_along<'a>(case: Case<'a>, child: &'a Stop) -> Option<Neglected<'a>> {
         id: child.id(),
         name: &child.process.name,
         killed: true,
-        networked: kill.networked,
+        network: kill.network.max(last_known(case, child.id())),
+        ignores: SignalSet::default(),
     })
 }

@@ -33,6 +33,10 @@ pub(super) fn killed(case: Case<'_>, _: Ending) -> Option<Finding> {
     let (first, grace) = (case.first(), case.grace());
     let elapsed = kill.at - first.at;
     let timing = format!("{kill} came {} after {first}", Brief(elapsed));
+    if kill.from.is(case.stop.id()) && elapsed < grace.period {
+        let message = format!("It sent itself SIGKILL {} after {first}.", Brief(elapsed));
+        return Some(raise(FindingKind::DrainCutShort, message).at(Severity::Note));
+    }
     let hasty = elapsed < case.rules.react;
     let draining = case.stop.timeline.taken().is_some();
     Some(match killer {

@@ -2,7 +2,10 @@
 
 use super::raise;
 use crate::{
-    engine::{case::Case, stop::Basis},
+    engine::{
+        case::Case,
+        stop::{Basis, Life, Stop},
+    },
     model::{Disposition, Ending, Finding, FindingKind, Role, Severity, ThreadState, time::Brief},
 };
 
@@ -41,7 +44,7 @@ pub(super) fn blocked(case: Case<'_>, ending: Ending) -> Option<Finding> {
     }
     let landed = first.disposition != Disposition::Pending;
     let sample = case.stop.snapshot.as_ref().map(|snapshot| &snapshot.sample);
-    let why = match sample.filter(|sample| sample.pending.contains(first.signal)) {
+    let why = match sample.filter(|_| !landed) {
         Some(sample) if sample.has(ThreadState::Stopped) => {
             ": the process is stopped, and takes no signal before a SIGCONT"
         }
@@ -66,8 +69,23 @@ fn severity(case: Case<'_>, ending: Ending, landed: bool) -> Severity {
     match ending {
         _ if landed => Severity::Note,
         _ if late || case.stop.timeline.kill().is_some() => Severity::Error,
+        _ if is_waiting_for_its_parent(case) => Severity::Note,
         Ending::Running if case.is_final => Severity::Error,
         Ending::Running | Ending::Unknown => Severity::Warning,
         _ => Severity::Note,
     }
+}
+
+/// A helper, such as Python's resource tracker, may sit out its group's signal and exit with its parent.
+fn is_waiting_for_its_parent(case: Case<'_>) -> bool {
+    let (process, first) = (&case.stop.process, case.first());
+    let is_draining = |parent: &Stop| {
+        parent.basis == Basis::Firm
+            && parent.life == Life::Alive
+            && parent.timeline.taken().is_some()
+            && !parent.signalled.contains(&process.id)
+    };
+    !process.main
+        && first.disposition == Disposition::Ignored
+        && case.parent().is_some_and(is_draining)
 }

@@ -9,8 +9,12 @@ mod repeat;
 use std::fmt;
 
 pub(super) use self::deadline::{MOST_OF_THE_GRACE, UNKILLABLE_AFTER};
-use super::{case::Case, stop::Basis, timeline::Entry};
-use crate::model::{Ending, Finding, FindingKind, Severity, Subject};
+use super::{
+    case::Case,
+    stop::{Basis, Stop},
+    timeline::{Entry, SAME_REQUEST},
+};
+use crate::model::{Ending, Finding, FindingKind, Network, Severity, Subject};
 
 type Rule = fn(Case<'_>, Ending) -> Option<Finding>;
 
@@ -61,13 +65,22 @@ impl Case<'_> {
             || (self.stop.loss.is_some() && rests_on_absence)
     }
 
-    /// Whether it began with a closed terminal.
+    /// Whether it began with a SIGHUP that meant "go away", and not "reload": a closed terminal, or
+    /// a parent that ends its helper that way, as `ssh` does its proxy and a shell its jobs.
     fn is_hangup(self) -> bool {
-        let closed = |stop: &super::stop::Stop| {
-            stop.basis == Basis::Reload && stop.timeline.requests().any(|request| request.hangup)
-        };
+        let (process, first) = (&self.stop.process, self.first());
+        let closed = |stop: &Stop| stop.timeline.requests().any(|request| request.hangup);
+        let parent = self.parent().filter(|parent| parent.basis == Basis::Reload);
+        let with_parent = parent.is_some_and(|parent| {
+            parent.timeline.first().origin.distance(first.origin) <= SAME_REQUEST
+        });
+        let is_helper =
+            !process.main && first.network != Network::Server && process.parent.pid != 1;
         // A terminal emulator signals the whole group of its session's leader.
-        closed(self.stop) || (self.stop.basis == Basis::Reload && self.parent().is_some_and(closed))
+        self.stop.basis == Basis::Reload
+            && (closed(self.stop)
+                || parent.is_some_and(closed)
+                || (is_helper && (first.from.is(process.parent) || with_parent)))
     }
 }
 

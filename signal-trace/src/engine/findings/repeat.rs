@@ -1,13 +1,20 @@
 //! The second signal.
 
+use std::time::Duration;
+
 use super::raise;
 use crate::{
     engine::{
         case::Case,
         timeline::{Entry, Handler, SAME_REQUEST},
     },
-    model::{Disposition, Ending, Exit, Finding, FindingKind, Role, Severity, time::Brief},
+    model::{
+        Disposition, Ending, Exit, Finding, FindingKind, Role, Runtime, Severity, time::Brief,
+    },
 };
+
+/// `timeout` signals twice within this. A sender that takes longer is a loop that asks again.
+const RETRY_GAP: Duration = Duration::from_millis(15);
 
 pub(super) fn swallowed(case: Case<'_>, ending: Ending) -> Option<Finding> {
     let repeat = survived_repeat(case)?;
@@ -19,7 +26,9 @@ pub(super) fn swallowed(case: Case<'_>, ending: Ending) -> Option<Finding> {
     let next = case.stop.timeline.with_role(Role::Repeat).find(|next| next.at > repeat.at);
     let next_aborted = ending == Ending::Aborted
         && case.abort().zip(next).is_some_and(|(abort, next)| abort.at == next.at);
-    if next_aborted || (repeat.handler != Handler::Kept && !is_init(case)) {
+    if next_aborted
+        || (matches!(repeat.handler, Handler::OneShot | Handler::Removed) && !is_init(case))
+    {
         let then = if next_aborted {
             "the next one ended the drain"
         } else {
@@ -40,8 +49,16 @@ pub(super) fn swallowed(case: Case<'_>, ending: Ending) -> Option<Finding> {
         repeats => format!(" It was asked again {repeats} times."),
     };
     let message = format!(
-        "A repeated {repeat}, {after} into the drain, {fate}; it was still running {lived} later.{count}"
+        "A repeated {repeat}, {after} after the first, {fate}; it was still running {lived} later.{count}"
     );
+    let next_failed = next.is_some_and(|next| next.disposition != Disposition::Default);
+    if repeat.disposition == Disposition::Handled
+        && repeat.handler == Handler::Unknown
+        && !next_failed
+    {
+        let message = format!("{message} Whether a third would have ended it was not seen.");
+        return Some(raise(FindingKind::SwallowedRepeat, message).at(Severity::Warning));
+    }
     Some(raise(FindingKind::SwallowedRepeat, message))
 }
 
@@ -92,10 +109,23 @@ pub(super) fn aborted(case: Case<'_>, ending: Ending) -> Option<Finding> {
         "It took {}, then the same request came again {after} later as {abort}",
         case.first()
     );
-    Some(if abort.disposition == Disposition::Default {
-        raise(FindingKind::AbortedByDuplicate, format!("{took} and killed it."))
+    let first = case.first();
+    let (message, severity) = if abort.disposition != Disposition::Default {
+        (format!("{took}, and {later} after that it {exit}."), Severity::Warning)
+    } else if case.runtime() == Some(Runtime::Python) && abort.bare {
+        // Python removes every handler as it exits, that of SIGINT too.
+        (format!("{took} and killed it, perhaps as it was exiting anyway."), Severity::Warning)
     } else {
-        raise(FindingKind::AbortedByDuplicate, format!("{took}, and {later} after that it {exit}."))
-            .at(Severity::Warning)
-    })
+        (format!("{took} and killed it."), Severity::Error)
+    };
+    let is_retry = abort.origin == abort.at
+        && abort.at - first.at > RETRY_GAP
+        && abort.from.sender().zip(first.from.sender()).is_some_and(|(again, first)| {
+            again.id == first.id || (again.parent == first.parent && again.name == first.name)
+        });
+    Some(raise(FindingKind::AbortedByDuplicate, message).at(if is_retry {
+        Severity::Note
+    } else {
+        severity
+    }))
 }

@@ -15,8 +15,9 @@ use super::script::{END, Script, id};
 use crate::{
     engine::Rules,
     model::{
-        Asked, Cause, Child, Disposition, Event, Exit, Fact, Moment, Name, Process, Program,
-        Reading, Runtime, Sample, Sender, Sent, Signal, SignalSet, Source, ThreadState, Threads,
+        Asked, Cause, Child, Disposition, Event, Exit, Fact, Moment, Name, Network, Process,
+        Program, Reading, Runtime, Sample, Sender, Sent, Signal, SignalSet, Source, ThreadState,
+        Threads,
     },
 };
 
@@ -43,6 +44,10 @@ fn signal() -> impl Strategy<Value = Signal> {
 
 fn signals() -> impl Strategy<Value = SignalSet> {
     vec(signal(), 0..3).prop_map(SignalSet::from_iter)
+}
+
+fn network() -> impl Strategy<Value = Network> {
+    select(&[Network::None, Network::Client, Network::Server][..])
 }
 
 fn disposition() -> impl Strategy<Value = Disposition> {
@@ -80,10 +85,10 @@ fn source() -> impl Strategy<Value = Source> {
 }
 
 prop_compose! {
-    fn sent()(signal in signal(), from in source(), pid in pid(), parent in pid(), name in name(), disposition in disposition(), flags: [bool; 5]) -> Sent {
-        let [main, forked, to_thread, hangup, networked] = flags;
+    fn sent()(signal in signal(), from in source(), pid in pid(), parent in pid(), name in name(), disposition in disposition(), network in network(), flags: [bool; 5]) -> Sent {
+        let [main, forked, to_thread, hangup, bare] = flags;
         let to = Process { id: id(pid), name, parent: id(parent), main, forked, ns_pid: hangup.then_some(1), ..Process::default() };
-        Sent { signal, from, to, disposition, to_thread, hangup, networked }
+        Sent { signal, from, to, disposition, to_thread, hangup, network, bare }
     }
 }
 
@@ -94,15 +99,15 @@ prop_compose! {
 }
 
 prop_compose! {
-    fn sample()(sets in [signals(), signals(), signals(), signals()], program in option::of(program()), name in name(), pid in pid(), networked: bool) -> Sample {
+    fn sample()(sets in [signals(), signals(), signals(), signals()], program in option::of(program()), name in name(), pid in pid(), network in network()) -> Sample {
         let [pending, blocked, ignored, caught] = sets;
-        let state = if networked { ThreadState::Sleeping } else { ThreadState::Stopped };
+        let state = if network == Network::None { ThreadState::Sleeping } else { ThreadState::Traced };
         Sample {
-            pending, blocked, ignored, caught, program, networked,
+            pending, blocked, ignored, caught, program, network,
             threads: vec![Threads { state, wait: Some(name.clone()), count: pid }],
             listening: vec![name.clone()],
             connections: Some(pid),
-            children: vec![Child { pid, name, networked }],
+            children: vec![Child { pid, name, network }],
         }
     }
 }

@@ -9,12 +9,17 @@ use crate::{
     engine::{Rules, Selector},
     model::{
         Cause, Disposition, Exit, Fact, FindingKind, Process, ProcessId, Reading, Sample, Signal,
-        Source, Update,
+        SignalSet, Source, ThreadState, Threads, Update,
     },
 };
 
 fn api() -> Process {
     process(10, "api")
+}
+
+/// A sample that shows its handlers still in place.
+fn catching() -> Sample {
+    Sample { caught: SignalSet::ALL, ..Sample::default() }
 }
 
 fn grace(seconds: u64) -> Rules {
@@ -126,18 +131,21 @@ fn a_slow_wrapper_that_is_no_target_still_sends_a_duplicate() {
     let wrapper = process(9, "wrapper");
     let once = Script::new().term(0, systemd(), &api()).term(3_000, relayed(&wrapper, 0), &api());
     assert_eq!(usual(once.clone().exit(9_000, &api(), Exit::Code(0))), ["api drained"]);
-    let twice = once.term(5_000, relayed(&wrapper, 0), &api()).exit(9_000, &api(), Exit::Code(0));
+    let twice = once
+        .term(5_000, relayed(&wrapper, 0), &api())
+        .sample(5_500, &api(), catching())
+        .exit(9_000, &api(), Exit::Code(0));
     assert_eq!(usual(twice), ["api drained error:swallowed-repeat"]);
 }
 
 #[test]
 fn a_shell_that_was_once_interrupted_still_repeats() {
     let shell = || relayed(&process(9, "bash"), 0);
-    let script = Script::new().term(5_000, shell(), &api()).term(6_000, shell(), &api()).exit(
-        9_000,
-        &api(),
-        Exit::Code(0),
-    );
+    let script = Script::new()
+        .term(5_000, shell(), &api())
+        .term(6_000, shell(), &api())
+        .sample(6_500, &api(), catching())
+        .exit(9_000, &api(), Exit::Code(0));
     assert_eq!(usual(script), ["api drained error:swallowed-repeat"]);
 }
 
@@ -153,11 +161,10 @@ fn a_jvm_that_swallows_repeats_and_exits_143_has_drained() {
 
 #[test]
 fn a_duplicate_that_is_blamed_by_timing_alone_is_a_warning() {
-    let script = Script::new().term(0, systemd(), &api()).term(60, systemd(), &api()).exit(
-        62,
-        &api(),
-        Exit::Code(3),
-    );
+    let script = Script::new()
+        .term(0, systemd(), &api())
+        .term(60, relayed(&process(9, "wrapper"), 0), &api())
+        .exit(62, &api(), Exit::Code(3));
     assert_eq!(usual(script), ["api aborted warning:aborted-by-duplicate"]);
 }
 
@@ -186,11 +193,10 @@ fn an_interrupt_is_firm_for_the_children_that_it_reached_first() {
             &npm,
         )
     };
-    let script = ctrl_c(ctrl_c(Script::new(), 0), 500).exit(4_000, &node, Exit::Code(0)).exit(
-        4_001,
-        &npm,
-        Exit::Code(0),
-    );
+    let script = ctrl_c(ctrl_c(Script::new(), 0), 500)
+        .sample(1_000, &node, catching())
+        .exit(4_000, &node, Exit::Code(0))
+        .exit(4_001, &npm, Exit::Code(0));
     assert_eq!(usual(script), ["npm drained", "server drained error:swallowed-repeat"]);
 }
 
@@ -277,4 +283,28 @@ fn an_early_warning_is_given_once_and_again_when_it_gets_worse() {
         alerts,
         ["01 warning:stop-ignored", "03 error:stop-ignored", "03 error:grace-overrun"]
     );
+}
+
+#[test]
+fn a_repeat_with_no_sample_after_it_may_have_armed_the_third() {
+    let twice = Script::new().term(0, systemd(), &api()).term(300, systemd(), &api()).exit(
+        3_000,
+        &api(),
+        Exit::Code(0),
+    );
+    let caught = |caught| twice.clone().sample(800, &api(), Sample { caught, ..Sample::default() });
+    assert_eq!(usual(twice.clone()), ["api drained warning:swallowed-repeat"]);
+    assert_eq!(usual(caught(SignalSet::ALL)), ["api drained error:swallowed-repeat"]);
+    assert_eq!(usual(caught(SignalSet::default())), ["api drained note:needs-third-signal"]);
+}
+
+#[test]
+fn a_signal_that_a_debugger_holds_was_not_taken() {
+    let held = Sample {
+        threads: vec![Threads { state: ThreadState::Traced, wait: None, count: 1 }],
+        ..Sample::default()
+    };
+    let script = Script::new().send(0, Signal::TERM, systemd(), &api(), Disposition::Pending);
+    let script = script.sample(1_100, &api(), held).kill(2_000, from(&process(9, "gdb")), &api());
+    assert_eq!(usual(script), ["api killed error:stop-blocked"]);
 }

@@ -85,7 +85,8 @@ impl Script {
                 disposition,
                 to_thread: false,
                 hangup: false,
-                networked: false,
+                network: crate::model::Network::None,
+                bare: false,
             }),
         )
     }
