@@ -103,9 +103,7 @@ fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<
 fn unjudged(error: impl Into<anyhow::Error>, gate: Option<options::Gate>) -> anyhow::Error {
     let error = error.into();
     if gate.is_some() && is_closed_pipe(&error) {
-        return anyhow::anyhow!(
-            "--fail-on cannot judge: the output was closed before the run ended"
-        );
+        return anyhow::anyhow!("cannot judge: the output was closed before the run ended");
     }
     error
 }

@@ -24,7 +24,11 @@ fn the_right_way_passes_every_round(runtime: Runtime) {
 fn no_handler_fails(runtime: Runtime) {
     let service = Service::new(runtime);
     let checked = service.check(&service.work(), "no-handler");
-    checked.fails("stop fail, error no-drain, error work-dropped");
+    checked.fails(match runtime {
+        // It exits 143 with shutdown hooks or without, so nothing but the work tells them apart.
+        Runtime::Jvm => "stop fail, error work-dropped",
+        _ => "stop fail, error no-drain, error work-dropped",
+    });
 }
 
 fn a_swallowed_repeat_fails(runtime: Runtime) {
