@@ -83,7 +83,7 @@ impl Keeper {
         let pid1 = self.pid1;
         if pid1 {
             unshare(CloneFlags::CLONE_NEWPID)
-                .context("--pid1 needs CAP_SYS_ADMIN to make a pid namespace; run it with sudo")?;
+                .context("--pid1 cannot make a pid namespace, which takes sudo or CAP_SYS_ADMIN")?;
         }
         let isolate = move || {
             setsid()?;

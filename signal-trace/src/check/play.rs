@@ -20,6 +20,9 @@ const WORK_ARRIVES: Duration = Duration::from_secs(2);
 /// The most that an exit, or a SIGKILL, is given to become a verdict.
 const VERDICT_ARRIVES: Duration = Duration::from_secs(6);
 
+/// Time for a verdict that waits out `--react` to come.
+const SETTLE_MARGIN: Duration = Duration::from_millis(300);
+
 /// What a round saw besides its verdicts.
 #[derive(Default)]
 pub(super) struct Seen {
@@ -151,7 +154,7 @@ impl Stage<'_> {
         let linger = self.now() + self.plan.rules.react;
         self.pump()?;
         // The others that were asked have the rest of the grace.
-        if !self.until(deadline.max(linger + VERDICT_ARRIVES / 20), Self::is_settled).await? {
+        if !self.until(deadline.max(linger + SETTLE_MARGIN), Self::is_settled).await? {
             self.signal(Signal::KILL, true);
             self.until(self.now() + VERDICT_ARRIVES, Self::is_settled).await?;
         }

@@ -103,14 +103,13 @@ impl<'a> Stage<'a> {
 
     /// Signals the main process or, if `all`, the whole tree. Returns when.
     pub fn signal(&self, signal: Signal, all: bool) -> Moment {
-        let at = self.now();
         for member in
             host::survey(self.service.root()).iter().filter(|member| all || member.pid == self.main)
         {
             // SAFETY: it takes two integers.
             unsafe { libc::kill(member.pid.cast_signed(), signal.number().into()) };
         }
-        at
+        self.now()
     }
 
     /// Keeps tracing until `done`, or until `deadline`. Returns whether it is done.

@@ -1,6 +1,6 @@
 //! Reads one process: its signals and, for a deep sample, what its drain is waiting for.
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::{cmp::Reverse, collections::BTreeMap, sync::LazyLock};
 
 use nix::{
     errno::Errno,
@@ -24,6 +24,14 @@ const CHILDREN: usize = 32;
 const LISTED: usize = 8;
 const PF_EXITING: u32 = 0x4;
 
+/// The microseconds that a time namespace adds to the start times in procfs.
+static BOOT_OFFSET: LazyLock<i64> = LazyLock::new(|| {
+    let offsets = std::fs::read_to_string("/proc/self/timens_offsets").unwrap_or_default();
+    let fields = offsets.lines().find_map(|line| line.strip_prefix("boottime")).unwrap_or_default();
+    let mut numbers = fields.split_whitespace().filter_map(|number| number.parse::<i64>().ok());
+    numbers.next().unwrap_or(0) * 1_000_000 + numbers.next().unwrap_or(0) / 1000
+});
+
 pub(super) struct Reader {
     pub programs: Programs,
     pub sockets: Sockets,
@@ -37,7 +45,11 @@ impl Reader {
             return (getpgid(Some(Pid::from_raw(pid))) == Err(Errno::ESRCH))
                 .then_some(Reading::Gone);
         };
-        if stat.starttime != probe.process.start / (1_000_000 / procfs::ticks_per_second()) {
+        let start = probe.process.start.wrapping_add_signed(*BOOT_OFFSET);
+        // The two roundings can differ by a tick.
+        if stat.starttime.abs_diff(start / (1_000_000 / procfs::ticks_per_second()))
+            > u64::from(*BOOT_OFFSET != 0)
+        {
             return None;
         }
         if is_dead(&stat) {

@@ -122,3 +122,12 @@ fn spellings_of_signals() {
         );
     }
 }
+
+#[test]
+fn a_stop_that_is_still_under_way_passes_no_gate() {
+    let lab = Lab::open();
+    let server = lab.start("server --drain forever");
+    let pid = server.pid();
+    let run = lab.tool(&format!("--fail-on error --pid {pid} -- kill {pid}")).finish();
+    assert!(run.status.code() == Some(2) && run.stderr.contains("still under way"), "{run:#?}");
+}

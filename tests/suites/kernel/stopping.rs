@@ -7,7 +7,7 @@ use std::{
 
 use signal_trace_tests::{
     Lab, Process,
-    Signal::{SIGINT, SIGTERM, SIGUSR1},
+    Signal::{SIGHUP, SIGINT, SIGTERM, SIGUSR1},
     pause, until,
 };
 
@@ -70,4 +70,15 @@ fn a_second_signal_ends_it_at_once() {
     pause("500ms");
     assert!(tool.ended().is_none(), "it gave up its buffered events at the first signal");
     assert!(!tool.terminate().success(), "an abort must not look clean");
+}
+
+#[test]
+fn a_hangup_ends_the_run_in_order() {
+    let lab = Lab::open();
+    let mut server = lab.start("server --drain forever");
+    let trace = lab.watch(&format!("--pid {}", server.pid()));
+    server.signal(SIGTERM);
+    server.expect("draining");
+    trace.tool.signal(SIGHUP);
+    assert_eq!(trace.ends_with(0).stop(server.pid()).verdict(), "running");
 }

@@ -1,6 +1,6 @@
-//! The tool as users run it: with capabilities alone, or under sudo.
+//! The tool as users run it: with capabilities alone, under sudo, or in a namespace.
 
-use signal_trace_tests::{Lab, NOBODY, Signal::SIGTERM};
+use signal_trace_tests::{Lab, NOBODY, Signal::SIGTERM, pause, report::Severity};
 
 #[test]
 fn capabilities_alone_are_enough() {
@@ -45,4 +45,34 @@ fn ctrl_c_under_sudo_reaches_the_command_once() {
     let report = trace.ends_with(0);
     assert_eq!(report.stops[0].verdict(), "drained");
     assert_eq!(report.received(report.stops[0].process.pid), ["SIGINT handled"]);
+}
+
+#[test]
+fn a_place_that_cannot_trace_is_named() {
+    for (place, cause) in [
+        ("unshare --mount sh -c 'mount -t tmpfs none /sys/kernel/btf && exec \"$@\"' sh", "BTF"),
+        ("unshare --user --map-root-user", "user namespace"),
+        ("unshare --pid --fork", "--mount-proc"),
+    ] {
+        let run = Lab::open().command(&format!("{place} signal-trace --json -- true")).finish();
+        assert!(run.status.code() == Some(2) && run.stderr.contains(cause), "{run:#?}");
+    }
+}
+
+#[test]
+fn a_time_namespace_changes_no_verdict() {
+    let lab = Lab::open();
+    let server = lab.start("server --drain-until done");
+    let shifted = "unshare --time --monotonic 5000 --boottime 7000 --fork";
+    let tool = format!("signal-trace --json --grace 600s --pid {}", server.pid());
+    let mut trace = lab.command(&format!("{shifted} {tool}")).trace();
+    server.signal(SIGTERM);
+    pause("300ms");
+    server.signal(SIGTERM);
+    // Only a sample makes it an error.
+    trace.wait_for("an error", |report| {
+        report.findings.iter().any(|finding| finding.severity == Severity::Error).then_some(())
+    });
+    lab.write("done", "");
+    assert_eq!(trace.stop(server.pid()).verdict(), "drained, error swallowed-repeat");
 }

@@ -168,19 +168,14 @@ impl<'a> Detail<'a> {
         let mut lines = Vec::new();
         let explains = self.stop.is_running() || verdict.is_bad();
         if let Some(snapshot) = verdict.sample.as_ref().filter(|_| explains) {
-            let age = verdict.began + self.stop.drain(self.app.history().now) - snapshot.at;
-            let label = if self.stop.is_running() {
-                when(&format!("{}s ago", age.as_secs()))
+            let (since, seen) = (snapshot.at - verdict.began, words::sample(&snapshot.sample));
+            let (label, text) = if self.stop.is_running() {
+                let age = self.stop.drain(self.app.history().now).saturating_sub(since);
+                (format!("{}s ago", age.as_secs()), seen)
             } else {
-                offset(snapshot.at - verdict.began)
+                ("last seen".into(), format!("at {}: {seen}", Brief(since)))
             };
-            lines.extend(hanging(
-                vec![label],
-                &words::sample(&snapshot.sample),
-                ACCENT,
-                WHEN,
-                self.measure(),
-            ));
+            lines.extend(hanging(vec![when(&label)], &text, ACCENT, WHEN, self.measure()));
         }
         if self.stop.is_running() {
             let (drain, grace) = (self.stop.drain(self.app.history().now), verdict.grace);
