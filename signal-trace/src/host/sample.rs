@@ -45,9 +45,9 @@ impl Reader {
             return (getpgid(Some(Pid::from_raw(pid))) == Err(Errno::ESRCH))
                 .then_some(Reading::Gone);
         };
-        let start = probe.process.start.wrapping_add_signed(*BOOT_OFFSET);
+        let forked = probe.process.start.wrapping_add_signed(*BOOT_OFFSET);
         // The two roundings can differ by a tick.
-        if stat.starttime.abs_diff(start / (1_000_000 / procfs::ticks_per_second()))
+        if stat.starttime.abs_diff(forked / (1_000_000 / procfs::ticks_per_second()))
             > u64::from(*BOOT_OFFSET != 0)
         {
             return None;
