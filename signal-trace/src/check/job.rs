@@ -92,6 +92,11 @@ impl Job {
         self.keeper.id()
     }
 
+    /// "exited 3", or "ended" where its status is not known.
+    pub fn ending(&self) -> String {
+        self.exit.map_or("ended".into(), |exit| exit.to_string())
+    }
+
     async fn message(&mut self) -> Option<Message> {
         parse(self.messages.next_line().await)
     }

@@ -128,10 +128,7 @@ impl Stage<'_> {
             _ if gone => {
                 self.until(self.now() + VERDICT_ARRIVES, |stage| stage.service.exit.is_some())
                     .await?;
-                bail!(
-                    "the command {} before it was asked to stop",
-                    self.service.exit.map_or("ended".into(), |exit| exit.to_string())
-                )
+                bail!("the command {} before it was asked to stop", self.service.ending())
             }
             Some(exit) if exit != Exit::Code(0) => {
                 bail!("the work {exit} before the service was asked to stop")

@@ -79,7 +79,7 @@ impl Stage<'_> {
     }
 
     fn ended_early(&self) -> anyhow::Error {
-        let exit = self.service.exit.map_or("ended".into(), |exit| exit.to_string());
+        let exit = self.service.ending();
         let hint = if self.plan.pid1 && self.service.exit == Some(Exit::Code(0)) {
             "; a daemon cannot outlive its PID 1"
         } else {

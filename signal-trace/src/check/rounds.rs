@@ -141,10 +141,9 @@ impl Check {
                         stage.still_ready().await?
                     };
                     trouble = readiness.err().map(|unready| match unready {
-                        Unready::Ended => format!(
-                            "It {} after the {which} SIGHUP.",
-                            stage.service.exit.map_or("ended".into(), |exit| exit.to_string())
-                        ),
+                        Unready::Ended => {
+                            format!("It {} after the {which} SIGHUP.", stage.service.ending())
+                        }
                         Unready::TimedOut(what) => {
                             format!("It was no longer ready after the {which} SIGHUP: {what}.")
                         }

@@ -231,6 +231,12 @@ impl Disposition {
         matches!(self, Self::Handled | Self::Waited)
     }
 
+    /// Whether it had an effect: the program's, or the default one.
+    #[must_use]
+    pub fn has_landed(self) -> bool {
+        self.is_taken() || self == Self::Default
+    }
+
     /// Whether the receiver's action threw the signal away.
     #[must_use]
     pub fn is_discarded(self) -> bool {

@@ -14,13 +14,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{
     Asked, Child, Disposition, EndReason, Lineage, Moment, Name, Network, ProcessId, Program,
-    Signal, SignalSet, Threads, is_default,
+    Sample, Signal, SignalSet, Threads, is_default,
 };
 
 /// Declares a struct whose fields, but for those before the `;`, are left out at their defaults.
 macro_rules! sparse {
-    ($visibility:vis struct $name:ident { $($(#[$meta:meta])* $always:ident: $always_type:ty),*; $($field:ident: $type:ty,)* }) => {
+    ($(#[$outer:meta])* $visibility:vis struct $name:ident { $($(#[$meta:meta])* $always:ident: $always_type:ty),*; $($field:ident: $type:ty,)* }) => {
         #[derive(Default, PartialEq, Serialize, Deserialize)]
+        $(#[$outer])*
         $visibility struct $name {
             $($(#[$meta])* $always: $always_type,)*
             $(#[serde(default, skip_serializing_if = "is_default")] $field: $type,)*
@@ -104,8 +105,13 @@ sparse! {
     }
 }
 
+/// A sample with every field, where the JSON output shows only some.
+#[derive(PartialEq, Serialize, Deserialize)]
+struct Found(#[serde(with = "SampleFields")] Sample);
+
 sparse! {
-    struct Found {
+    #[serde(remote = "Sample")]
+    struct SampleFields {
         pending: SignalSet;
         blocked: SignalSet,
         ignored: SignalSet,

@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use super::{Found, From, Kind, Line, To};
+use super::{From, Kind, Line, To};
 use crate::model::{
-    Cause, Disposition, Event, Exit, Fact, Process, ProcessId, Reading, Sample, Sender, Sent,
-    Source,
+    Cause, Disposition, Event, Exit, Fact, Process, ProcessId, Reading, Sender, Sent, Source,
 };
 
 impl Line {
@@ -49,37 +48,11 @@ impl Line {
             Kind::Gone => {
                 Fact::Sampled { process: self.process?, began: self.began?, reading: Reading::Gone }
             }
-            Kind::Sample => {
-                let Found {
-                    pending,
-                    blocked,
-                    ignored,
-                    caught,
-                    program,
-                    threads,
-                    listening,
-                    connections,
-                    network,
-                    children,
-                } = *self.sample?;
-                let sample = Sample {
-                    pending,
-                    blocked,
-                    ignored,
-                    caught,
-                    program,
-                    threads,
-                    listening,
-                    connections,
-                    network,
-                    children,
-                };
-                Fact::Sampled {
-                    process: self.process?,
-                    began: self.began?,
-                    reading: Reading::Alive(Box::new(sample)),
-                }
-            }
+            Kind::Sample => Fact::Sampled {
+                process: self.process?,
+                began: self.began?,
+                reading: Reading::Alive(Box::new(self.sample?.0)),
+            },
             Kind::Lost => {
                 Fact::Lost { events: self.events?, critical: self.critical, until: self.until? }
             }

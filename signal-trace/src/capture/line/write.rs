@@ -2,8 +2,7 @@
 
 use super::{Found, From, Kind, Line, To};
 use crate::model::{
-    Cause, Disposition, Event, Exit, Fact, Process, ProcessId, Reading, Sample, Sender, Sent,
-    Source,
+    Cause, Disposition, Event, Exit, Fact, Process, ProcessId, Reading, Sender, Sent, Source,
 };
 
 impl Line {
@@ -35,37 +34,11 @@ impl Line {
             Fact::Sampled { process, began, reading: Reading::Gone } => {
                 Self { began: Some(began), ..about(Kind::Gone, process) }
             }
-            Fact::Sampled { process, began, reading: Reading::Alive(sample) } => {
-                let Sample {
-                    pending,
-                    blocked,
-                    ignored,
-                    caught,
-                    program,
-                    threads,
-                    listening,
-                    connections,
-                    network,
-                    children,
-                } = *sample;
-                let found = Found {
-                    pending,
-                    blocked,
-                    ignored,
-                    caught,
-                    program,
-                    threads,
-                    listening,
-                    connections,
-                    network,
-                    children,
-                };
-                Self {
-                    began: Some(began),
-                    sample: Some(Box::new(found)),
-                    ..about(Kind::Sample, process)
-                }
-            }
+            Fact::Sampled { process, began, reading: Reading::Alive(sample) } => Self {
+                began: Some(began),
+                sample: Some(Box::new(Found(*sample))),
+                ..about(Kind::Sample, process)
+            },
             Fact::Lost { events, critical, until } => {
                 Self { events: Some(events), critical, until: Some(until), ..line(Kind::Lost) }
             }

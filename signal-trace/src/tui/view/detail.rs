@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     catalog,
-    model::{Disposition, Finding, Role, Severity, Step, time::Brief},
+    model::{Finding, Role, Severity, Step, time::Brief},
     output::words,
     tui::{
         app::{App, Mode},
@@ -139,7 +139,7 @@ impl<'a> Detail<'a> {
             .min(self.width.saturating_sub(WHEN + "  shielded, duplicate".len()));
         let line = |step: &Step| {
             let signal = step.signal.to_string();
-            let landed = step.disposition.is_taken() || step.disposition == Disposition::Default;
+            let landed = step.disposition.has_landed();
             Line::from(vec![
                 offset(step.at - verdict.began),
                 Span::styled(

@@ -11,13 +11,10 @@ use super::{
     put,
     text::{cell, cursor},
 };
-use crate::{
-    model::Disposition,
-    tui::{
-        app::App,
-        history::by_number,
-        theme::{MUTED, SELECTED, STRONG},
-    },
+use crate::tui::{
+    app::App,
+    history::by_number,
+    theme::{MUTED, SELECTED, STRONG},
 };
 
 const TIME: usize = 14;
@@ -42,7 +39,7 @@ pub(super) fn draw(frame: &mut Frame<'_>, area: Rect, app: &mut App) {
     let rows = window.filter_map(|index| {
         let line = by_number(&history.signals, history.signals_seen, list.rows[index].key)?;
         let selected = selected == Some(index);
-        let landed = line.disposition.is_taken() || line.disposition == Disposition::Default;
+        let landed = line.disposition.has_landed();
         Some(Line::from(vec![
             cursor(selected),
             cell(format!("{:.3}", app.zone.to_datetime(line.time).time()), TIME, MUTED),
