@@ -114,14 +114,15 @@ impl<'a> Stage<'a> {
 
     /// Keeps tracing until `done`, or until `deadline`. Returns whether it is done.
     pub async fn until(&mut self, deadline: Moment, done: impl Fn(&Self) -> bool) -> Result<bool> {
+        // One timer for the whole wait: a new one after each burst of output might never get to fire.
+        let mut timer = std::pin::pin!(tokio::time::sleep(deadline - self.now()));
         while !done(self) {
-            let remaining = deadline - self.now();
             let due = self.engine.due().into_iter().chain(self.rig.taps.due()).min();
             tokio::select! {
                 waited = self.rig.feed.wait(due) => waited?,
                 () = self.service.changed() => continue,
                 Some(()) = async { self.work.as_mut()?.changed().await; Some(()) } => continue,
-                () = tokio::time::sleep(remaining) => {}
+                () = &mut timer => {}
             }
             self.pump()?;
             if self.now() >= deadline {
