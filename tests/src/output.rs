@@ -18,7 +18,7 @@ pub struct Output {
 
 impl Output {
     /// Reading `source` must never block.
-    pub(crate) fn new(source: File) -> Self {
+    pub fn new(source: File) -> Self {
         Self { source: Some(source), bytes: Vec::new(), cursor: 0 }
     }
 

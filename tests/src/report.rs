@@ -14,6 +14,8 @@ pub struct Report {
     pub stops: Vec<Stop>,
     /// The sum of the `lost` lines.
     pub lost: usize,
+    /// The supervisors that did not answer, at the start or later.
+    pub unreached: Vec<String>,
     pub summary: Option<Summary>,
     /// Every line, as it was written.
     pub lines: Vec<String>,
@@ -23,11 +25,14 @@ pub struct Report {
 #[serde(tag = "type", rename_all = "kebab-case")]
 enum Line {
     Ready(Ready),
-    Signal(Sent),
+    Signal(Box<Sent>),
     Finding(Finding),
     Stop(Box<Stop>),
     Lost {
         events: usize,
+    },
+    Unreached {
+        supervisor: String,
     },
     Summary(Summary),
     #[serde(other)]
@@ -40,6 +45,8 @@ pub struct Ready {
     pub time: String,
     pub host: String,
     pub kernel: String,
+    #[serde(default)]
+    pub unreached: Vec<String>,
 }
 
 #[derive(Deserialize, Debug, Clone)]
@@ -48,6 +55,16 @@ pub struct Party {
     pub name: String,
     pub ns_pid: Option<i32>,
     pub uid: Option<u32>,
+    pub run_by: Option<String>,
+    pub service: Option<String>,
+    pub unit: Option<String>,
+    pub container: Option<String>,
+    pub container_id: Option<String>,
+    pub compose: Option<String>,
+    pub pod: Option<String>,
+    pub namespace: Option<String>,
+    pub pod_uid: Option<String>,
+    pub restarts: Option<u32>,
 }
 
 #[derive(Deserialize, Debug, Clone)]
@@ -59,6 +76,8 @@ pub struct Sent {
     pub to: Option<Party>,
     pub cause: Option<String>,
     pub disposition: String,
+    /// Present only within a stop.
+    pub role: Option<String>,
 }
 
 #[derive(Deserialize, Debug, Clone)]
@@ -66,6 +85,8 @@ pub struct Finding {
     pub name: String,
     pub severity: Severity,
     pub message: String,
+    /// Absent within a stop.
+    pub process: Option<Party>,
 }
 
 #[derive(Deserialize, Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -86,6 +107,7 @@ pub struct Stop {
     pub exit: Option<Exit>,
     pub drain_s: Option<f64>,
     pub grace: Option<Grace>,
+    pub stopping_since: Option<String>,
     pub signals: Vec<Sent>,
     pub findings: Vec<Finding>,
     pub sample: Option<Sample>,
@@ -99,8 +121,10 @@ pub struct Exit {
 
 #[derive(Deserialize, Debug, Clone, PartialEq)]
 pub struct Grace {
-    pub seconds: f64,
+    /// Absent where there is no deadline.
+    pub seconds: Option<f64>,
     pub source: String,
+    pub killed_after_s: Option<f64>,
 }
 
 #[derive(Deserialize, Debug, Clone)]
@@ -180,8 +204,12 @@ impl Report {
         );
         assert!(self.summary.is_none(), "the summary comes last: {text}");
         match line {
-            Line::Ready(ready) => self.ready = Some(ready),
-            Line::Signal(sent) => self.signals.push(sent),
+            Line::Ready(ready) => {
+                self.unreached.clone_from(&ready.unreached);
+                self.ready = Some(ready);
+            }
+            Line::Unreached { supervisor } => self.unreached.push(supervisor),
+            Line::Signal(sent) => self.signals.push(*sent),
             Line::Finding(finding) => self.findings.push(finding),
             Line::Stop(stop) => self.stops.push(*stop),
             Line::Lost { events } => self.lost += events,

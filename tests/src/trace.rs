@@ -37,6 +37,12 @@ impl Trace {
         })
     }
 
+    /// What it has reported by now.
+    pub fn so_far(&mut self) -> &Report {
+        self.read();
+        &self.report
+    }
+
     /// Waits for the early warning of a finding.
     #[track_caller]
     pub fn finding(&mut self, name: &str) -> Finding {

@@ -1,14 +1,18 @@
 //! Waiting for something to happen.
 
 use std::{
+    env,
     fmt::Display,
+    sync::LazyLock,
     thread,
     time::{Duration, Instant},
 };
 
 /// Only a failing test waits this long, so it can be generous to a stalled or emulated machine.
-const PATIENCE: Duration = Duration::from_mins(1);
-const POLL: Duration = Duration::from_millis(10);
+static PATIENCE: LazyLock<Duration> =
+    LazyLock::new(|| parse(&env::var("SIGNAL_TRACE_PATIENCE").unwrap_or("1m".into())));
+const BRISK_POLL: Duration = Duration::from_millis(10);
+const IDLE_POLL: Duration = Duration::from_millis(200);
 
 /// The first value that `probe` gives, or a panic that names `what` never came.
 #[track_caller]
@@ -24,17 +28,22 @@ pub fn until(what: impl Display, mut condition: impl FnMut() -> bool) {
 
 /// Lets time pass, where the gap itself is under test.
 pub fn pause(duration: &str) {
-    thread::sleep(humantime::parse_duration(duration).expect("a duration"));
+    thread::sleep(parse(duration));
 }
 
 pub(crate) fn patiently<T>(mut probe: impl FnMut() -> Option<T>) -> Option<T> {
     let began = Instant::now();
     loop {
-        let last_chance = began.elapsed() > PATIENCE;
+        let last_chance = began.elapsed() > *PATIENCE;
         let found = probe();
         if found.is_some() || last_chance {
             return found;
         }
-        thread::sleep(POLL);
+        // Under emulation, many tests that poll briskly would starve what they wait for.
+        thread::sleep((began.elapsed() / 20).clamp(BRISK_POLL, IDLE_POLL));
     }
+}
+
+fn parse(duration: &str) -> Duration {
+    humantime::parse_duration(duration).expect("a duration")
 }

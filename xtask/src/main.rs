@@ -32,7 +32,7 @@ enum Task {
     Lint,
     /// Build the BPF object from its source
     Ebpf(ebpf::Args),
-    /// Run the kernel tests on Debian's kernels, in QEMU
+    /// Run the tests that need other kernels or real supervisors, in QEMU
     Vm(vm::Args),
     /// Measure what tracing costs a process, beside other tracers
     Bench(bench::Args),

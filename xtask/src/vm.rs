@@ -1,145 +1,109 @@
-//! `cargo xtask vm`: runs the kernel tests on older kernels, whose verifiers differ.
+//! `cargo xtask vm`: the tests that need another kernel, or real supervisors.
 
+mod bare;
+mod console;
 mod initramfs;
 mod kernel;
+mod programs;
 mod qemu;
+mod supervisors;
 
-use std::{path::PathBuf, time::Duration};
+use std::{panic, path::PathBuf, thread, time::Duration};
 
-use anyhow::{Result, bail, ensure};
-use xshell::cmd;
+use anyhow::{Context as _, Result, ensure};
 
-use self::qemu::Qemu;
+use self::{
+    programs::Programs,
+    qemu::{Machine, Qemu},
+};
 use crate::{
     host::apt::{self, Need},
-    workspace::{Executables, TESTS, TOOL, Workspace},
+    workspace::Workspace,
 };
 
-const TARGET: &str = "x86_64-unknown-linux-gnu";
-
-const NEEDS: &[Need] = &[apt::STATIC_BUSYBOX, Need::program(qemu::PROGRAM, "qemu-system-x86")];
-
-/// The tests that exercise the BPF programs. Under emulation the tool takes seconds to start, and
-/// the rest of the suite is the same on any kernel.
-const KERNEL_DEPENDENT: &str = "scenarios:: dispositions:: causes:: names::a_script names::a_process_that_renames \
-    cgroups::members cgroups::a_process_born namespaces::the_whole_host namespaces::a_process_in";
+const NEEDS: &[Need] = &[
+    apt::STATIC_BUSYBOX,
+    Need::program("mke2fs", "e2fsprogs"),
+    Need::program("mmdebstrap", "mmdebstrap"),
+    Need::program(qemu::PROGRAM, "qemu-system-x86"),
+];
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The series of a kernel to boot
-    #[arg(long, value_name = "SERIES", default_values = ["6.1", "6.12"])]
-    kernel: Vec<String>,
+    /// A guest to boot: the series of a kernel, or "supervisors"
+    #[arg(long, alias = "kernel", value_name = "NAME")]
+    #[arg(default_values = ["6.1", "6.12", supervisors::NAME])]
+    guest: Vec<String>,
     /// Run this shell command in the guest, in place of the tests
     #[arg(long, value_name = "COMMAND", conflicts_with = "filter")]
     exec: Option<String>,
-    /// With --exec, use this static build of the tool and build nothing
-    #[arg(long, value_name = "FILE", requires = "exec")]
+    /// Use this static build of the tool
+    #[arg(long, value_name = "FILE")]
     tool: Option<PathBuf>,
-    /// Give up on a guest after this many seconds
-    #[arg(long, value_name = "SECONDS", default_value_t = 600)]
+    /// Give up on a boot after this many seconds
+    #[arg(long, value_name = "SECONDS", default_value_t = 900)]
     timeout: u64,
-    /// Run the tests whose names contain this; '' for all [default: those of the BPF programs]
+    /// Run the tests whose names contain this; '' for all
     filter: Option<String>,
 }
 
+/// What a guest is to do.
+enum Job<'a> {
+    Exec(&'a str),
+    Tests(Option<&'a str>),
+}
+
 pub fn main(workspace: &Workspace, args: &Args) -> Result<()> {
-    let sh = &workspace.sh;
     ensure!(cfg!(target_arch = "x86_64"), "this takes an x86_64 host");
-    apt::require(sh, NEEDS)?;
-    let kernels = args.kernel.iter().map(|it| kernel::fetch(workspace, it));
+    apt::require(&workspace.sh, NEEDS)?;
+    let (supervised, series): (Vec<_>, Vec<_>) =
+        args.guest.iter().partition(|name| *name == supervisors::NAME);
+    let kernels = series.iter().map(|it| kernel::fetch(workspace, it));
     let kernels = kernels.collect::<Result<Vec<_>>>()?;
+    let cache = workspace.cache()?;
+    let (programs, disk) = thread::scope(|scope| {
+        let disk = scope.spawn(|| supervised.first().map(|_| supervisors::fetch(&cache)));
+        (Programs::build(workspace, args.tool.as_deref()), join(disk).transpose())
+    });
+    let (programs, scratch) = (programs?, workspace.scratch()?);
 
-    let mut programs = match &args.tool {
-        Some(tool) => vec![(TOOL, tool.clone())],
-        None => build(workspace)?,
+    let job = args.exec.as_deref().map_or(Job::Tests(args.filter.as_deref()), Job::Exec);
+    let bare = series.iter().zip(&kernels);
+    let bare = bare.map(|(name, kernel)| bare::boot(name, kernel, &programs, &job, scratch.path()));
+    let bare = bare.collect::<Result<Vec<_>>>()?;
+    let boots = disk?.map(|disk| supervisors::boots(&disk, &programs, &job, scratch.path()));
+    let boots = boots.transpose()?.unwrap_or_default();
+
+    let qemu = Qemu::probe(&bare.iter().chain(&boots).next().context("no guest")?.kernel);
+    let run = |machine: &Machine| {
+        let console = qemu.boot(machine, Duration::from_secs(args.timeout));
+        let passed = console.and_then(|lines| console::judge(&lines)).and_then(|passed| {
+            ensure!(passed > 0 || !matches!(job, Job::Tests(None)), "no test ran");
+            Ok(passed)
+        });
+        passed.with_context(|| format!("guest {}", machine.name))
     };
-    let busybox = cmd!(sh, "sh -c 'command -v busybox'").read()?;
-    programs.push(("busybox", busybox.into()));
-    let scratch = workspace.scratch()?;
-    let initramfs = scratch.path().join("initramfs");
-    initramfs::write(&initramfs, &programs, &args.command())?;
+    let mut results: Vec<_> = thread::scope(|scope| {
+        let running: Vec<_> = bare.iter().map(|machine| scope.spawn(|| run(machine))).collect();
+        running.into_iter().map(join).collect()
+    });
+    results.push(boots.iter().map(run).sum());
 
-    let qemu = Qemu::probe(&kernels[0]);
-    let mut failures = Vec::new();
-    for (series, kernel) in args.kernel.iter().zip(&kernels) {
-        eprintln!("booting Linux {series} with {}", qemu.accelerator());
-        let result = qemu
-            .boot(kernel, &initramfs, Duration::from_secs(args.timeout))
-            .and_then(|console| judge(&console, args.exec.is_none()));
-        if let Err(error) = result {
-            failures.push(format!("Linux {series}: {error:#}"));
-        }
-    }
+    let failures = results.iter().filter_map(|result| result.as_ref().err());
+    let failures: Vec<_> = failures.map(|error| format!("{error:#}")).collect();
     ensure!(failures.is_empty(), "{}", failures.join("; "));
+    ensure!(args.exec.is_some() || results.iter().flatten().sum::<usize>() > 0, "no test ran");
     Ok(())
 }
 
-impl Args {
-    /// What the guest's shell is to run.
-    fn command(&self) -> String {
-        self.exec.clone().unwrap_or_else(|| {
-            let quoted = |filter: &String| format!("'{}'", filter.replace('\'', r"'\''"));
-            let filter = self.filter.as_ref().map_or(KERNEL_DEPENDENT.into(), quoted);
-            // Captured output is shown at the end, which a guest that hangs never reaches.
-            format!("kernel-tests --nocapture --color never --test-threads 3 {filter}")
-        })
-    }
+/// The shell command that runs the test executable `suite` with these arguments.
+fn run_tests(suite: &str, threads: u8, arguments: &[&str]) -> String {
+    let quoted = arguments.iter().map(|word| format!("'{}'", word.replace('\'', r"'\''")));
+    let arguments = quoted.collect::<Vec<_>>().join(" ");
+    // Captured output is shown at the end, which a guest that hangs never reaches.
+    format!("{suite} --nocapture --color never --test-threads {threads} {arguments}")
 }
 
-/// Builds the guest's programs, which have no libraries to load there.
-fn build(workspace: &Workspace) -> Result<Vec<(&'static str, PathBuf)>> {
-    let built = Executables::build(
-        cmd!(workspace.sh, "cargo build --release --target {TARGET}")
-            .args(["--package", TOOL, "--bin", TOOL])
-            .args(["--package", TESTS, "--bin", "fixture", "--test", "kernel"])
-            .env("CARGO_ENCODED_RUSTFLAGS", "-Ctarget-feature=+crt-static"),
-    )?;
-    Ok(vec![
-        (TOOL, built.get(TOOL)?),
-        ("fixture", built.get("fixture")?),
-        ("kernel-tests", built.get("kernel")?),
-    ])
-}
-
-/// Decides from what a guest printed whether it passed.
-fn judge(console: &[String], expect_tests: bool) -> Result<()> {
-    let word_after = |prefix| {
-        let (_, rest) = console.iter().rev().find_map(|it| it.split_once(prefix))?;
-        rest.split(' ').next()
-    };
-    let Some(status) = word_after("guest: exit status ") else {
-        bail!("the guest crashed");
-    };
-    ensure!(status == "0", "exit status {status}");
-    let passed = word_after("test result: ok. ").unwrap_or("0");
-    ensure!(!expect_tests || passed != "0", "no test ran");
-    Ok(())
-}
-
-#[cfg(test)]
-mod tests {
-    fn judge(console: &[&str]) -> Result<(), String> {
-        let console: Vec<_> = console.iter().map(ToString::to_string).collect();
-        super::judge(&console, true).map_err(|error| error.to_string())
-    }
-
-    const PASSED: &str = "test result: ok. 10 passed; 0 failed";
-    const EMPTY: &str = "test result: ok. 0 passed; 0 failed";
-
-    #[test]
-    fn a_guest_passes_with_tests_and_a_clean_exit() {
-        assert_eq!(judge(&[PASSED, "guest: exit status 0"]), Ok(()));
-    }
-
-    #[test]
-    fn anything_less_fails() {
-        for (console, why) in [
-            (&[PASSED, "Kernel panic"], "the guest crashed"),
-            (&[PASSED, "guest: exit status 139"], "exit status 139"),
-            (&[EMPTY, "guest: exit status 0"], "no test ran"),
-            (&["", "guest: exit status 0"], "no test ran"),
-        ] {
-            assert_eq!(judge(console), Err(why.to_owned()));
-        }
-    }
+fn join<T>(thread: thread::ScopedJoinHandle<'_, T>) -> T {
+    thread.join().unwrap_or_else(|cause| panic::resume_unwind(cause))
 }

@@ -89,7 +89,8 @@ impl Expected {
         }
         if let Some(ExpectedGrace { source, seconds: [least, most] }) = &self.grace {
             let grace = stop.grace.as_ref().expect("a grace");
-            let fits = &grace.source == source && (least..=most).contains(&&grace.seconds);
+            let fits = &grace.source == source
+                && grace.seconds.is_some_and(|it| (*least..=*most).contains(&it));
             assert!(fits, "{who} has {grace:?}, not {least} to {most} s from {source}");
         }
         if let Some(text) = &self.says {

@@ -100,7 +100,7 @@ fn spellings_of_durations() {
         let trace = lab.watch(&format!("--grace '{spelling}' --pid {}", server.pid()));
         server.terminate();
         let grace = trace.end().stop(server.pid()).grace.clone().expect("a grace");
-        assert_eq!((grace.seconds, grace.source.as_str()), (seconds, "flag"), "{spelling}");
+        assert_eq!((grace.seconds, grace.source.as_str()), (Some(seconds), "flag"), "{spelling}");
     }
 }
 

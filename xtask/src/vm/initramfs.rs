@@ -1,29 +1,31 @@
-//! The guest's whole file system.
+//! The files that a guest boots with.
 
 use std::{
-    fs::{self, File},
+    fs,
     io::Cursor,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result};
 use cpio::NewcBuilder;
+use tempfile::NamedTempFile;
 
 const DIRECTORY: u32 = 0o040_755;
 const EXECUTABLE: u32 = 0o100_755;
 
-/// Writes an archive with `programs` in `/bin`, whose init runs the shell `command`.
-pub fn write(path: &Path, programs: &[(&str, PathBuf)], command: &str) -> Result<()> {
+/// Writes a new archive in `folder`, with the scripts `/init` and `/command`, and `files` in `/bin`.
+pub fn write(folder: &Path, init: &str, files: &[(&str, &Path)], command: &str) -> Result<PathBuf> {
     let entry = |name: &str, mode, data| (NewcBuilder::new(name).mode(mode), Cursor::new(data));
     let mut entries = vec![
-        entry("init", EXECUTABLE, include_bytes!("init.sh").to_vec()),
+        entry("init", EXECUTABLE, init.as_bytes().to_vec()),
         entry("command", EXECUTABLE, command.into()),
         entry("bin", DIRECTORY, Vec::new()),
     ];
-    for (name, source) in programs {
+    for (name, source) in files {
         let data = fs::read(source).with_context(|| format!("cannot read {}", source.display()))?;
         entries.push(entry(&format!("bin/{name}"), EXECUTABLE, data));
     }
-    cpio::write_cpio(entries.into_iter(), File::create(path)?)?;
-    Ok(())
+    let (archive, path) = NamedTempFile::new_in(folder)?.keep()?;
+    cpio::write_cpio(entries.into_iter(), archive)?;
+    Ok(path)
 }

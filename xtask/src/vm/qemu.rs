@@ -1,21 +1,33 @@
-//! Boots a guest with no network and no disk, and reads its console.
+//! Boots a guest with no network, and reads its console.
 
 use std::{
     io::{BufRead as _, BufReader},
-    path::Path,
+    path::{Path, PathBuf},
     process::{Command, Stdio},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result, ensure};
 
 pub const PROGRAM: &str = "qemu-system-x86_64";
 
-/// An oops becomes a panic, and a panic a reboot, which ends QEMU.
-const KERNEL_OPTIONS: &str = "console=ttyS0 quiet oops=panic panic=-1";
+/// An oops becomes a panic, and a panic a reboot, which ends QEMU. The mitigations are slow to
+/// emulate, and the guests have no policy for a security module.
+const KERNEL_OPTIONS: &str =
+    "console=ttyS0 quiet oops=panic panic=-1 mitigations=off apparmor=0 selinux=0";
 
 /// What `timeout` exits with when the time is up.
 const TIMED_OUT: i32 = 124;
+
+/// One boot of a guest.
+pub struct Machine {
+    pub name: String,
+    pub kernel: PathBuf,
+    pub initramfs: PathBuf,
+    pub disk: Option<PathBuf>,
+    pub cpus: u8,
+    pub memory: &'static str,
+}
 
 #[derive(Clone, Copy)]
 pub enum Qemu {
@@ -29,14 +41,14 @@ impl Qemu {
     /// Under some hypervisors `/dev/kvm` opens well and the guest then hangs.
     pub fn probe(kernel: &Path) -> Self {
         let mut boot = Self::Kvm.command(kernel, Duration::from_secs(5));
-        let works = boot.output().is_ok_and(|output| {
+        let works = boot.args(["-m", "1G"]).output().is_ok_and(|output| {
             output.status.success()
                 && String::from_utf8_lossy(&output.stdout).contains("Unable to mount root")
         });
         if works { Self::Kvm } else { Self::Tcg }
     }
 
-    pub fn accelerator(self) -> &'static str {
+    fn accelerator(self) -> &'static str {
         match self {
             Self::Kvm => "kvm",
             Self::Tcg => "tcg",
@@ -44,20 +56,26 @@ impl Qemu {
     }
 
     /// Shows the console until the guest ends, and returns its lines.
-    pub fn boot(self, kernel: &Path, initramfs: &Path, limit: Duration) -> Result<Vec<String>> {
-        let mut qemu = self
-            .command(kernel, limit)
-            .arg("-initrd")
-            .arg(initramfs)
-            .stdout(Stdio::piped())
-            .spawn()
-            .context("cannot start QEMU")?;
+    pub fn boot(self, machine: &Machine, limit: Duration) -> Result<Vec<String>> {
+        let Machine { name, cpus, memory, .. } = machine;
+        let mut qemu = self.command(&machine.kernel, limit);
+        qemu.args(["-smp", &cpus.to_string(), "-m", memory, "-initrd"]).arg(&machine.initramfs);
+        if let Some(disk) = &machine.disk {
+            // The one kind of disk that the kernel drives with no module.
+            let file = disk.display().to_string().replace(',', ",,");
+            qemu.args(["-device", "nvme,drive=disk,serial=disk", "-drive"]);
+            qemu.arg(format!("id=disk,if=none,format=raw,cache=unsafe,file={file}"));
+        }
+
+        eprintln!("booting {name} with {}", self.accelerator());
+        let began = Instant::now();
+        let mut qemu = qemu.stdout(Stdio::piped()).spawn().context("cannot start QEMU")?;
         let console = BufReader::new(qemu.stdout.take().context("QEMU has no output")?);
         let lines = console
             .split(b'\n')
             .map_while(Result::ok)
             .map(|line| String::from_utf8_lossy(&line).trim_end().to_owned())
-            .inspect(|line| println!("{line}"))
+            .inspect(|line| println!("{name} {:3}s| {line}", began.elapsed().as_secs()))
             .collect();
 
         let status = qemu.wait()?;
@@ -71,8 +89,8 @@ impl Qemu {
         command
             .args(["--foreground", "--kill-after=5"])
             .arg(limit.as_secs().to_string())
-            .args([PROGRAM, "-accel", self.accelerator(), "-cpu", "max"])
-            .args(["-smp", "2", "-m", "1024", "-nic", "none"])
+            // The newer a processor, the slower it is to emulate.
+            .args([PROGRAM, "-accel", self.accelerator(), "-cpu", "qemu64", "-nic", "none"])
             .args(["-nodefaults", "-no-reboot", "-display", "none"])
             .args(["-serial", "stdio", "-append", KERNEL_OPTIONS, "-kernel"])
             .arg(kernel)

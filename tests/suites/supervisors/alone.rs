@@ -1,0 +1,87 @@
+//! The tests that would disturb the others, or need them to have run. They run last, one at a time.
+
+use std::fs;
+
+use signal_trace_tests::{
+    Lab, Report,
+    Signal::{SIGCONT, SIGSTOP, SIGTERM},
+    send,
+};
+
+use crate::{
+    guest::{self, RECORDINGS, SECRET, grace},
+    service::Service,
+    supervisor::Supervisor::{Docker, Systemd},
+};
+
+/// Docker's daemon, stopped for as long as this lives.
+struct Frozen(i32);
+
+impl Frozen {
+    fn docker(lab: &Lab) -> Self {
+        let pid = lab.run("systemctl show --property MainPID --value docker");
+        let pid = pid.trim().parse().expect("a pid");
+        send(SIGSTOP, pid);
+        Self(pid)
+    }
+}
+
+impl Drop for Frozen {
+    fn drop(&mut self) {
+        send(SIGCONT, self.0);
+    }
+}
+
+/// Asserts that a Docker which `sabotage` keeps the tool from costs a container's name and grace,
+/// and nothing else.
+fn assert_does_without_docker<T>(environment: &str, sabotage: impl FnOnce(&Lab) -> T) {
+    let [container, unit] = [Docker, Systemd].map(Service::untraced);
+    let (inside, native) = (container.start("--drain 200ms"), unit.start(""));
+    let lab = &container.lab;
+    let _sabotage = sabotage(lab);
+    let tool = format!("env {environment} signal-trace --json --record capture.jsonl");
+    let mut trace = lab.command(&tool).trace();
+    send(SIGTERM, inside.pid);
+    unit.stop();
+
+    let stop = trace.stop(inside.pid);
+    assert_eq!([stop.verdict(), grace(&stop)], ["drained", "30 s by assumed"]);
+    assert_eq!(stop.process.container_id.map(|id| id.len()), Some(64));
+    unit.assert_judged(&trace.stop(native.pid), "drained");
+    trace.wait_for("word of Docker", |report| report.unreached.first().cloned());
+    let Report { unreached, lost, .. } = trace.end();
+    assert_eq!((unreached, lost), (vec!["docker".into()], 0));
+
+    let report = lab.run("signal-trace report capture.jsonl").to_lowercase();
+    assert!(
+        report.lines().any(|line| line.contains("docker") && line.contains("reach")),
+        "{report}"
+    );
+}
+
+#[test]
+fn a_docker_that_hangs() {
+    assert_does_without_docker("", Frozen::docker);
+}
+
+#[test]
+fn a_docker_that_is_absent() {
+    assert_does_without_docker("DOCKER_HOST=unix:///run/no-docker.sock", |_| ());
+}
+
+/// The flight recorder has seen every container of the tests before this one.
+#[test]
+fn no_environment_value_reaches_a_capture_or_a_report() {
+    let lab = guest::lab();
+    lab.run("systemctl restart signal-trace");
+    let segments = fs::read_dir(RECORDINGS).expect("the recorder's folder").flatten();
+    let segments: Vec<_> = segments.map(|segment| segment.path().display().to_string()).collect();
+    // The newest segment is still being written, which zstd complains of.
+    let captured = lab.command(&format!("zstd -dcf {}", segments.join(" "))).finish().stdout;
+    let reports = ["text", "json", "markdown", "html", "junit"]
+        .map(|format| lab.run(&format!("signal-trace report {RECORDINGS} --format {format}")));
+    for output in reports.iter().chain([&captured]) {
+        assert!(output.contains("shop"), "no service in {output}");
+        assert!(!output.contains(SECRET));
+    }
+}

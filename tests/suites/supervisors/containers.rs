@@ -1,0 +1,135 @@
+//! What is particular to containers.
+
+use std::fs;
+
+use serde_json::json;
+use signal_trace_tests::{Report, programs, report::Stop};
+
+use crate::{
+    guest::{self, grace},
+    service::{AMPLE, SHORT, Service},
+    supervisor::{
+        IMAGE,
+        Supervisor::{Docker, Kubernetes, Systemd},
+    },
+};
+
+fn killed_after(stop: &Stop) -> f64 {
+    stop.grace.as_ref().and_then(|grace| grace.killed_after_s).expect("an early SIGKILL")
+}
+
+#[test]
+fn docker_stop_with_a_shorter_time() {
+    let service = Service::under(Docker);
+    let server = service.start("--drain forever");
+    service.order(&format!("stop -t {SHORT}"));
+    let stop = server.stop();
+    service.assert_judged(&stop, "killed, error grace-overrun");
+    assert!((killed_after(&stop) - stop.drain_s.expect("a drain")).abs() < 2.0);
+    assert!((4.0..f64::from(AMPLE / 2)).contains(&killed_after(&stop)));
+}
+
+#[test]
+fn a_pre_stop_hook_uses_part_of_the_grace() {
+    let hook = json!({"preStop": {"exec": {"command": ["/bin/sleep", "10"]}}});
+    let service = Service::under(Kubernetes).grace(25).with(&hook.to_string());
+    let server = service.start("--drain forever");
+    service.stop();
+    let stop = server.stop();
+    service.assert_judged(&stop, "killed, error grace-overrun");
+    assert!(killed_after(&stop) < 22.0);
+}
+
+#[test]
+fn a_shell_entry_point_as_pid_1() {
+    let service = Service::under(Docker).grace(SHORT);
+    let server = service.start_command(&format!("sh -c '{}; true'", service.fixture("")));
+    let shell = service.order("inspect --format {{.State.Pid}}").trim().parse().expect("a pid");
+    service.stop();
+    let stop = guest::stop_of(shell);
+    assert!(stop.verdict().contains("error stop-ignored"), "{stop:?}");
+    service.assert_judged(&stop, &stop.verdict());
+    assert_eq!(stop.signals[0].outline(), "SIGTERM shielded");
+    assert_eq!(server.stop().signals[0].cause.as_deref(), Some("namespace-exit"));
+}
+
+#[test]
+fn an_oom_kill_is_told_from_a_timeout_though_both_exit_137() {
+    let greedy = Service::under(Docker).with("--memory 24m");
+    let slow = Service::under(Docker).grace(SHORT);
+    for (service, behaviour, verdict) in [
+        (greedy, "--then allocate", "oom-killed, error oom-killed"),
+        (slow, "--drain forever", "killed, error grace-overrun"),
+    ] {
+        let server = service.start(behaviour);
+        service.stop();
+        service.assert_judged(&server.stop(), verdict);
+        assert_eq!(service.order("wait").trim(), "137");
+    }
+}
+
+/// Brings a stack of two services up, and down under the tool, which must exit with `status`.
+fn gate_a_stack(api: &str, api_grace: u32, status: i32) -> Vec<String> {
+    let stack = Service::untraced(Docker);
+    let (project, lab) = (&stack.name, stack.lab.directory().display());
+    let member = |behaviour, grace| {
+        json!({
+            "image": IMAGE,
+            "network_mode": "none",
+            "volumes": [format!("{lab}:{lab}")],
+            "command": stack.fixture(behaviour),
+            "stop_grace_period": format!("{grace}s"),
+        })
+    };
+    let services = json!({"api": member(api, api_grace), "db": member("", AMPLE)});
+    stack.lab.write("compose.yaml", &json!({"name": project, "services": services}).to_string());
+    stack.lab.run("docker compose up --detach");
+    let servers = [stack.next_server(), stack.next_server()];
+
+    let gate = format!("--compose {project} --fail-on error -- docker compose down");
+    let report = stack.lab.watch(&gate).ends_with(status);
+    let outline = |stop: &Stop| {
+        assert_eq!(stop.process.compose.as_ref(), Some(project));
+        let container = stop.process.container.as_ref().expect("a name").replace(project, "");
+        format!("{container}: {}; {}", stop.verdict(), grace(stop))
+    };
+    let mut stops = servers.map(|server| outline(report.stop(server.pid))).to_vec();
+    stops.sort();
+    stops
+}
+
+#[test]
+fn a_compose_stack_that_stops_well_passes_the_gate() {
+    assert_eq!(
+        gate_a_stack("--drain 200ms", 100, 0),
+        ["-api-1: drained; 100 s by docker", "-db-1: drained; 120 s by docker"]
+    );
+}
+
+#[test]
+fn a_compose_stack_with_an_overrun_fails_it() {
+    assert_eq!(
+        gate_a_stack("--drain forever", 7, 1),
+        ["-api-1: killed, error grace-overrun; 7 s by docker", "-db-1: drained; 120 s by docker"]
+    );
+}
+
+/// As `kubectl debug node --profile=sysadmin` gives, and with no socket mounted.
+#[test]
+fn from_a_privileged_container_in_the_hosts_pid_namespace() {
+    let services = [Systemd, Docker, Kubernetes].map(Service::untraced);
+    let servers = services.each_ref().map(|service| service.start("--drain 200ms"));
+    let (lab, tool) = (&services[0].lab, fs::canonicalize(programs::tool()).expect("the tool"));
+    let inside = format!(
+        "docker run --rm --network none --privileged --pid host -v {}:/bin/signal-trace:ro \
+         {IMAGE} signal-trace --json",
+        tool.display()
+    );
+    let mut trace = lab.command(&inside).trace();
+    for (service, server) in services.iter().zip(servers) {
+        service.stop();
+        service.assert_judged(&trace.stop(server.pid), "drained");
+    }
+    let Report { unreached, .. } = trace.end();
+    assert_eq!(unreached, [""; 0]);
+}

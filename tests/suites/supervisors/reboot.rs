@@ -1,0 +1,147 @@
+//! The shipped flight recorder, over three boots of one disk. The first ends with a service that
+//! hangs, and the second has only healthy ones.
+
+use std::fs;
+
+use serde::Deserialize;
+use signal_trace_tests::{
+    Lab,
+    report::{Severity, Stop},
+    until,
+};
+
+use crate::{
+    guest::{self, RECORDINGS, TESTER, grace},
+    service::{SHORT, Service},
+    supervisor::Supervisor::{self, Docker, Kubernetes, Podman, Systemd, UserSystemd},
+};
+
+const ALL: [Supervisor; 5] = [Systemd, UserSystemd, Docker, Podman, Kubernetes];
+
+#[derive(Deserialize)]
+struct Postmortem {
+    coverage: Vec<Stretch>,
+    stops: Vec<Stop>,
+}
+
+#[derive(Deserialize, Debug)]
+struct Stretch {
+    ending: String,
+    lost: usize,
+}
+
+impl Postmortem {
+    /// Of the boot before this one, which one run of the recorder must have seen to its end.
+    fn of_last_boot(lab: &Lab) -> Self {
+        let json = lab.run(&format!("signal-trace report {RECORDINGS} --boot -1 --format json"));
+        let report: Self = serde_json::from_str(&json).expect("a report");
+        let runs: Vec<_> = report.coverage.iter().map(|it| (it.ending.as_str(), it.lost)).collect();
+        assert_eq!(runs, [("asked", 0)]);
+        report
+    }
+
+    fn with_errors(&self) -> Vec<&Stop> {
+        let is_error = |stop: &&Stop| stop.findings.iter().any(|it| it.severity == Severity::Error);
+        self.stops.iter().filter(is_error).collect()
+    }
+
+    /// The verdict and the grace of the first stop of a service.
+    #[track_caller]
+    fn outline(&self, service: &str) -> String {
+        let stop = self.stops.iter().find(|stop| stop.process.service.as_deref() == Some(service));
+        let stop = stop.unwrap_or_else(|| panic!("no stop of {service} in {:?}", self.stops));
+        format!("{}; {}", stop.verdict(), grace(stop))
+    }
+}
+
+fn named(supervisor: Supervisor, name: &str) -> Service {
+    let mut service = Service::untraced(supervisor);
+    service.name = name.into();
+    service
+}
+
+fn await_recorder(lab: &Lab) {
+    until("the recorder", || fs::read_dir(RECORDINGS).is_ok_and(|mut it| it.next().is_some()));
+    lab.run("systemctl is-active signal-trace");
+}
+
+#[test]
+fn first_a_service_is_left_to_hang() {
+    let service = named(Systemd, "hangs").grace(SHORT);
+    // Without the errors of the tests so far.
+    service.lab.run("systemctl stop signal-trace");
+    fs::remove_dir_all(RECORDINGS).expect("the recorder's folder");
+    service.lab.run("systemctl start signal-trace");
+    await_recorder(&service.lab);
+    service.start("--drain forever");
+}
+
+#[test]
+fn second_the_report_names_what_held_up_the_reboot() {
+    let lab = guest::lab();
+    let report = Postmortem::of_last_boot(&lab);
+    assert_eq!(
+        report.outline("hangs.service"),
+        format!("killed, error grace-overrun; {SHORT} s by systemd")
+    );
+    assert_eq!(report.with_errors().len(), 1, "{:#?}", report.with_errors());
+    let text = lab.run(&format!("signal-trace report {RECORDINGS} --boot -1"));
+    assert!(text.contains("hangs.service"), "{text}");
+}
+
+#[test]
+fn second_each_supervisor_stops_one_service_and_leaves_one_running() {
+    guest::lab().run("loginctl enable-linger tester");
+    guest::lab().run(&format!("systemctl start user@{TESTER}"));
+    for (index, supervisor) in ALL.into_iter().enumerate() {
+        let stopped = named(supervisor, &format!("stopped{index}"));
+        let mut server = stopped.start("--drain 200ms");
+        named(supervisor, &format!("left{index}")).start("--drain 200ms");
+        stopped.begin_stop(&mut server).wait();
+    }
+}
+
+#[test]
+fn second_people_log_in_and_work() {
+    let lab = guest::lab();
+    lab.run("ssh-keygen -q -t ed25519 -N '' -f key");
+    lab.run("install -D -m 644 key.pub /home/tester/.ssh/authorized_keys");
+    let ssh = format!(
+        "ssh -tt -i {}/key -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null tester@localhost",
+        lab.directory().display()
+    );
+    let mut shell = lab.command(&ssh).spawn();
+    shell.expect("tester@guest");
+    shell.type_in(
+        "yes | head -1; timeout 0.1 sleep 9; sleep 9 & kill $!; echo is$((6 * 7)); sleep 99\n",
+    );
+    shell.expect("is42");
+    shell.type_in("\x03");
+    shell.expect("tester@guest");
+    shell.type_in("sleep 99 & exit\n");
+    shell.wait();
+
+    lab.run("curl --silent --fail http://localhost");
+    lab.run("systemctl reload nginx ssh");
+    lab.run("systemctl restart nginx ssh cron systemd-journald");
+    // A session that is still open at the reboot.
+    lab.run(&format!("systemd-run --unit visitor -p StandardInput=tty -p TTYPath=/dev/tty2 {ssh}"));
+    until("the second login", || lab.run("ps -o comm= -u tester").contains("bash"));
+}
+
+#[test]
+fn third_healthy_services_raised_no_error() {
+    let report = Postmortem::of_last_boot(&guest::lab());
+    assert!(report.with_errors().is_empty(), "{:#?}", report.with_errors());
+    // The unit's hardening lets it reach every supervisor.
+    for (index, supervisor) in ALL.into_iter().enumerate() {
+        let stopped = report.outline(&supervisor.label(&format!("stopped{index}")));
+        assert_eq!(stopped, format!("drained; 120 s by {}", supervisor.source()));
+        let left = report.outline(&supervisor.label(&format!("left{index}")));
+        assert!(left.starts_with("drained;"), "{left}");
+    }
+    // It outlives the other units, even the journal.
+    for unit in ["docker", "kubelet", "dbus", "systemd-logind", "systemd-journald"] {
+        report.outline(&format!("{unit}.service"));
+    }
+}
