@@ -25,6 +25,10 @@ shared! {
         pub whole_host: u32,
         /// Non-zero when faults that a handler takes are recorded too.
         pub handled_faults: u32,
+        /// Non-zero when a cgroup's [`Role`] can make its processes watched.
+        pub by_role: u32,
+        /// Non-zero when the memory controller is in a hierarchy of version 1.
+        pub legacy_memory: u32,
         /// The start state of the automaton for process names.
         pub names: u16,
         /// The start state of the automaton for cgroup paths.
@@ -39,6 +43,14 @@ shared! {
         pub level: u64,
         /// The kernel's clock, which a time namespace does not shift.
         pub clock: u64,
+    }
+
+    /// What the supervisors have said about a cgroup.
+    pub struct Role {
+        /// Its stop signals, besides the usual requests.
+        pub declared: u64,
+        /// Non-zero when it is a target, or may yet prove to be one.
+        pub watched: u64,
     }
 
     /// The last request that a process was sent, watched or not.
@@ -77,6 +89,8 @@ impl Mark {
     pub const ASKED: u32 = 1 << 3;
     /// What it runs has been recorded.
     pub const INTRODUCED: u32 = 1 << 4;
+    /// It is watched for no more than its cgroup's [`Role`], which can be taken back.
+    pub const LODGER: u32 = 1 << 5;
 
     /// A fresh mark.
     #[must_use]
@@ -84,6 +98,9 @@ impl Mark {
         Self { deliveries: 0, burst_began: 0, burst: 0, flags }
     }
 }
+
+/// A cgroup is known by its inode. This is added in the memory hierarchy of version 1, which numbers its own.
+pub const LEGACY: u64 = 1 << 63;
 
 /// A state of a matching automaton: the next state for each byte.
 pub type State = [u16; 256];

@@ -37,6 +37,8 @@ shared! {
         pub parent: Id,
         /// Its name.
         pub comm: Comm,
+        /// Its unified cgroup, and its version 1 memory cgroup or 0.
+        pub cgroups: [u64; 2],
         /// Its pid in its own namespace, or 0 if that is the tool's.
         pub ns_pid: u32,
         /// Its real user.
@@ -150,6 +152,18 @@ shared! {
         pub comm: Comm,
     }
 
+    /// A cgroup was made or removed.
+    pub struct Cgroup {
+        /// `flags` is non-zero for a removal.
+        pub header: Header,
+        /// Which cgroup.
+        pub id: u64,
+        /// The one above it.
+        pub parent: u64,
+        /// Its name, up to a NUL.
+        pub name: [u64; 32],
+    }
+
     /// The OOM killer chose a thread.
     pub struct Victim {
         /// `flags` is the thread's global id.
@@ -205,6 +219,11 @@ impl Running {
 impl Placed {
     /// The header's `kind`.
     pub const KIND: u16 = 7;
+}
+
+impl Cgroup {
+    /// The header's `kind`.
+    pub const KIND: u16 = 8;
 }
 
 impl Victim {

@@ -2,8 +2,8 @@
 //!
 //! ```text
 //! kernel ──► trace ──┐                       ┌──► tui
-//!                    ├──► live ───► engine ──┼──► output
-//! procfs ──► host ───┘     │          ▲      └──► report
+//! procfs ──► host ───┼──► live ───► engine ──┼──► output, metrics
+//! supervisors ───────┘     │          ▲      └──► report
 //!                          ▼          │
 //!                       capture ──► replay
 //! ```
@@ -23,6 +23,7 @@ mod model;
 mod output;
 mod replay;
 mod report;
+mod supervisors;
 mod targets;
 mod trace;
 mod tui;

@@ -34,7 +34,7 @@ fn exit(task: Task) -> Option<()> {
     let flags = marks::flags(process, pid)?;
     // Each thread holds the children that it forked, and no one thread sees them all.
     if flags & Mark::ASKED != 0 {
-        report_children(task, process, pid);
+        report_children(task, process, pid, flags & Mark::LODGER);
     }
     if process.is_dead() && marks::retire(process, pid, flags) && flags & Mark::FOLLOWED != 0 {
         // Two plain loads would be merged into one, from either type, which Linux 6.1 refuses.
@@ -50,7 +50,7 @@ fn exit(task: Task) -> Option<()> {
 }
 
 #[inline(always)]
-fn report_children(task: Task, parent: Process, parent_pid: u32) {
+fn report_children(task: Task, parent: Process, parent_pid: u32, inherited: u32) {
     let (left_by, session) = (parent.id(parent_pid), parent.session());
     let mut link = task.0.probed().member(loaded!(LAYOUT.task_children));
     let end = task.0.address() + u64::from(loaded!(LAYOUT.task_children));
@@ -67,7 +67,7 @@ fn report_children(task: Task, parent: Process, parent_pid: u32) {
             continue;
         }
         let Some(pid) = child.pid() else { continue };
-        let Some(mark) = marks::obtain(pid) else {
+        let Some(mark) = marks::obtain(pid, inherited) else {
             return;
         };
         mark.flags |= Mark::FOLLOWED;

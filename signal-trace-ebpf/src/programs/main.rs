@@ -8,6 +8,7 @@
 )]
 #![expect(clippy::needless_pass_by_value, reason = "aya hands each program its context by value")]
 
+mod cgroups;
 mod exit;
 mod home;
 mod kernel;

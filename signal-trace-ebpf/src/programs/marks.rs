@@ -27,19 +27,27 @@ pub fn get(pid: u32) -> Option<&'static mut Mark> {
     MARKS.get_ptr_mut(pid).map(|mark| unsafe { &mut *mark })
 }
 
-/// The mark of `pid`, made if it has none.
+/// The mark of `pid`, made with `flags` if it has none.
 #[inline(always)]
-pub fn obtain(pid: u32) -> Option<&'static mut Mark> {
+pub fn obtain(pid: u32, flags: u32) -> Option<&'static mut Mark> {
     if let Some(mark) = get(pid) {
         return Some(mark);
     }
     // This fails too when another CPU has just made it, so only the lookup tells.
-    let _ = MARKS.insert(pid, Mark::new(0), BPF_NOEXIST.into());
+    let _ = MARKS.insert(pid, Mark::new(flags), BPF_NOEXIST.into());
     let mark = get(pid);
     if mark.is_none() {
         ring::count_lost(Priority::Critical);
     }
     mark
+}
+
+/// The mark of a process that is a target in its own right.
+#[inline(always)]
+pub fn claim(pid: u32) -> Option<&'static mut Mark> {
+    let mark = obtain(pid, 0)?;
+    mark.flags &= !Mark::LODGER;
+    Some(mark)
 }
 
 /// Gives a new process its mark, or none, whatever an earlier owner of the pid left. Returns

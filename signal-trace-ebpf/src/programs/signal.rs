@@ -12,7 +12,7 @@ use signal_trace_ebpf::{
 };
 
 use crate::{
-    SECOND, home,
+    SECOND, cgroups, home,
     kernel::{
         FAULTS, IGNORED_BY_DEFAULT, Pointer, Probed, SA_RESETHAND, SI_KERNEL, SI_QUEUE, SI_TKILL,
         SI_USER, SIG_DFL, SIG_IGN, SIGCONT, SIGHUP, SIGINT, SIGKILL, Typed,
@@ -41,17 +41,19 @@ fn signal_generate(ctx: BtfTracePointContext) -> i32 {
 fn generate(ctx: &BtfTracePointContext) -> Option<()> {
     let signal: u32 = ctx.arg(0);
     let bit = signal_bit(signal);
-    if loaded!(CONFIG.recorded) & bit == 0 {
+    let task = Task::at(ctx.arg(2));
+    let is_request = loaded!(CONFIG.requests) & bit != 0 || cgroups::declares(task, bit);
+    if loaded!(CONFIG.recorded) & bit == 0 && !is_request {
         return None;
     }
-    let task = Task::at(ctx.arg(2));
     let to = task.process()?;
     let pid = to.pid()?;
-    let is_request = is_request(signal);
     let mark = marks::get(pid);
-    let watched = mark.is_some()
+    let is_target = |flags| flags & Mark::LODGER == 0;
+    let in_own_right = mark.as_ref().is_some_and(|mark| is_target(mark.flags))
         || (marks::watched_anyway(pid) && !task.is_kernel_thread())
-        || (to.is_dead() && marks::flags(to, pid).is_some());
+        || (to.is_dead() && marks::flags(to, pid).is_some_and(is_target));
+    let watched = in_own_right || (cgroups::is_watched(task) && pid != loaded!(CONFIG.own_pid));
     if !watched && !is_request {
         return None;
     }
@@ -83,7 +85,7 @@ fn generate(ctx: &BtfTracePointContext) -> Option<()> {
     let fate = fate_when_sent(signal, ctx.arg(4), task, to);
     // A process that is already leaving may be past its exit, and nothing would remove a new mark.
     let mut mark = match mark {
-        None if fate != fate::TOO_LATE => marks::obtain(pid),
+        None if fate != fate::TOO_LATE => marks::obtain(pid, flag(!in_own_right, Mark::LODGER)),
         mark => mark,
     };
     let mut priority = Priority::Ordinary;
@@ -91,7 +93,7 @@ fn generate(ctx: &BtfTracePointContext) -> Option<()> {
     let mut changed = 0;
     if let Some(mark) = &mut mark {
         let before = mark.flags;
-        priority = follow(mark, at, signal, fate);
+        priority = follow(mark, at, signal, fate, is_request);
         changed = before ^ mark.flags;
         flags = flag(mark.flags & Mark::MAIN != 0, Generated::TO_MAIN);
     }
@@ -176,11 +178,6 @@ fn record(draft: &Draft, task: Task, to: Process, current: Task) -> bool {
     })
 }
 
-#[inline(always)]
-fn is_request(signal: u32) -> bool {
-    loaded!(CONFIG.requests) & signal_bit(signal) != 0
-}
-
 /// The `si_code` behind `info`, which is a pointer or one of two sentinels.
 #[inline(always)]
 fn code(ctx: &BtfTracePointContext) -> i32 {
@@ -224,8 +221,7 @@ fn fate_under(handler: u64, signal: u32, to: Process) -> u8 {
 
 /// Arranges to see the receiver's exit, and says how much this signal's record matters.
 #[inline(always)]
-fn follow(mark: &mut Mark, at: u64, signal: u32, fate: u8) -> Priority {
-    let is_request = is_request(signal);
+fn follow(mark: &mut Mark, at: u64, signal: u32, fate: u8, is_request: bool) -> Priority {
     let wanted = Mark::FOLLOWED | flag(is_request || signal == SIGKILL, Mark::ASKED);
     if mark.flags & wanted != wanted {
         mark.flags |= wanted;
@@ -249,6 +245,7 @@ fn follow(mark: &mut Mark, at: u64, signal: u32, fate: u8) -> Priority {
 fn describe_receiver(receiver: &mut Receiver, task: Task, to: Process, pid: u32) -> u32 {
     receiver.id = to.id(pid);
     receiver.comm = to.comm();
+    receiver.cgroups = task.cgroup_ids();
     receiver.ns_pid = to.leader.pid_object().and_then(home::innermost).unwrap_or(0);
     receiver.uid = to.uid();
     receiver.session = to.session();
@@ -286,7 +283,7 @@ fn signal_deliver(ctx: BtfTracePointContext) -> i32 {
 fn deliver(ctx: &BtfTracePointContext) -> Option<()> {
     let signal: u32 = ctx.arg(0);
     let bit = signal_bit(signal);
-    if loaded!(CONFIG.recorded) & bit == 0 {
+    if loaded!(CONFIG.recorded) & bit == 0 && !cgroups::is_declared_anywhere(bit) {
         return None;
     }
     let task = Task::current();

@@ -28,7 +28,10 @@ fn fork(ctx: &BtfTracePointContext, parent: Task, child: Task) -> Option<()> {
     let flags = match parent.process()?.pid() {
         // The tool starts nothing but the command that it was asked to watch.
         Some(parent) if parent == loaded!(CONFIG.own_pid) => Some(Mark::MAIN),
-        parent => parent.and_then(marks::get).map(|mark| mark.flags & Mark::NAMED),
+        parent => parent
+            .and_then(marks::get)
+            .filter(|mark| mark.flags & Mark::LODGER == 0)
+            .map(|mark| mark.flags & Mark::NAMED),
     };
     let flags = flags.or_else(|| born_into_target(parent, child).then_some(0));
     if !marks::reset(pid, flags) {
@@ -51,7 +54,7 @@ fn born_into_target(parent: Task, child: Task) -> bool {
 fn cgroup_attach_task(ctx: BtfTracePointContext) -> i32 {
     if is_target_cgroup(Owner::Attach, Probed::new(ctx.arg(0)))
         && let Some(pid) = other_pid(Task::at(ctx.arg(2)))
-        && marks::obtain(pid).is_some()
+        && marks::claim(pid).is_some()
     {
         debug!(&ctx, "pid {} joined a target cgroup", pid);
     }
@@ -104,7 +107,7 @@ fn rename(ctx: &BtfTracePointContext, task: Task, name: u64) -> Option<()> {
 #[inline(always)]
 fn watch_named(ctx: &BtfTracePointContext, task: Task) -> Option<()> {
     let pid = other_pid(task)?;
-    let mark = marks::obtain(pid)?;
+    let mark = marks::claim(pid)?;
     if mark.flags & Mark::NAMED == 0 {
         mark.flags |= Mark::NAMED | Mark::MAIN;
         debug!(ctx, "pid {} matches a target name", pid);

@@ -2,6 +2,7 @@
 
 use aya_ebpf::helpers::bpf_get_current_task_btf;
 use signal_trace_ebpf::{
+    config::LEGACY,
     layout::ABSENT,
     record::{Comm, Generated, Id},
 };
@@ -130,6 +131,24 @@ impl<P: Pointer> Task<P> {
     #[inline(always)]
     pub fn cgroup(self) -> Probed {
         self.0.probed().member(loaded!(LAYOUT.task_cgroups)).member(loaded!(LAYOUT.css_set_cgroup))
+    }
+
+    /// The ids of its unified cgroup and, or else 0, of its version 1 memory cgroup.
+    #[inline(always)]
+    pub fn cgroup_ids(self) -> [u64; 2] {
+        let id = |cgroup: P| {
+            Some(cgroup.follow(loaded!(LAYOUT.cgroup_node))?.read(loaded!(LAYOUT.node_id)))
+        };
+        let Some(set) = self.0.follow(loaded!(LAYOUT.task_cgroups)) else {
+            return [0; 2];
+        };
+        let unified = set.follow(loaded!(LAYOUT.css_set_cgroup)).and_then(id).unwrap_or(0);
+        if loaded!(CONFIG.legacy_memory) == 0 {
+            return [unified, 0];
+        }
+        let slot = loaded!(LAYOUT.css_set_controllers) + loaded!(LAYOUT.memory_controller) * 8;
+        let memory = set.follow(slot).and_then(|memory| memory.follow(loaded!(LAYOUT.css_cgroup)));
+        [unified, memory.and_then(id).unwrap_or(0) | LEGACY]
     }
 
     /// Its `mem_cgroup`, or null on a kernel without them.

@@ -110,6 +110,7 @@ impl Flight {
         if let Fact::Clock(reads) = event.fact {
             self.clock = Clock { at: event.at, reads };
         }
+        self.header.follow(&event.fact);
         let limit = self.segment_bytes();
         let segment = self.segment(stream, mid_stop)?;
         segment.write(event)?;

@@ -10,7 +10,7 @@ use serde_json::Value;
 use crate::{
     engine::{Rules, Selector},
     model::{
-        Event, Fact, Moment, Name, Ready, SignalSet, is_default,
+        Event, Fact, Moment, Name, Ready, SignalSet, Supervisor, is_default,
         time::{parse_duration, utc},
     },
 };
@@ -49,6 +49,9 @@ pub struct Header {
     pub at: Moment,
     #[serde(serialize_with = "utc")]
     pub time: Timestamp,
+    /// The supervisors that had services on the host and were not answering.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unreached: Vec<Supervisor>,
     pub filter: Filter,
     judging: Judging,
 }
@@ -111,6 +114,7 @@ impl Header {
             mid_stop: false,
             at,
             time: ready.time,
+            unreached: ready.unreached.clone(),
             filter: Filter {
                 watching: ready.watching.clone(),
                 all_signals: setup.all_signals,
@@ -178,6 +182,14 @@ impl Header {
         Ok(header)
     }
 
+    /// Keeps it true for a file that begins after `fact`.
+    pub fn follow(&mut self, fact: &Fact) {
+        if let Fact::Contact { supervisor, problem } = fact {
+            self.unreached.retain(|other| other != supervisor);
+            self.unreached.extend(problem.as_ref().map(|_| *supervisor));
+        }
+    }
+
     /// Whether `next` heads the very next segment of the same stream.
     pub fn is_followed_by(&self, next: &Self) -> bool {
         (&self.run, self.stream, self.segment.checked_add(1))
@@ -210,6 +222,7 @@ impl Header {
             boot: self.boot.clone(),
             kernel: self.kernel.clone(),
             watching: self.filter.watching.clone(),
+            unreached: self.unreached.clone(),
         };
         Event { at: self.at, fact: Fact::Start(ready) }
     }

@@ -40,6 +40,7 @@ impl Recent {
             && stream == Stream::Stops
         {
             let header = &mut self.header;
+            header.follow(&oldest.fact);
             header.time = match oldest.fact {
                 Fact::Clock(time) => time,
                 _ => Clock { at: header.at, reads: header.time }.time(oldest.at),

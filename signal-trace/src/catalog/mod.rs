@@ -134,6 +134,15 @@ pub const fn entry(kind: FindingKind) -> Entry {
             advice: "Join the threads before freeing what they use, and do no more in a signal handler than set a flag. The core dump shows where it broke.",
             fixes: &[],
         },
+        K::WatchdogAbort => Entry {
+            severity: Error,
+            title: "systemd's watchdog ended it",
+            meaning: "systemd sent the unit's watchdog signal, SIGABRT unless set otherwise, outside any stop. \
+                It does that when a service has not sent WATCHDOG=1 within WatchdogSec. For the unit's \
+                other processes this is a note.",
+            advice: "Read the core dump (coredumpctl info) to see where it hung. Ping at half of WatchdogSec, from a loop that blocks only if the service does.",
+            fixes: &[],
+        },
         K::Unkillable => Entry {
             severity: Error,
             title: "it was still there 5 s after SIGKILL",
@@ -180,6 +189,14 @@ pub const fn entry(kind: FindingKind) -> Entry {
             meaning: "The process stopped in time, but a slower day would end in SIGKILL.",
             advice: "Shorten the drain, or raise the grace, so that a usual drain takes half of it.",
             fixes: fixes::BUDGET,
+        },
+        K::SlowStopCommand => Entry {
+            severity: Warning,
+            title: "ExecStop used most of the timeout before any signal",
+            meaning: "The unit had been stopping for 80% or more of its TimeoutStopSec when its first signal came. \
+                systemd waits that long for ExecStop, and then as long again after its own signal.",
+            advice: "Make ExecStop finish, or remove it and let the service drain on KillSignal.",
+            fixes: &[],
         },
         K::DirtyExit => Entry {
             severity: Warning,

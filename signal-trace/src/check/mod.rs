@@ -120,7 +120,7 @@ impl Check {
     pub fn attach(plan: Plan, destination: Option<Destination>) -> Result<Self> {
         let targets = Targets::command(&plan.command[0]);
         let live::Attached { feed, ready, marks, .. } =
-            live::attach(&targets, &plan.setup(plan.rules.clone()))?;
+            live::attach(&targets, &plan.setup(plan.rules.clone()), None)?;
         let rig = Rig { feed, marks, taps: Taps::default(), ready, destination };
         Ok(Self {
             plan,

@@ -210,7 +210,7 @@ impl<'a> Stage<'a> {
                 Update::Signal(_) if self.updates.len() >= SIGNALS => {}
                 Update::Signal(_) | Update::Lost { .. } => self.updates.push(update),
                 // A round's findings are written once they are final.
-                Update::Ready { .. } | Update::Finding(_) | Update::Summary(_) => {}
+                _ => {}
             }
         }
     }

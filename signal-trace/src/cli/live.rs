@@ -67,7 +67,7 @@ impl LiveOptions {
         let gate = self.judging.fail_on;
         let plan = self.plan(wiring)?;
         super::block_on(async {
-            let mut session = Session::start(plan)?;
+            let mut session = Session::start(plan).await?;
             let shown = show(&mut session).await;
             let status = session.finish().await.map_or(0, Exit::status);
             let verdict = Gate::status(gate, shown.map_err(|error| super::unjudged(error, gate))?)?;

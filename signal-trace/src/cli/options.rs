@@ -14,7 +14,7 @@ use crate::{
     host,
     model::{Severity, Signal, Summary, time::parse_duration},
     output::{Lines, words},
-    targets::{self, CgroupTarget, Targets},
+    targets::{self, CgroupTarget, ContainerTarget, Containers, Targets},
 };
 
 #[derive(Args)]
@@ -53,6 +53,18 @@ pub(super) struct TargetOptions {
     /// A program or script by name, now or later; takes globs
     #[arg(long, value_parser = targets::glob)]
     name: Vec<Glob>,
+    /// A systemd unit, of the system or of a user, across restarts; takes globs
+    #[arg(long, value_name = "NAME", value_parser = CgroupTarget::unit)]
+    unit: Vec<CgroupTarget>,
+    /// A container of Docker, Podman or Kubernetes, across restarts; takes globs
+    #[arg(long, value_name = "NAME|ID", value_parser = ContainerTarget::container)]
+    container: Vec<ContainerTarget>,
+    /// The containers of a Compose project; takes globs
+    #[arg(long, value_name = "PROJECT", value_parser = ContainerTarget::compose)]
+    compose: Vec<ContainerTarget>,
+    /// The containers of a pod on this node; takes globs
+    #[arg(long, value_name = "[NAMESPACE/]NAME", value_parser = ContainerTarget::pod)]
+    pod: Vec<ContainerTarget>,
     /// A cgroup and all below it, now or later; takes globs
     #[arg(long, value_name = "PATH", value_parser = host::cgroup_target)]
     cgroup: Vec<CgroupTarget>,
@@ -60,20 +72,26 @@ pub(super) struct TargetOptions {
 
 impl TargetOptions {
     pub fn into_targets(self) -> Targets {
-        Targets { pids: self.pid, names: self.name, cgroups: self.cgroup, command: None }
+        Targets {
+            pids: self.pid,
+            names: self.name,
+            cgroups: [self.unit, self.cgroup].concat(),
+            containers: Containers([self.container, self.compose, self.pod].concat()),
+            command: None,
+        }
     }
 }
 
 #[derive(Args)]
 #[command(next_help_heading = "Judging")]
 pub(super) struct JudgingOptions {
-    /// The time from a stop signal to its SIGKILL, such as 30s or 1m30s [default: 30s is assumed]
+    /// The time from a stop signal to its SIGKILL, such as 30s or 1m30s [default: the supervisor's, or else 30s is assumed]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     grace: Option<Duration>,
     /// The time a process may take to answer a signal [default: 1s]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     react: Option<Duration>,
-    /// The service's stop signal, if it has one besides TERM
+    /// The service's stop signal, if it has one besides TERM that no supervisor declares
     #[arg(long, value_name = "SIG", value_parser = stop_signal)]
     signal: Vec<Signal>,
     /// Make a finding a note, for all processes or those with a name

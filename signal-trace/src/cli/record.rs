@@ -13,7 +13,7 @@ use crate::{
     capture::{Destination, OutputFile, Owner, SMALLEST_KEEP},
     live::Streams,
     model::Update,
-    output::{self, Recap},
+    output::{self, Recap, words},
 };
 
 #[derive(Args)]
@@ -58,6 +58,12 @@ impl Record {
                         "ready: recording {} to {path}",
                         ready.watching
                     )),
+                    Update::Unreached { supervisor, reason, .. } => {
+                        output::notice(format_args!(
+                            "{}",
+                            words::unreached(*supervisor, Some(reason))
+                        ));
+                    }
                     Update::Stop(verdict) => recap.add(verdict),
                     Update::Summary(summary) => {
                         _ = io::stderr().write_all(recap.text(*summary).as_bytes());

@@ -8,7 +8,7 @@ use super::{
     stops::Stops,
     timeline::{Entry, SAME_REQUEST},
 };
-use crate::model::{Cause, Grace, GraceSource, Moment, Name, Runtime, Source, Subject, Verdict};
+use crate::model::{Cause, GraceSource, Moment, Name, Runtime, Source, Subject, Verdict};
 
 #[derive(Clone, Copy)]
 pub(super) struct Case<'a> {
@@ -26,6 +26,8 @@ pub(super) struct Case<'a> {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Killer {
     Oom,
+    /// Its supervisor, which had waited as long as it meant to.
+    Timeout,
     /// Whoever it was, the grace had run out.
     Deadline,
     /// A wrapper that was itself stopping, or whose exit took the process along.
@@ -37,10 +39,13 @@ pub(super) enum Killer {
 impl<'a> Case<'a> {
     pub fn verdict(self) -> Verdict {
         let stop = self.stop;
-        let (ending, process) = (self.ending(), self.subject());
+        let (ending, first) = (self.ending(), self.first());
+        let since = self.stopping_since(first.at);
+        let with_service = since.is_some() || self.is_from_supervisor(first);
+        let process = Subject::of(&stop.process, stop.program.as_ref(), with_service);
         Verdict {
             id: stop.number.unwrap_or_default(),
-            time: self.first().time,
+            time: first.time,
             began: stop.began(),
             host: self.host.clone(),
             boot: self.boot.clone(),
@@ -48,6 +53,7 @@ impl<'a> Case<'a> {
             exit: stop.exit().map(|(_, exit)| exit),
             drain: self.drain(),
             grace: self.grace(),
+            stopping_since: since.and_then(|since| first.time.checked_sub(first.at - since).ok()),
             signals: stop.timeline.iter().map(|entry| entry.step.clone()).collect(),
             signals_omitted: stop.timeline.omitted,
             findings: self.findings(ending, &process),
@@ -57,45 +63,12 @@ impl<'a> Case<'a> {
         }
     }
 
-    fn subject(self) -> Subject {
-        let (process, program) = (&self.stop.process, self.stop.program.as_ref());
-        let command = program.map(|program| match (&program.line, &program.script) {
-            (Some(line), _) => line.clone(),
-            (None, Some(script)) => {
-                format!("{} {}", program.name.raw(), script.raw()).as_str().into()
-            }
-            (None, None) => program.name.clone(),
-        });
-        Subject {
-            id: process.id,
-            name: process.name.clone(),
-            ns_pid: process.ns_pid,
-            uid: process.uid,
-            command,
-            title: self.title().clone(),
-            program: program.map(|program| program.name.clone()),
-            runtime: self.runtime(),
-            cgroup: process.lineage.as_ref().and_then(|lineage| lineage.cgroups.first().cloned()),
-            host: None,
-            is_placed: process.lineage.is_some(),
-            master: process.is_worker().then_some(process.parent),
-        }
-    }
-
-    /// The name that people know it by: the script's, or the kernel's made whole.
     pub fn title(self) -> &'a Name {
-        let name = &self.stop.process.name;
-        match &self.stop.program {
-            Some(program) => program.script.as_ref().unwrap_or_else(|| {
-                if name.may_be_cut_from(program.name.raw()) { &program.name } else { name }
-            }),
-            None => name,
-        }
+        self.stop.process.title(self.stop.program.as_ref())
     }
 
     pub fn runtime(self) -> Option<Runtime> {
-        let read = self.stop.program.as_ref().and_then(|program| program.runtime);
-        read.or_else(|| crate::interpreter::runtime_of(self.stop.process.name.raw()))
+        self.stop.process.runtime(self.stop.program.as_ref())
     }
 
     /// The same moment, for a relative.
@@ -120,26 +93,16 @@ impl<'a> Case<'a> {
         self.stop.running_until(self.now) - entry.at
     }
 
-    pub fn grace(self) -> Grace {
-        let observed = self.killer().and_then(|(kill, killer)| {
-            let period = kill.at - self.stop.began();
-            (killer == Killer::Asker && period >= self.rules.react).then_some(period)
-        });
-        let (period, source) = match (self.rules.grace, observed) {
-            (Some(period), _) => (period, GraceSource::Flag),
-            (None, Some(period)) => (period, GraceSource::Observed),
-            (None, None) => (self.rules.grace_or_assumed(), GraceSource::Assumed),
-        };
-        Grace { period, source }
-    }
-
     pub fn killer(self) -> Option<(&'a Entry, Killer)> {
         let kill = self.stop.timeline.kill()?;
-        let began = self.stop.began();
+        let is_late = |deadline| kill.at + SAME_REQUEST >= deadline;
         let killer = match &kill.from {
             Source::Kernel(Cause::Oom(_)) => Killer::Oom,
-            _ if self.stop.basis == Basis::Kill => Killer::Stranger,
-            _ if self.rules.grace.is_some_and(|grace| kill.at + SAME_REQUEST >= began + grace) => {
+            _ if matches!(self.stop.basis, Basis::Kill | Basis::Watchdog) => Killer::Stranger,
+            _ if self.timed_out(kill) => Killer::Timeout,
+            _ if self.allowance().2 != GraceSource::Assumed
+                && self.deadline().is_some_and(is_late) =>
+            {
                 Killer::Deadline
             }
             Source::Kernel(Cause::NamespaceExit | Cause::ParentDeath) => Killer::Wrapper,

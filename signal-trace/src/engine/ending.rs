@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{
     case::{Case, Killer},
-    stop::Life,
+    stop::{Basis, Life},
     timeline::{Entry, Handler, SAME_REQUEST},
 };
 use crate::model::{Disposition, Ending, Exit, Moment, Role, Runtime, Signal, SignalSet};
@@ -25,6 +25,12 @@ impl<'a> Case<'a> {
                 Ending::OomKilled
             }
             Some(Signal::KILL) => Ending::Killed,
+            // An abort at the deadline, however the program took it.
+            _ if self.stop.basis == Basis::Firm
+                && timeline.kill().is_some_and(|kill| kill.signal != Signal::KILL) =>
+            {
+                Ending::Killed
+            }
             Some(signal) if SignalSet::CRASHES.contains(signal) && !timeline.asked_with(signal) => {
                 Ending::Crashed
             }
@@ -35,10 +41,12 @@ impl<'a> Case<'a> {
         }
     }
 
-    /// Status 0, 128 plus the request, or death by raising the request again.
+    /// Status 0 or one that its unit allows, 128 plus the request, or death by raising the request again.
     fn is_orderly(self, exit: Exit) -> bool {
         let signal = exit.status().checked_sub(128).and_then(Signal::new);
-        exit.status() == 0 || signal.is_some_and(|signal| self.stop.timeline.asked_with(signal))
+        let is_allowed = |code| self.terms().is_some_and(|terms| terms.success.contains(&code));
+        matches!(exit, Exit::Code(code) if code == 0 || is_allowed(code))
+            || signal.is_some_and(|signal| self.stop.timeline.asked_with(signal))
     }
 
     /// Whether no code of the program's own can have answered the request.

@@ -1,26 +1,21 @@
 //! Files each event with the stop that it belongs to, and opens stops.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use super::{
     Engine, Output,
     pending::Evidence,
+    roles::{Effect, shares_interrupt},
     stop::{self, Basis, Life, Orphan, Stop, remember},
-    timeline::{Entry, SAME_REQUEST, Timeline},
+    timeline::{Entry, Timeline},
 };
 use crate::model::{
-    Disposition, Exit, Moment, Name, Peer, Probe, ProcessId, Role, Sample, Sent, Signal,
-    SignalLine, SignalSet, Update,
+    Disposition, Exit, Moment, Name, Peer, Probe, ProcessId, Role, Sample, Sent, Service, Signal,
+    SignalLine, Update,
 };
 
 /// A stop is judged this long after it changes, so that a flood of signals is not a flood of work.
 const REVIEW_AFTER: Duration = Duration::from_millis(10);
-
-/// What a signal does to its receiver's stop.
-enum Effect {
-    Open(Basis, Role),
-    Join(Role),
-}
 
 impl Engine {
     pub(super) fn sent(&mut self, at: Moment, sent: Sent, out: &mut Output) {
@@ -29,7 +24,7 @@ impl Engine {
             self.learn(at, id, evidence, false, out);
         }
         let time = self.clock.time(at);
-        let matters = self.stops.get(id).is_some() || self.can_open(sent.signal);
+        let matters = self.stops.get(id).is_some() || self.can_open(&sent);
         if sent.disposition != Disposition::TooLate && matters {
             self.file(Entry::new(at, time, &sent), &sent, out);
         }
@@ -48,10 +43,6 @@ impl Engine {
             disposition: sent.disposition,
         };
         self.ledger.add(at, sent.to_thread, line, out);
-    }
-
-    pub(super) fn can_open(&self, signal: Signal) -> bool {
-        signal == Signal::KILL || (SignalSet::REQUESTS | self.rules.declared).contains(signal)
     }
 
     fn file(&mut self, entry: Entry, sent: &Sent, out: &mut Output) {
@@ -74,71 +65,20 @@ impl Engine {
                 role
             }
         };
+        if let Some(stop) = self.stops.get_mut(id) {
+            if let Some(service) =
+                sent.to.service.as_ref().filter(|_| stop.process.terms().is_none())
+            {
+                stop.process.join(Arc::clone(service));
+            }
+            stop.enquiry = sent.enquiry.then_some(at).or(stop.enquiry);
+        }
         if let Some(sender) = sent.from.sender().filter(|_| role != Role::Other) {
             // `sudo` relays through a child of its own.
             self.stops.link(sender.id.pid, id);
             self.stops.link(sender.parent, id);
         }
         self.touch(id);
-    }
-
-    fn effect(&self, stop: Option<&Stop>, entry: &Entry, sent: &Sent) -> Option<Effect> {
-        let basis = stop.map(|stop| stop.basis);
-        let bystander = stop.map(|_| Effect::Join(Role::Other));
-        let again = || stop.map(|stop| Effect::Join(stop.timeline.repeat_or_duplicate(entry)));
-        if !self.can_open(sent.signal) || stop.is_some_and(|stop| stop.timeline.kill().is_some()) {
-            return bystander;
-        }
-        if sent.signal == Signal::KILL {
-            let by_asker = |stop: &Stop| stop.timeline.first().from.is_same_party(&sent.from);
-            return match basis {
-                _ if sent.disposition != Disposition::Default => bystander,
-                Some(Basis::Firm) => Some(Effect::Join(Role::Kill)),
-                Some(Basis::Tentative) if stop.is_some_and(by_asker) => {
-                    Some(Effect::Join(Role::Kill))
-                }
-                _ => Some(Effect::Open(Basis::Kill, Role::Kill)),
-            };
-        }
-        let own = sent.from.is(sent.to.id);
-        if own && stop.is_some() {
-            return Some(Effect::Join(Role::Echo));
-        }
-        if basis == Some(Basis::Firm) {
-            let asks = sent.signal == Signal::INT || self.is_stop_signal(sent.signal);
-            return if asks { again() } else { bystander };
-        }
-        if !own && self.is_firm(entry, sent) {
-            return Some(Effect::Open(Basis::Firm, Role::Request));
-        }
-        if sent.disposition.is_discarded() {
-            return bystander;
-        }
-        let (opens, continues_for) = if sent.signal == Signal::HUP && !own {
-            (Basis::Reload, SAME_REQUEST)
-        } else {
-            (Basis::Tentative, self.rules.grace_or_assumed())
-        };
-        match stop {
-            Some(stop) if stop.basis == opens && entry.at - stop.began() <= continues_for => {
-                again()
-            }
-            _ => Some(Effect::Open(opens, Role::Request)),
-        }
-    }
-
-    fn is_stop_signal(&self, signal: Signal) -> bool {
-        signal == Signal::TERM || self.rules.declared.contains(signal)
-    }
-
-    /// SIGINT is firm for a main process, and for the children that the same SIGINT reaches.
-    fn is_firm(&self, entry: &Entry, sent: &Sent) -> bool {
-        let with_parent = || {
-            let parent = self.stops.get(sent.to.parent);
-            parent.is_some_and(|parent| shares_interrupt(parent, entry))
-        };
-        self.is_stop_signal(sent.signal)
-            || (sent.signal == Signal::INT && (sent.to.main || with_parent()))
     }
 
     fn open(&mut self, mut stop: Stop, out: &mut Output) {
@@ -208,6 +148,22 @@ impl Engine {
             stop.timeline.learn(at, evidence, one_shot);
             self.touch(id);
         }
+    }
+
+    pub(super) fn supervised(&mut self, id: ProcessId, mut service: Arc<Service>) {
+        let Some(stop) = self.stops.get_mut(id).filter(|stop| !stop.reported) else {
+            return;
+        };
+        // By now the service may have restarted, with another main process.
+        if let Some(main) = stop.process.terms().and_then(|terms| terms.main)
+            && stop.process.main
+            && let Some(terms) = &mut Arc::make_mut(&mut service).terms
+        {
+            terms.main = terms.main.filter(|new| *new == id.pid).or(Some(main));
+        }
+        stop.process.join(service);
+        stop.enquiry = None;
+        self.touch(id);
     }
 
     pub(super) fn sampled(&mut self, began: Moment, id: ProcessId, sample: &Sample) {
@@ -283,15 +239,4 @@ impl Engine {
     pub(super) fn touch(&mut self, id: ProcessId) {
         self.stops.wake(id, self.now + REVIEW_AFTER);
     }
-}
-
-/// Whether `entry` is a SIGINT that a child got along with, or from, its stopping parent.
-fn shares_interrupt(parent: &Stop, entry: &Entry) -> bool {
-    parent.basis == Basis::Firm
-        && entry.signal == Signal::INT
-        && !entry.disposition.is_discarded()
-        && parent
-            .timeline
-            .requests()
-            .any(|request| request.origin.distance(entry.origin) <= SAME_REQUEST)
 }

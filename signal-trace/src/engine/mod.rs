@@ -9,10 +9,12 @@ mod case;
 mod clock;
 mod ending;
 mod findings;
+mod grace;
 mod intake;
 mod ledger;
 mod pending;
 mod review;
+mod roles;
 mod rules;
 mod stop;
 mod stops;
@@ -99,6 +101,14 @@ impl Engine {
                 self.sampled(began, process, &sample);
             }
             Fact::Sampled { process, reading: Reading::Gone, .. } => self.gone(at, process, None),
+            Fact::Supervised { process, service } => self.supervised(process, service),
+            Fact::Contact { supervisor, problem } => {
+                let time = self.clock.time(at);
+                out.updates.push(match problem {
+                    Some(reason) => Update::Unreached { time, supervisor, reason },
+                    None => Update::Reached { time, supervisor },
+                });
+            }
             Fact::Lost { events, critical, until } => self.lost(events, critical, until, out),
             Fact::Tick => {}
             Fact::End(_) => self.end(out),
@@ -133,18 +143,22 @@ impl Engine {
         let known = |id| self.stops.get(id).is_some() || self.stops.left_by(id).is_some();
         match &event.fact {
             Fact::Sent(sent) => {
-                self.can_open(sent.signal)
+                self.can_open(sent)
                     || known(sent.to.id)
                     || (sent.from.is(sent.to.parent) && known(sent.to.parent))
             }
             Fact::Delivered { process, .. }
             | Fact::Runs { process, .. }
             | Fact::Exited { process, .. }
+            | Fact::Supervised { process, .. }
             | Fact::Sampled { process, .. } => known(*process),
             Fact::Lost { critical, .. } => *critical > 0,
-            Fact::Start(_) | Fact::Clock(_) | Fact::Orphaned { .. } | Fact::Tick | Fact::End(_) => {
-                true
-            }
+            Fact::Start(_)
+            | Fact::Clock(_)
+            | Fact::Contact { .. }
+            | Fact::Orphaned { .. }
+            | Fact::Tick
+            | Fact::End(_) => true,
         }
     }
 

@@ -15,6 +15,10 @@ use crate::model::{Alert, Moment, Probe, ProcessId, Role, Signal, Update, Verdic
 const SETTLE: Duration = Duration::from_millis(20);
 /// A stop with no exit is closed this long after its deadline.
 const GIVE_UP_AFTER: Duration = Duration::from_mins(10);
+/// The same, for a stop that has no deadline.
+const LONGEST_STOP: Duration = Duration::from_hours(24);
+/// How long the verdict on a process that has gone waits for its supervisor's answer.
+const ENQUIRY_TIME: Duration = Duration::from_secs(3);
 /// Readings come at this age of a stop, then at each doubling of it.
 const FIRST_BACK_OFF: Duration = Duration::from_millis(250);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(16);
@@ -46,7 +50,7 @@ impl Engine {
         self.stops.wake(id, next.map_or(closes, |next| next.min(closes)));
     }
 
-    fn case<'a>(&'a self, stop: &'a Stop, is_final: bool) -> Case<'a> {
+    pub(super) fn case<'a>(&'a self, stop: &'a Stop, is_final: bool) -> Case<'a> {
         Case {
             stop,
             stops: &self.stops,
@@ -61,7 +65,8 @@ impl Engine {
     /// When there will be nothing more to learn.
     fn closes(&self, stop: &Stop) -> Moment {
         let grace = self.rules.grace_or_assumed();
-        match stop.life {
+        let answered = stop.enquiry.map(|asked| asked + ENQUIRY_TIME).unwrap_or_default();
+        answered.max(match stop.life {
             Life::Vanished => self.now,
             Life::Exited(at, _)
                 if self.case(stop, false).unasked_orphans().any(|orphan| orphan.gone.is_none()) =>
@@ -69,11 +74,14 @@ impl Engine {
                 at + self.rules.react.max(SETTLE)
             }
             Life::Exited(at, _) => at + SETTLE,
-            Life::Alive if stop.is_certain() => stop.began() + grace + GIVE_UP_AFTER,
+            Life::Alive if stop.is_certain() => {
+                let deadline = self.case(stop, false).deadline();
+                deadline.map_or(stop.began() + LONGEST_STOP, |deadline| deadline + GIVE_UP_AFTER)
+            }
             Life::Alive => {
                 stop.timeline.requests().next_back().map_or(stop.began(), |last| last.at) + grace
             }
-        }
+        })
     }
 
     /// Gives the final verdict, if the stop has turned out to be one.
@@ -105,6 +113,8 @@ impl Engine {
                 let soon = at - stop.timeline.first().landed() <= self.rules.react;
                 exit.signal() == Some(Signal::HUP) || (soon && exit.status() != 0)
             }
+            // `systemctl kill` can send the same signal, and leaves the unit active.
+            (Basis::Watchdog, Some(_)) => !self.case(stop, true).was_active(stop.began()),
             (_, None) => false,
         }
     }
@@ -151,8 +161,8 @@ impl Engine {
             .timeline
             .iter()
             .filter(|entry| matches!(entry.role, Role::Request | Role::Repeat | Role::Echo));
-        let deadline = stop.began() + self.rules.grace_or_assumed();
-        reactions.map(|entry| entry.at + self.rules.react).chain([deadline])
+        let deadline = self.case(stop, false).deadline();
+        reactions.map(|entry| entry.at + self.rules.react).chain(deadline)
     }
 
     /// The moments at which a reading would tell something.
@@ -168,7 +178,7 @@ impl Engine {
             // Whether a repeat restored the default action.
             after(stop.timeline.with_role(Role::Repeat).next(), self.rules.react / 2),
             // Whether it is still listening.
-            Some(began + self.rules.grace_or_assumed().mul_f64(MOST_OF_THE_GRACE)),
+            self.case(stop, false).spent(MOST_OF_THE_GRACE),
             after(stop.timeline.kill(), UNKILLABLE_AFTER),
             stop.loss,
             // A process that has been SIGKILLed is normally gone before it could be read.

@@ -22,6 +22,8 @@ pub(super) enum Basis {
     Reload,
     /// A SIGKILL with no request before it.
     Kill,
+    /// A unit's watchdog signal, from systemd. It too is a stop only if it proves fatal.
+    Watchdog,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -63,6 +65,8 @@ pub(super) struct Stop {
     pub alerted: Vec<(FindingKind, Severity)>,
     /// When a reading was last asked for.
     pub probed: Option<Moment>,
+    /// When its supervisor was asked about it, until the answer comes.
+    pub enquiry: Option<Moment>,
     /// Its verdict is out. It stays a while, as evidence about its family.
     pub reported: bool,
 }
@@ -84,6 +88,7 @@ impl Stop {
             signalled: Vec::new(),
             alerted: Vec::new(),
             probed: None,
+            enquiry: None,
             reported: false,
         }
     }

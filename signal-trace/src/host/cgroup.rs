@@ -25,8 +25,11 @@ pub fn cgroup_target(text: &str) -> Result<CgroupTarget, String> {
         _ => None,
     });
     let namespace = std::fs::metadata("/proc/self/ns/cgroup").map(|link| link.ino());
+    let levels: Vec<_> = levels.collect::<Result<_, _>>()?;
+    let path: Vec<_> = levels.iter().map(globset::Glob::glob).collect();
     Ok(CgroupTarget {
-        levels: levels.collect::<Result<_, _>>()?,
+        label: format!("cgroup /{}", path.join("/")),
+        levels,
         rooted: namespace.map_or(true, |inode| inode == INITIAL_NAMESPACE),
     })
 }

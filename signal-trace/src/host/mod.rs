@@ -1,6 +1,7 @@
 //! What the tool learns from procfs.
 
 mod cgroup;
+mod hierarchy;
 mod program;
 mod sample;
 mod sampler;
@@ -15,11 +16,15 @@ use procfs::{FromRead, process::Process};
 
 pub use self::{
     cgroup::cgroup_target,
+    hierarchy::Hierarchies,
     sampler::{Sampled, Sampler},
     seed::{find_process, seed},
     survey::{Member, children_of, listeners, runtime, survey},
 };
 use crate::model::{Name, Signal, SignalSet};
+
+/// The host's files, also from a container that shares its pid namespace.
+pub const ROOT: &str = "/proc/1/root";
 
 /// Refuses a `/proc` whose pids are not the tool's: it would describe the wrong processes.
 pub fn check_procfs() -> Result<()> {

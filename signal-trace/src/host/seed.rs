@@ -57,8 +57,7 @@ pub fn seed(targets: &Targets, marks: &mut Marks) -> Result<Vec<Name>> {
         }
     }
     let names = census.names.unmatched().map(|index| format!("name {}", targets.names[index]));
-    let cgroups =
-        census.cgroups.unmatched().map(|index| format!("cgroup {}", targets.cgroups[index]));
+    let cgroups = census.cgroups.unmatched().map(|index| targets.cgroups[index].label.clone());
     Ok(names.chain(cgroups).map(|target| target.as_str().into()).collect())
 }
 

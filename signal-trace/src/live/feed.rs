@@ -9,6 +9,7 @@ use tokio::time::{Instant, sleep_until};
 use crate::{
     host::{Sampled, Sampler},
     model::{EndReason, Event, Fact, Moment, Probe, Ready},
+    supervisors::Supervision,
     trace::{Reach, Tracer},
 };
 
@@ -20,6 +21,7 @@ const STEP: SignedDuration = SignedDuration::from_millis(50);
 pub struct Feed {
     tracer: Tracer,
     sampler: Sampler,
+    supervision: Option<Supervision>,
     /// Samples that wait for the ring to be read past them.
     samples: Vec<Sampled>,
     /// Everything before this has been handed out.
@@ -35,11 +37,18 @@ impl Feed {
         Self {
             tracer,
             sampler,
+            supervision: None,
             samples: Vec::new(),
             horizon: Moment::default(),
             next_read: None,
             wall: Default::default(),
         }
+    }
+
+    pub fn supervise(&mut self, supervision: Supervision) {
+        self.supervision = Some(supervision);
+        // It may have something to say already.
+        self.next_read = Some(Instant::now());
     }
 
     /// Begins a run now. Returns its first event, and `ready` with that event's time.
@@ -67,6 +76,7 @@ impl Feed {
         tokio::select! {
             readable = self.tracer.readable() => readable?,
             Some(sample) = self.sampler.samples.recv() => self.samples.push(sample),
+            Some(()) = async { self.supervision.as_mut()?.hear().await; Some(()) } => {}
             Some(()) = async { sleep_until(due?).await; Some(()) } => {}
         }
         Ok(())
@@ -78,7 +88,10 @@ impl Feed {
         self.samples.extend(std::iter::from_fn(|| self.sampler.samples.try_recv().ok()));
         let (now, time) = (self.now(), Timestamp::now());
         let stepped = self.clock_step(now, time);
-        let batch = self.tracer.read(now)?;
+        let mut batch = self.tracer.read(now)?;
+        if let Some(supervision) = &mut self.supervision {
+            supervision.annotate(&mut batch, now);
+        }
         let busy =
             !batch.events.is_empty() || batch.reach != Reach::Emptied || !self.samples.is_empty();
         self.next_read = busy.then(|| Instant::now() + BATCH);
@@ -97,7 +110,10 @@ impl Feed {
             let samples = self.samples.drain(..).map(|Sampled { process, began, reading }| {
                 Fact::Sampled { process, began, reading }
             });
-            events.extend(samples.chain([Fact::Tick]).map(|fact| Event { at: now, fact }));
+            let answers = self.supervision.iter_mut().flat_map(Supervision::take_facts);
+            events.extend(
+                answers.chain(samples).chain([Fact::Tick]).map(|fact| Event { at: now, fact }),
+            );
             self.horizon = now;
         }
         Ok(events)

@@ -22,10 +22,11 @@ pub use self::{
 use crate::{
     capture::{Destination, Header, Recent, Recorder, Setup, Sorter},
     engine::{Engine, Output},
-    host::{self, Sampler},
+    host::{self, Hierarchies, Sampler},
     model::{EndReason, Event, Exit, Moment, Name, Ready, Update},
+    supervisors::Supervision,
     targets::Targets,
-    trace::{Filter, Marks, Requests, Tracer},
+    trace::{Filter, Marks, Requests, Roles, Tracer},
 };
 
 /// Time for the sample that `--react` calls for to come back.
@@ -51,26 +52,36 @@ pub struct Attached {
     pub ready: Ready,
     pub marks: Marks,
     requests: Requests,
+    roles: Roles,
 }
 
-pub fn attach(targets: &Targets, setup: &Setup) -> Result<Attached> {
+pub fn attach(
+    targets: &Targets,
+    setup: &Setup,
+    hierarchies: Option<&Hierarchies>,
+) -> Result<Attached> {
     let Setup { all_signals, keep_arguments, .. } = *setup;
-    let (tracer, marks, requests) = Tracer::attach(&Filter {
+    let (tracer, marks, requests, roles) = Tracer::attach(&Filter {
         targets,
         declared: setup.rules.declared,
         all_signals,
         keep_arguments,
+        hierarchies,
     })?;
     let sampler = Sampler::start(tracer.clock, keep_arguments)?;
     let system = nix::sys::utsname::uname()?;
+    // A pod's own host name is not its node's.
+    let host = std::env::var_os("SIGNAL_TRACE_HOST").filter(|name| !name.is_empty());
+    let host = host.unwrap_or_else(|| system.nodename().into());
     let ready = Ready {
         time: jiff::Timestamp::now(),
-        host: Name::from_bytes(system.nodename().as_encoded_bytes()),
+        host: Name::from_bytes(host.as_encoded_bytes()),
         boot: host::boot_id(),
         kernel: Name::from_bytes(system.release().as_encoded_bytes()),
         watching: targets.to_string().as_str().into(),
+        unreached: Vec::new(),
     };
-    Ok(Attached { feed: Feed::new(tracer, sampler), ready, marks, requests })
+    Ok(Attached { feed: Feed::new(tracer, sampler), ready, marks, requests, roles })
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -99,9 +110,14 @@ pub struct Session {
 
 impl Session {
     /// Attaches, and then starts the command. Nothing that happens afterwards is missed.
-    pub fn start(mut plan: Plan) -> Result<Self> {
-        let Attached { mut feed, ready, mut marks, requests } = attach(&plan.targets, &plan.setup)?;
-        let unmatched = host::seed(&plan.targets, &mut marks)?;
+    pub async fn start(mut plan: Plan) -> Result<Self> {
+        let mut supervision = Supervision::begin(plan.targets.containers.clone());
+        let Attached { mut feed, mut ready, mut marks, requests, roles } =
+            attach(&plan.targets, &plan.setup, Some(&supervision.hierarchies))?;
+        let mut unmatched = host::seed(&plan.targets, &mut marks)?;
+        ready.unreached = supervision.settle(roles).await;
+        unmatched.extend(supervision.unmatched());
+        feed.supervise(supervision);
         let signals = StopSignals::catch()?;
         let (start, ready) = feed.begin(ready);
         let header = Header::new(start.at, &ready, &plan.setup);

@@ -1,8 +1,10 @@
 //! The engine's input. Whatever a verdict depends on arrives as one of these.
 
+use std::sync::Arc;
+
 use super::{
-    Disposition, Exit, Moment, Name, Network, Process, ProcessId, Program, Reading, Ready, Signal,
-    SignalSet, Source,
+    Disposition, Exit, Moment, Name, Network, Process, ProcessId, Program, Reading, Ready, Service,
+    Signal, SignalSet, Source, Supervisor,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -50,6 +52,16 @@ pub enum Fact {
         began: Moment,
         reading: Reading,
     },
+    /// The answer to a signal's `enquiry`: all that is now known of the receiver's service.
+    Supervised {
+        process: ProcessId,
+        service: Arc<Service>,
+    },
+    /// A supervisor has services here and does not answer, or, with no problem, answers again.
+    Contact {
+        supervisor: Supervisor,
+        problem: Option<Name>,
+    },
     /// Comes before the events that were recorded around the loss.
     Lost {
         events: u64,
@@ -81,6 +93,7 @@ pub enum EndReason {
 
 /// A signal, as it was sent.
 #[derive(Clone, Debug, PartialEq)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub struct Sent {
     pub signal: Signal,
     pub from: Source,
@@ -95,4 +108,15 @@ pub struct Sent {
     pub network: Network,
     /// A fatal signal whose receiver had no handler for SIGINT either.
     pub bare: bool,
+    /// The receiver's supervisor is being asked about it.
+    pub enquiry: bool,
+}
+
+impl Sent {
+    /// Whether the receiver's supervisor sent it.
+    #[must_use]
+    pub fn is_from_supervisor(&self) -> bool {
+        let both = self.to.service.as_ref().zip(self.from.sender());
+        both.is_some_and(|(service, sender)| service.is_supervised_by(sender))
+    }
 }

@@ -4,7 +4,9 @@ mod event;
 mod name;
 mod process;
 mod sample;
+mod service;
 mod signal;
+mod subject;
 pub mod time;
 mod update;
 mod verdict;
@@ -15,10 +17,12 @@ pub use process::{
     Ancestor, Asked, Cause, Exit, Lineage, Process, ProcessId, Program, Runtime, Sender, Source,
 };
 pub use sample::{Child, Network, Probe, Reading, Sample, ThreadState, Threads};
+pub use service::{Service, ServiceNames, Supervisor, Terms};
 pub use signal::{Disposition, Signal, SignalSet};
+pub use subject::Subject;
 pub use time::Moment;
 pub use update::{Alert, Peer, Ready, SignalLine, Summary, Update};
 pub use verdict::{
-    Ending, Finding, FindingKind, Grace, GraceSource, Role, Severity, Snapshot, Step, Subject,
-    Verdict, is_default,
+    Ending, Finding, FindingKind, Grace, GraceSource, Role, Severity, Snapshot, Step, Verdict,
+    is_default,
 };

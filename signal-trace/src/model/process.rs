@@ -4,7 +4,7 @@ use std::{fmt, sync::Arc};
 
 use serde::{Deserialize, Serialize, Serializer, ser::SerializeMap as _};
 
-use super::{Moment, Name, Signal};
+use super::{Moment, Name, Service, Signal, Terms};
 
 /// A pid is reused; a pid with its start time is not.
 #[derive(
@@ -28,12 +28,14 @@ pub struct Process {
     pub parent: ProcessId,
     /// Only good for comparing.
     pub session: u32,
-    /// The command, a `--pid`, or the topmost match of a `--name`.
+    /// The command, a `--pid`, the topmost match of a `--name`, or its service's main process.
     pub main: bool,
     /// Forked, without an exec, by a parent that still runs.
     pub forked: bool,
     /// Given with its first signal and its first request, when the kernel has room to spare.
     pub lineage: Option<Arc<Lineage>>,
+    /// Given with its lineage, and with any signal that can begin or end a stop.
+    pub service: Option<Arc<Service>>,
 }
 
 /// Where a process belongs.
@@ -53,6 +55,33 @@ pub struct Ancestor {
 }
 
 impl Process {
+    /// Takes what a supervisor has said of its service.
+    pub fn join(&mut self, service: Arc<Service>) {
+        self.main |= service.is_main(self.id.pid, self.ns_pid);
+        self.service = Some(service);
+    }
+
+    #[must_use]
+    pub fn terms(&self) -> Option<&Terms> {
+        self.service.as_ref()?.terms.as_ref()
+    }
+
+    /// The name that people know it by: the script's, or the kernel's made whole.
+    #[must_use]
+    pub fn title<'a>(&'a self, program: Option<&'a Program>) -> &'a Name {
+        match program {
+            Some(Program { script: Some(script), .. }) => script,
+            Some(program) if self.name.may_be_cut_from(program.name.raw()) => &program.name,
+            _ => &self.name,
+        }
+    }
+
+    #[must_use]
+    pub fn runtime(&self, program: Option<&Program>) -> Option<Runtime> {
+        let read = program.and_then(|program| program.runtime);
+        read.or_else(|| crate::interpreter::runtime_of(self.name.raw()))
+    }
+
     /// Whether its master may retire it as it pleases.
     #[must_use]
     pub fn is_worker(&self) -> bool {

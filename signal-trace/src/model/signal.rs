@@ -51,6 +51,7 @@ const RTMAX: u8 = 64;
 impl Signal {
     pub const HUP: Self = Self(1);
     pub const INT: Self = Self(2);
+    pub const ABRT: Self = Self(6);
     pub const KILL: Self = Self(9);
     pub const TERM: Self = Self(15);
     pub const CONT: Self = Self(18);

@@ -134,6 +134,33 @@ pub fn seconds<S: Serializer>(duration: &Duration, to: S) -> Result<S::Ok, S::Er
     to.serialize_f64((duration.as_secs_f64() * 1e6).round() / 1e6)
 }
 
+#[expect(clippy::ref_option, reason = "serde passes fields by reference")]
+pub fn optional_seconds<S: Serializer>(
+    duration: &Option<Duration>,
+    to: S,
+) -> Result<S::Ok, S::Error> {
+    match duration {
+        Some(duration) => seconds(duration, to),
+        None => to.serialize_none(),
+    }
+}
+
+/// A duration as whole microseconds, which read back exactly.
+pub mod optional_micros {
+    use super::{Deserialize, Duration, Moment, Serialize, Serializer};
+
+    #[expect(clippy::ref_option, reason = "serde passes fields by reference")]
+    pub fn serialize<S: Serializer>(duration: &Option<Duration>, to: S) -> Result<S::Ok, S::Error> {
+        duration.map(|duration| Moment::default() + duration).serialize(to)
+    }
+
+    pub fn deserialize<'de, D: serde::Deserializer<'de>>(
+        from: D,
+    ) -> Result<Option<Duration>, D::Error> {
+        Ok(Option::deserialize(from)?.map(Duration::from_micros))
+    }
+}
+
 /// Serializes a time in UTC with six decimals, so that times sort as text.
 pub fn utc<S: Serializer>(time: &Timestamp, to: S) -> Result<S::Ok, S::Error> {
     to.collect_str(&format_args!("{time:.6}"))

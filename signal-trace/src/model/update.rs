@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{
-    Disposition, Ending, Finding, Name, ProcessId, Severity, Signal, Source, Subject, Verdict,
-    process::pid, time::utc,
+    Disposition, Ending, Finding, Name, ProcessId, Severity, Signal, Source, Subject, Supervisor,
+    Verdict, process::pid, time::utc,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -34,6 +34,18 @@ pub enum Update {
         /// How many of them a verdict may depend on.
         critical: u64,
     },
+    /// Stops under this supervisor lack their names, their grace and their stop signal.
+    Unreached {
+        #[serde(serialize_with = "utc")]
+        time: Timestamp,
+        supervisor: Supervisor,
+        reason: Name,
+    },
+    Reached {
+        #[serde(serialize_with = "utc")]
+        time: Timestamp,
+        supervisor: Supervisor,
+    },
     Summary(Summary),
 }
 
@@ -47,6 +59,9 @@ pub struct Ready {
     pub kernel: Name,
     /// The targets, in words.
     pub watching: Name,
+    /// The supervisors that have services here and did not answer.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unreached: Vec<Supervisor>,
 }
 
 /// A signal and what became of it.

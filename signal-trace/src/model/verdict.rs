@@ -1,14 +1,13 @@
 //! What the engine concludes about one stop.
 
-use std::{fmt, time::Duration};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Disposition, Exit, Moment, Name, ProcessId, Runtime, Sample, Signal, Source,
-    process::pid,
-    time::{seconds, utc},
+    Disposition, Exit, Moment, Name, Sample, Signal, Source, Subject, Supervisor,
+    time::{optional_seconds, seconds, utc},
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -29,6 +28,9 @@ pub struct Verdict {
     #[serde(rename = "drain_s", serialize_with = "seconds")]
     pub drain: Duration,
     pub grace: Grace,
+    /// When its unit began to stop, which is before any signal where there is an `ExecStop`.
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "optional_utc")]
+    pub stopping_since: Option<Timestamp>,
     pub signals: Vec<Step>,
     /// Signals left out of a long timeline.
     #[serde(skip_serializing_if = "is_default")]
@@ -68,67 +70,16 @@ impl Verdict {
     }
 }
 
+#[expect(clippy::ref_option, reason = "serde passes fields by reference")]
+fn optional_utc<S: serde::Serializer>(time: &Option<Timestamp>, to: S) -> Result<S::Ok, S::Error> {
+    match time {
+        Some(time) => utc(time, to),
+        None => to.serialize_none(),
+    }
+}
+
 pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
-}
-
-/// The process that a verdict is about.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Subject {
-    #[serde(rename = "pid", serialize_with = "pid")]
-    pub id: ProcessId,
-    pub name: Name,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub ns_pid: Option<u32>,
-    pub uid: u32,
-    /// The program and its script; under `--args`, the whole command line.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub command: Option<Name>,
-    /// The script, or else the program, by its whole name.
-    #[serde(skip)]
-    pub title: Name,
-    #[serde(skip)]
-    pub program: Option<Name>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub runtime: Option<Runtime>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub cgroup: Option<Name>,
-    /// Set where the captures of several hosts are shown together.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub host: Option<Name>,
-    /// Whether its cgroup and its ancestors are known.
-    #[serde(skip)]
-    pub is_placed: bool,
-    /// The master of a worker.
-    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "master")]
-    pub master: Option<ProcessId>,
-}
-
-#[expect(clippy::ref_option, reason = "serde passes fields by reference")]
-fn master<S: serde::Serializer>(master: &Option<ProcessId>, to: S) -> Result<S::Ok, S::Error> {
-    master.map(|id| id.pid).serialize(to)
-}
-
-impl Subject {
-    /// All that it can be called by.
-    #[must_use]
-    pub fn names(&self) -> Vec<&Name> {
-        [&self.name, &self.title].into_iter().chain(&self.program).collect()
-    }
-
-    /// Its title, after its host where there are several.
-    #[must_use]
-    pub fn label(&self) -> String {
-        self.host
-            .as_ref()
-            .map_or_else(|| self.title.to_string(), |host| format!("{host}: {}", self.title))
-    }
-}
-
-impl fmt::Display for Subject {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} ({})", self.label(), self.id.pid)
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
@@ -148,9 +99,22 @@ pub enum Ending {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Grace {
-    #[serde(rename = "seconds", serialize_with = "seconds")]
-    pub period: Duration,
+    /// `None` where the supervisor waits for ever.
+    #[serde(rename = "seconds", serialize_with = "optional_seconds")]
+    pub period: Option<Duration>,
     pub source: GraceSource,
+    /// Where the supervisor's kill came before its setting was up.
+    #[serde(rename = "killed_after_s", serialize_with = "optional_seconds")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub killed_after: Option<Duration>,
+}
+
+impl Grace {
+    /// Its period, if that was set and not merely observed or assumed.
+    #[must_use]
+    pub fn known(self) -> Option<Duration> {
+        self.period.filter(|_| matches!(self.source, GraceSource::Flag | GraceSource::Set(_)))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
@@ -160,6 +124,9 @@ pub enum GraceSource {
     Flag,
     Observed,
     Assumed,
+    #[serde(untagged)]
+    #[strum(transparent)]
+    Set(Supervisor),
 }
 
 /// A signal in a stop's timeline.
@@ -189,7 +156,7 @@ pub enum Role {
     Duplicate,
     /// Someone asked again.
     Repeat,
-    /// The SIGKILL that ended it.
+    /// The SIGKILL that ended it, or the abort that its supervisor sent to end it.
     Kill,
     Other,
 }
@@ -258,9 +225,11 @@ pub enum FindingKind {
     DiedOnReload,
     OomKilled,
     CrashedInDrain,
+    WatchdogAbort,
     Unkillable,
     WorkDropped,
     NearMiss,
+    SlowStopCommand,
     DirtyExit,
     NoDrain,
     AbortLooksClean,

@@ -44,6 +44,14 @@ impl Plain {
                 self.begin(*time, "lost", out)?;
                 writeln!(out, "{}, {critical} of them about stops", words::count(*events, "event"))
             }
+            Update::Unreached { time, supervisor, reason } => {
+                self.begin(*time, "notice", out)?;
+                writeln!(out, "{}", words::unreached(*supervisor, Some(reason)))
+            }
+            Update::Reached { time, supervisor } => {
+                self.begin(*time, "notice", out)?;
+                writeln!(out, "{supervisor} answers again.")
+            }
             Update::Summary(summary) => write!(out, "{}", self.recap.text(*summary)),
         }
     }

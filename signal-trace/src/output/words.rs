@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use crate::{
     catalog,
+    engine::SAME_REQUEST,
     model::{
         EndReason, Ending, Finding, FindingKind, Grace, GraceSource, Name, Role, Sample, Step,
-        Summary, ThreadState, Verdict, time::Brief,
+        Summary, Supervisor, ThreadState, Verdict, time::Brief,
     },
     replay::Period,
 };
@@ -37,12 +38,27 @@ pub fn no_match_yet(target: &Name) -> String {
 
 pub const UNCERTAIN: &str = "Events were lost during this stop, so its verdict may be incomplete.";
 
-/// "30s", or "30s, assumed".
+pub fn unreached(supervisor: Supervisor, reason: Option<&Name>) -> String {
+    let reason = reason.map_or(String::new(), |reason| format!(": {reason}"));
+    let names = match supervisor {
+        Supervisor::Systemd => "",
+        _ => ", and targets cannot tell its containers apart",
+    };
+    format!(
+        "{supervisor} was not reached{reason}. Its stops may lack their grace and stop signal{names}."
+    )
+}
+
+/// "30s", or "inf" for no limit.
+pub fn limit(grace: Grace) -> String {
+    grace.period.map_or("inf".into(), |period| Brief(period).to_string())
+}
+
+/// "30s", "30s, assumed", or "10s, Docker, killed at 2.0s".
 pub fn period_of(grace: Grace) -> String {
-    match grace.source {
-        GraceSource::Flag => Brief(grace.period).to_string(),
-        source => format!("{}, {source}", Brief(grace.period)),
-    }
+    let source = (grace.source != GraceSource::Flag).then(|| grace.source.to_string());
+    let early = grace.killed_after.map(|after| format!("killed at {}", Brief(after)));
+    [limit(grace)].into_iter().chain(source).chain(early).collect::<Vec<_>>().join(", ")
 }
 
 pub fn grace(grace: Grace) -> String {
@@ -56,7 +72,7 @@ pub fn indented(text: &str, by: usize, width: usize) -> String {
 
 /// "api (10)", with no host before it.
 pub fn process(verdict: &Verdict) -> String {
-    format!("{} ({})", verdict.process.title, verdict.process.id.pid)
+    format!("{} ({})", verdict.process.heading(), verdict.process.id.pid)
 }
 
 pub fn end(reason: EndReason) -> &'static str {
@@ -132,7 +148,28 @@ pub fn timeline(verdict: &Verdict) -> Vec<(String, String)> {
     lines.sort_by_key(|(since, _)| *since);
     let omitted = (verdict.signals_omitted > 0).then(|| (String::new(), omitted(verdict)));
     let lines = lines.into_iter().map(|(since, text)| (offset(since), text));
-    lines.chain(omitted).chain([(offset(verdict.drain), outcome(verdict))]).collect()
+    let end = (offset(verdict.drain), outcome(verdict));
+    prelude(verdict).into_iter().chain(lines).chain(omitted).chain([end]).collect()
+}
+
+/// When its unit began to stop, where that was well before the first signal.
+pub fn prelude(verdict: &Verdict) -> Option<(String, String)> {
+    let lead = verdict.time.duration_since(verdict.stopping_since?).unsigned_abs();
+    (lead > SAME_REQUEST)
+        .then(|| (format!("-{:.3}s", lead.as_secs_f64()), "its unit began to stop".into()))
+}
+
+/// For a pod, which one it was and how to learn why it was stopped: the node is not told.
+pub fn whereabouts(verdict: &Verdict) -> Option<String> {
+    let names = &verdict.process.within;
+    let quoted = |name: &Name| Some(shlex::try_quote(&name.to_string()).ok()?.into_owned());
+    let (namespace, pod) = (quoted(names.namespace.as_ref()?)?, quoted(names.pod.as_ref()?)?);
+    Some(format!(
+        "Pod UID {}, {}. To tell a rollout from a failed probe or an eviction: \
+         kubectl get events -n {namespace} --field-selector involvedObject.name={pod}",
+        names.pod_uid.as_ref()?,
+        count(names.restarts.unwrap_or(0), "restart"),
+    ))
 }
 
 pub fn omitted(verdict: &Verdict) -> String {
@@ -152,7 +189,13 @@ pub fn findings(verdict: &Verdict, with_notes: bool, width: usize) -> Vec<String
             .into_iter()
             .chain(fix)
     });
-    lines.chain(verdict.uncertain.then(|| fill(UNCERTAIN.into(), ""))).collect()
+    lines.chain(remarks(verdict).map(|remark| fill(remark, ""))).collect()
+}
+
+/// What follows a stop's findings.
+pub fn remarks(verdict: &Verdict) -> impl Iterator<Item = String> + use<> {
+    let pod = whereabouts(verdict).filter(|_| verdict.is_bad());
+    verdict.uncertain.then(|| UNCERTAIN.into()).into_iter().chain(pod)
 }
 
 /// A stop's timeline, findings and fixes, as plain text.

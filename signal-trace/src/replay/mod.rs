@@ -137,7 +137,7 @@ impl Replay {
                 let verdict = Arc::make_mut(verdict);
                 (verdict.id, verdict.process.host) = (number(verdict.id), host);
             }
-            Update::Ready { .. } | Update::Lost { .. } | Update::Summary(_) => {}
+            _ => {}
         }
         if let Some(summary) = &mut self.summary {
             summary.add(update);

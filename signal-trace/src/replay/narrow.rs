@@ -10,9 +10,9 @@ use regex::bytes::RegexSet;
 
 use super::files::Recording;
 use crate::{
-    model::{Fact, Name, Process, ProcessId, Program, Reading, Update},
+    model::{Fact, Name, Process, ProcessId, Program, Reading, Service, Update},
     output::words,
-    targets::{self, Targets},
+    targets::{self, Containers, Targets},
 };
 
 #[derive(Clone, Default)]
@@ -38,7 +38,9 @@ impl Scope {
             }
             Update::Signal(line) => line.time,
             Update::Finding(alert) => alert.time,
-            Update::Lost { time, .. } => *time,
+            Update::Lost { time, .. }
+            | Update::Unreached { time, .. }
+            | Update::Reached { time, .. } => *time,
         };
         self.overlaps(time, time)
     }
@@ -108,6 +110,7 @@ pub(super) struct Selection {
     pids: Vec<u32>,
     names: Vec<GlobMatcher>,
     cgroups: RegexSet,
+    containers: Containers,
     selected: HashSet<ProcessId>,
     /// The pids in `selected`. A process knows its further ancestors by pid alone.
     selected_pids: HashSet<u32>,
@@ -122,6 +125,7 @@ impl Selection {
             pids: targets.pids.clone(),
             names: targets.names.iter().map(globset::Glob::compile_matcher).collect(),
             cgroups: RegexSet::new(targets.cgroup_patterns()).unwrap_or_else(|_| RegexSet::empty()),
+            containers: targets.containers.clone(),
             selected: HashSet::default(),
             selected_pids: HashSet::default(),
             unplaced: 0,
@@ -132,6 +136,7 @@ impl Selection {
         let id = match fact {
             _ if self.everything => return,
             Fact::Sent(sent) if self.selects(&sent.to) => sent.to.id,
+            Fact::Supervised { process, service } if self.selects_service(service) => *process,
             Fact::Runs { process, program } if self.runs_a_name(program) => *process,
             Fact::Sampled { process, reading: Reading::Alive(sample), .. }
                 if sample.program.as_ref().is_some_and(|program| self.runs_a_name(program)) =>
@@ -156,6 +161,11 @@ impl Selection {
         [&program.name].into_iter().chain(&program.script).any(|name| self.is_named(name))
     }
 
+    fn selects_service(&self, Service { names, .. }: &Service) -> bool {
+        let is_target = |unit: &Name| self.cgroups.is_match(&targets::leaf_first(unit.raw()));
+        self.containers.select(names) || names.unit.as_ref().is_some_and(is_target)
+    }
+
     fn selects(&self, process: &Process) -> bool {
         let is_target = |pid| self.pids.contains(&pid) || self.selected_pids.contains(&pid);
         let by_lineage = process.lineage.as_ref().is_some_and(|lineage| {
@@ -171,6 +181,7 @@ impl Selection {
                     .any(|path| self.cgroups.is_match(&targets::leaf_first(path)))
         });
         by_lineage
+            || process.service.as_ref().is_some_and(|service| self.selects_service(service))
             || self.pids.contains(&process.id.pid)
             || is_target(process.parent.pid)
             || self.is_named(&process.name)
@@ -182,19 +193,23 @@ impl Selection {
             Update::Signal(line) => line.to.id,
             Update::Finding(alert) => alert.process.id,
             Update::Progress(verdict) | Update::Stop(verdict) => verdict.process.id,
-            Update::Ready { .. } | Update::Lost { .. } | Update::Summary(_) => return true,
+            _ => return true,
         };
         let included = self.selected.contains(&id);
-        self.unplaced += u64::from(
-            !included && matches!(update, Update::Stop(verdict) if !verdict.process.is_placed),
-        );
+        if let Update::Stop(verdict) = update {
+            let names = &verdict.process.within;
+            let is_nameless = names.container_id.is_some() && names.container.is_none();
+            let is_unknown =
+                !verdict.process.is_placed || (is_nameless && !self.containers.is_empty());
+            self.unplaced += u64::from(!included && is_unknown);
+        }
         included
     }
 
     pub fn shortcoming(&self) -> Option<String> {
         (self.unplaced > 0).then(|| {
             format!(
-                "The targets may be missing {}, recorded with no cgroup or ancestors.",
+                "The targets may be missing {}, recorded with no cgroup, ancestors or container name.",
                 words::count(self.unplaced, "stop")
             )
         })

@@ -1,6 +1,6 @@
 //! One recording, through an engine of its own.
 
-use std::{iter::Peekable, sync::mpsc};
+use std::{collections::BTreeMap, iter::Peekable, sync::mpsc};
 
 use anyhow::Result;
 use foldhash::HashMap;
@@ -14,7 +14,8 @@ use super::{
 use crate::{
     capture::{Header, Stream},
     engine::{Clock, Engine, Output, Overrides},
-    model::{EndReason, Event, Fact, Moment, Name, SignalSet, Update},
+    model::{EndReason, Event, Fact, Moment, Name, SignalSet, Supervisor, Update},
+    output::words,
 };
 
 /// The updates that are gathered before they are handed on.
@@ -30,6 +31,8 @@ pub(super) struct Run {
     clock: Clock,
     now: Moment,
     lost: u64,
+    /// With the reason, where that was recorded.
+    unreached: BTreeMap<Supervisor, Option<Name>>,
     ending: Option<EndReason>,
     joined: Vec<Recording>,
     is_exhausted: bool,
@@ -58,6 +61,7 @@ impl Run {
             clock: Clock { at: header.at, reads: header.time },
             now: header.at,
             lost: 0,
+            unreached: header.unreached.iter().map(|supervisor| (*supervisor, None)).collect(),
             ending: None,
             joined: Vec::new(),
             is_exhausted: false,
@@ -168,6 +172,9 @@ impl Run {
             }
             Fact::Clock(reads) => self.clock = Clock { at: event.at, reads: *reads },
             Fact::Lost { events, .. } => self.lost = self.lost.saturating_add(*events),
+            Fact::Contact { supervisor, problem: problem @ Some(_) } => {
+                self.unreached.insert(*supervisor, problem.clone());
+            }
             // An editor may have moved it, and what follows is still evidence.
             Fact::End(reason) => (self.ending, event.fact) = (Some(*reason), Fact::Tick),
             _ => {}
@@ -180,6 +187,10 @@ impl Run {
     pub fn close(self, notices: &mut Vec<String>) -> (Period, Vec<Recording>) {
         notices.extend(self.selection.shortcoming());
         let Header { host, boot, time, filter, stream, .. } = self.header;
+        for (supervisor, reason) in &self.unreached {
+            let notice = format!("On {host}, {}", words::unreached(*supervisor, reason.as_ref()));
+            notices.extend((!notices.contains(&notice)).then_some(notice));
+        }
         let period = Period {
             host,
             boot,

@@ -60,7 +60,7 @@ fn case(name: String, verdict: &Verdict, failing: Severity) -> TestCase {
     } else {
         case.set_system_out(story);
     }
-    case.set_classname(format!("{}.{}", verdict.host, verdict.process.title))
+    case.set_classname(format!("{}.{}", verdict.host, verdict.process.service()))
         .set_time(verdict.drain);
     case
 }

@@ -59,8 +59,8 @@ pub fn stop(verdict: &Verdict, out: &mut impl Write) -> io::Result<()> {
             writeln!(out, "  - {} {}", remedy.label, text(remedy.text))?;
         }
     }
-    if verdict.uncertain {
-        writeln!(out, "- {}", words::UNCERTAIN)?;
+    for remark in words::remarks(verdict) {
+        writeln!(out, "- {}", text(remark))?;
     }
     writeln!(out)
 }

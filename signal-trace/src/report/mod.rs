@@ -156,7 +156,10 @@ impl Report {
         let mut seen: HashMap<_, u64> = HashMap::default();
         let bad = self.stops.iter().filter(|verdict| verdict.is_bad()).map(|verdict| {
             let earlier = seen
-                .entry((&verdict.process.title, verdict.severity().map(|severity| severity as u8)))
+                .entry((
+                    verdict.process.service(),
+                    verdict.severity().map(|severity| severity as u8),
+                ))
                 .or_default();
             *earlier += 1;
             (Reverse(verdict.severity()), *earlier, &**verdict)

@@ -85,8 +85,8 @@ impl Service {
         let process = &verdicts[0].process;
         let Summary { stops, errors, warnings, .. } = summary;
         Self {
-            name: process.title.clone(),
-            workers: process.master.is_some(),
+            name: process.service().clone(),
+            workers: process.is_subordinate(),
             stops,
             errors,
             warnings,
@@ -101,7 +101,7 @@ pub(super) fn of(stops: &[Arc<Verdict>]) -> Vec<Service> {
     let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for verdict in stops {
         groups
-            .entry((&verdict.process.title, verdict.process.master.is_some()))
+            .entry((verdict.process.service(), verdict.process.is_subordinate()))
             .or_default()
             .push(Arc::clone(verdict));
     }

@@ -7,9 +7,11 @@ use std::{
 
 use bytemuck::Pod;
 use signal_trace_ebpf::record::{
-    self, Comm, Delivered, Exited, Generated, Header, Id, Orphaned, Placed, Running, Victim, fate,
+    self, Cgroup, Comm, Delivered, Exited, Generated, Header, Id, Orphaned, Placed, Running,
+    Victim, fate,
 };
 
+use super::Batch;
 use crate::interpreter;
 use crate::model::{
     Ancestor, Asked, Cause, Disposition, Event, Exit, Fact, Lineage, Moment, Name, Network,
@@ -21,9 +23,14 @@ pub(super) struct Decoder {
     keep_arguments: bool,
     /// Each waits for the signal that it precedes.
     lineages: VecDeque<(ProcessId, Lineage)>,
-    events: Vec<Event>,
+    batch: Batch,
     /// The kernel's SIGKILLs that the OOM killer may yet claim. It sends first and marks after.
     unclaimed: Vec<KernelKill>,
+}
+
+pub enum CgroupChange {
+    Made { id: u64, parent: u64, name: String },
+    Removed(u64),
 }
 
 struct KernelKill {
@@ -36,16 +43,16 @@ impl Decoder {
     pub fn new(keep_arguments: bool) -> Self {
         Self {
             keep_arguments,
-            events: Vec::new(),
+            batch: Batch::default(),
             lineages: VecDeque::new(),
             unclaimed: Vec::new(),
         }
     }
 
     /// Ends the batch.
-    pub fn take(&mut self) -> Vec<Event> {
+    pub fn take(&mut self) -> Batch {
         self.unclaimed.clear();
-        std::mem::take(&mut self.events)
+        std::mem::take(&mut self.batch)
     }
 
     /// Returns the record's time.
@@ -91,25 +98,34 @@ impl Decoder {
                 self.lineages.push_front((id(record.id), lineage(&record)));
                 return Some(at);
             }
+            Cgroup::KIND => {
+                let Cgroup { id, parent, name, .. } = read(bytes)?;
+                let name = String::from_utf8_lossy(string(&name)).into();
+                self.batch.cgroups.push(match header.flags {
+                    0 => CgroupChange::Made { id, parent, name },
+                    _ => CgroupChange::Removed(id),
+                });
+                return Some(at);
+            }
             Victim::KIND => {
                 self.claim(header.flags);
                 return Some(at);
             }
             _ => return None,
         };
-        self.events.push(Event { at, fact });
+        self.batch.events.push(Event { at, fact });
         Some(at)
     }
 
     /// When the last SIGKILL that may be the OOM killer's was sent.
     pub fn last_unclaimed(&self) -> Option<Moment> {
-        self.unclaimed.last().map(|kill| self.events[kill.index].at)
+        self.unclaimed.last().map(|kill| self.batch.events[kill.index].at)
     }
 
     /// The OOM killer also marks processes that are dying anyway. Those have no SIGKILL to claim.
     fn claim(&mut self, tid: u32) {
         for kill in self.unclaimed.extract_if(.., |kill| kill.tid == tid) {
-            if let Fact::Sent(sent) = &mut self.events[kill.index].fact {
+            if let Fact::Sent(sent) = &mut self.batch.events[kill.index].fact {
                 sent.from = Source::Kernel(Cause::Oom(kill.limit));
             }
         }
@@ -122,9 +138,14 @@ impl Decoder {
         if signal == Signal::KILL && from == Source::Kernel(Cause::Kernel) {
             let limit = (record.limit_reached != 0)
                 .then(|| u64::from(record.limit_reached) * procfs::page_size());
-            self.unclaimed.push(KernelKill { index: self.events.len(), tid: record.to.tid, limit });
+            self.unclaimed.push(KernelKill {
+                index: self.batch.events.len(),
+                tid: record.to.tid,
+                limit,
+            });
         }
         let to = &record.to;
+        self.batch.receivers.push(to.cgroups);
         let placed = self.lineages.iter().position(|(placed, _)| *placed == id(to.id));
         let lineage = placed
             .and_then(|index| self.lineages.remove(index))
@@ -142,6 +163,7 @@ impl Decoder {
                 main: has(Generated::TO_MAIN),
                 forked: has(Generated::TO_FORK),
                 lineage,
+                service: None,
             },
             disposition: disposition(record.header.fate),
             to_thread: has(Generated::TO_THREAD),
@@ -154,6 +176,7 @@ impl Decoder {
                 Network::None
             },
             bare: has(Generated::TO_BARE),
+            enquiry: false,
         })
     }
 }

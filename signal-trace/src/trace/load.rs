@@ -12,7 +12,10 @@ use signal_trace_ebpf::{
 };
 
 use super::{Automata, BTF_PATH, Filter, KernelClock, btf};
-use crate::model::SignalSet;
+use crate::{
+    host::Hierarchies,
+    model::{Signal, SignalSet},
+};
 
 /// Built from `signal-trace-ebpf` by `cargo xtask ebpf`.
 const OBJECT: &[u8] = aya::include_bytes_aligned!("../../bpf/signal-trace.bpf.o");
@@ -22,10 +25,13 @@ pub(super) fn load(filter: &Filter<'_>) -> Result<(Ebpf, KernelClock)> {
     let routine = if filter.all_signals { SignalSet::default() } else { SignalSet::ROUTINE };
     let config = Config {
         recorded: (SignalSet::ALL.without(routine) | filter.declared).0,
-        requests: (SignalSet::REQUESTS | filter.declared).0,
+        // systemd's watchdog aborts, and so can its timeout.
+        requests: (SignalSet::REQUESTS | filter.declared | [Signal::ABRT].into_iter().collect()).0,
         own_pid: std::process::id(),
         whole_host: filter.targets.is_whole_host().into(),
         handled_faults: filter.all_signals.into(),
+        by_role: (!filter.targets.containers.is_empty()).into(),
+        legacy_memory: filter.hierarchies.is_some_and(Hierarchies::has_legacy_memory).into(),
         names: automata.add(&filter.targets.name_patterns())?,
         cgroups: automata.add(&filter.targets.cgroup_patterns())?,
     };
@@ -67,9 +73,13 @@ pub(super) fn load(filter: &Filter<'_>) -> Result<(Ebpf, KernelClock)> {
         ("signal_deliver", true),
         ("signal_generate", true),
     ];
-    let victims: &mut RawTracePoint = program(&mut ebpf, "mark_victim")?.try_into()?;
-    victims.load()?;
-    victims.attach("mark_victim").context("cannot attach to mark_victim")?;
+    let cgroups =
+        ["cgroup_rmdir", "cgroup_mkdir"].into_iter().filter(|_| filter.hierarchies.is_some());
+    for name in cgroups.chain(["mark_victim"]) {
+        let tracepoint: &mut RawTracePoint = program(&mut ebpf, name)?.try_into()?;
+        tracepoint.load().with_context(|| format!("the kernel refused the program for {name}"))?;
+        tracepoint.attach(name).with_context(|| format!("cannot attach to {name}"))?;
+    }
     for (name, _) in tracepoints.into_iter().filter(|(_, needed)| *needed) {
         let tracepoint: &mut BtfTracePoint = program(&mut ebpf, name)?.try_into()?;
         tracepoint

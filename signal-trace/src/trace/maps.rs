@@ -8,9 +8,9 @@ use aya::{
     maps::{Array, HashMap, Map, MapData, MapError, PerCpuArray},
 };
 use nix::time::{ClockId, clock_gettime};
-use signal_trace_ebpf::config::{Home, LastRequest, Mark, Priority};
+use signal_trace_ebpf::config::{Home, LastRequest, Mark, Priority, Role};
 
-use crate::model::Moment;
+use crate::model::{Moment, SignalSet};
 
 pub(super) fn take<M: TryFrom<Map, Error = MapError>>(ebpf: &mut Ebpf, name: &str) -> Result<M> {
     Ok(ebpf.take_map(name).with_context(|| format!("no {name} map"))?.try_into()?)
@@ -84,6 +84,34 @@ impl Requests {
                 && Moment::from_nanos(one.asked.at).distance(Moment::from_nanos(other.asked.at))
                     <= crate::engine::SAME_REQUEST
         })
+    }
+}
+
+/// What the kernel is told of each service's cgroups.
+pub struct Roles {
+    roles: HashMap<MapData, u64, [u8; size_of::<Role>()]>,
+    /// Every signal that a role has ever declared, here and in the kernel.
+    declared: (SignalSet, Array<MapData, u64>),
+}
+
+impl Roles {
+    pub(super) fn take(ebpf: &mut Ebpf) -> Result<Self> {
+        let declared = (SignalSet::default(), take(ebpf, "DECLARED")?);
+        Ok(Self { roles: take(ebpf, "ROLES")?, declared })
+    }
+
+    pub fn set(&mut self, cgroup: u64, declared: SignalSet, watched: bool) {
+        if declared.is_empty() && !watched {
+            let _ = self.roles.remove(&cgroup);
+            return;
+        }
+        let role: [u8; size_of::<Role>()] =
+            bytemuck::cast(Role { declared: declared.0, watched: watched.into() });
+        self.declared.0 = self.declared.0 | declared;
+        let written = self.roles.insert(cgroup, role, 0);
+        if let Err(error) = written.and_then(|()| self.declared.1.set(0, self.declared.0.0, 0)) {
+            log::warn!("cannot follow cgroup {cgroup}: {error}");
+        }
     }
 }
 

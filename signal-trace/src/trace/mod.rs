@@ -20,10 +20,12 @@ use tokio::io::{Interest, unix::AsyncFd};
 
 pub use self::{
     automata::Automata,
-    maps::{KernelClock, Marks, Requests},
+    decode::CgroupChange,
+    maps::{KernelClock, Marks, Requests, Roles},
 };
 use self::{decode::Decoder, maps::Losses};
 use crate::{
+    host::Hierarchies,
     model::{Event, Moment, SignalSet},
     targets::Targets,
 };
@@ -40,6 +42,8 @@ pub struct Filter<'a> {
     pub declared: SignalSet,
     pub all_signals: bool,
     pub keep_arguments: bool,
+    /// Those whose cgroups are followed, where supervisors are asked.
+    pub hierarchies: Option<&'a Hierarchies>,
 }
 
 /// Attached programs. Dropping it leaves nothing in the kernel.
@@ -52,16 +56,21 @@ pub struct Tracer {
 }
 
 /// What one read of the ring found.
+#[derive(Default)]
 pub struct Batch {
     pub events: Vec<Event>,
+    /// For each signal among the events, the ids of its receiver's cgroups.
+    pub receivers: Vec<[u64; 2]>,
+    pub cgroups: Vec<CgroupChange>,
     pub reach: Reach,
     pub lost: u64,
     pub lost_critical: u64,
 }
 
 /// How far a read got. The kernel wakes only a reader that has emptied the ring.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Reach {
+    #[default]
     Emptied,
     /// It has every record from before the moment asked for, and later ones may be waiting.
     Passed,
@@ -71,7 +80,7 @@ pub enum Reach {
 
 impl Tracer {
     /// Attaches the programs. Processes that already run have yet to be marked.
-    pub fn attach(filter: &Filter<'_>) -> Result<(Self, Marks, Requests)> {
+    pub fn attach(filter: &Filter<'_>) -> Result<(Self, Marks, Requests, Roles)> {
         let (mut ebpf, clock) = load::load(filter).map_err(|error| diagnose::explain(&error))?;
         if log::log_enabled!(log::Level::Debug) {
             relay_diagnostics(&mut ebpf)?;
@@ -83,6 +92,7 @@ impl Tracer {
         };
         let marks = Marks(maps::take(&mut ebpf, "MARKS")?);
         let requests = Requests(maps::take(&mut ebpf, "LAST_REQUEST")?);
+        let roles = Roles::take(&mut ebpf)?;
         let ring = maps::take(&mut ebpf, "RING")?;
         let tracer = Self {
             clock,
@@ -93,7 +103,7 @@ impl Tracer {
             decoder: Decoder::new(filter.keep_arguments),
             _ebpf: ebpf,
         };
-        Ok((tracer, marks, requests))
+        Ok((tracer, marks, requests, roles))
     }
 
     /// Waits for the first record after an empty ring.
@@ -111,10 +121,10 @@ impl Tracer {
         }
         let [ordinary, critical] = self.losses.take()?;
         Ok(Batch {
-            events: self.decoder.take(),
             reach,
             lost: ordinary + critical,
             lost_critical: critical,
+            ..self.decoder.take()
         })
     }
 

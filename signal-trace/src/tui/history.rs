@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use crate::model::{Ending, Moment, Name, Ready, SignalLine, Summary, Update, Verdict};
+use crate::model::{Ending, Moment, Name, Ready, SignalLine, Summary, Supervisor, Update, Verdict};
 
 pub(super) const STOPS: usize = 5_000;
 pub(super) const SIGNALS: usize = 5_000;
@@ -33,6 +33,7 @@ impl Stop {
 pub(super) struct History {
     pub ready: Option<Ready>,
     pub hosts: BTreeSet<Name>,
+    pub unreached: BTreeSet<Supervisor>,
     /// `None` in a replay, where nothing is running now.
     pub now: Option<Moment>,
     pub stops: BTreeMap<u64, Stop>,
@@ -53,8 +54,11 @@ impl History {
         match update {
             Update::Ready { ready, .. } => {
                 self.hosts.insert(ready.host.clone());
+                self.unreached.extend(&ready.unreached);
                 self.ready = Some(ready);
             }
+            Update::Unreached { supervisor, .. } => _ = self.unreached.insert(supervisor),
+            Update::Reached { supervisor, .. } => _ = self.unreached.remove(&supervisor),
             Update::Signal(line) => {
                 self.signals_seen += 1;
                 push(&mut self.signals, line, SIGNALS);

@@ -29,7 +29,8 @@ impl Filter {
     }
 }
 
-/// A worker is folded into its master's row when the master has a stop too.
+/// A worker is folded into its master's row, and the rest of a service into its main process's, when
+/// that has a stop too.
 pub(super) fn stops<'a>(
     history: &'a History,
     filter: &Filter,
@@ -38,11 +39,16 @@ pub(super) fn stops<'a>(
     let ids: HashMap<_, _> = history
         .stops
         .iter()
-        .map(|(id, stop)| ((stop.verdict.process.id, &stop.verdict.boot), *id))
+        .map(|(id, stop)| ((stop.verdict.process.id.pid, &stop.verdict.boot), *id))
         .collect();
     let master_of = |stop: &'a Stop| {
-        ids.get(&(stop.verdict.process.master?, &stop.verdict.boot))
-            .and_then(|id| history.stops.get(id))
+        let (process, boot) = (&stop.verdict.process, &stop.verdict.boot);
+        let find = |pid| history.stops.get(ids.get(&(pid?, boot))?);
+        // A pid may have been another process's.
+        let master = find(process.master.map(|master| master.pid));
+        master.filter(|it| Some(it.verdict.process.id) == process.master).or_else(|| {
+            find(process.leader).filter(|it| it.verdict.process.service == process.service)
+        })
     };
     let mut workers: HashMap<u64, Vec<&Stop>> = HashMap::default();
     let mut masters = Vec::new();
@@ -92,7 +98,8 @@ fn searchable(stop: &Stop) -> String {
         .iter()
         .map(|finding| format!("{} {}", finding.severity, finding.kind))
         .collect();
-    format!("{} {} {ending} {}", verdict.process, verdict.process.name, findings.join(" "))
+    let names: Vec<_> = verdict.process.names().into_iter().map(ToString::to_string).collect();
+    format!("{} {} {ending} {}", verdict.process, names.join(" "), findings.join(" "))
 }
 
 pub(super) fn signals(history: &History, filter: &Filter) -> Vec<Row> {

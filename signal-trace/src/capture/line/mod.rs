@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{
     Asked, Child, Disposition, EndReason, Lineage, Moment, Name, Network, ProcessId, Program,
-    Sample, Signal, SignalSet, Threads, is_default,
+    Sample, Service, Signal, SignalSet, Supervisor, Threads, is_default,
 };
 
 /// Declares a struct whose fields, but for those before the `;`, are left out at their defaults.
@@ -39,6 +39,8 @@ enum Kind {
     Orphan,
     Sample,
     Gone,
+    Service,
+    Contact,
     Lost,
     Clock,
     #[default]
@@ -65,6 +67,7 @@ sparse! {
         hangup: bool,
         network: Network,
         bare: bool,
+        enquiry: bool,
         code: Option<u8>,
         core: bool,
         pending: SignalSet,
@@ -73,6 +76,9 @@ sparse! {
         name: Option<Name>,
         began: Option<Moment>,
         sample: Option<Box<Found>>,
+        service: Option<Arc<Service>>,
+        supervisor: Option<Supervisor>,
+        problem: Option<Name>,
         events: Option<u64>,
         critical: u64,
         until: Option<Moment>,
@@ -102,6 +108,7 @@ sparse! {
         main: bool,
         forked: bool,
         lineage: Option<Arc<Lineage>>,
+        service: Option<Arc<Service>>,
     }
 }
 

@@ -53,6 +53,8 @@ impl Line {
                 began: self.began?,
                 reading: Reading::Alive(Box::new(self.sample?.0)),
             },
+            Kind::Service => Fact::Supervised { process: self.process?, service: self.service? },
+            Kind::Contact => Fact::Contact { supervisor: self.supervisor?, problem: self.problem },
             Kind::Lost => {
                 Fact::Lost { events: self.events?, critical: self.critical, until: self.until? }
             }
@@ -81,7 +83,7 @@ impl Line {
                 cause => cause,
             }),
         };
-        let To { pid, start, name, uid, ns_pid, parent, session, main, forked, lineage } =
+        let To { pid, start, name, uid, ns_pid, parent, session, main, forked, lineage, service } =
             *self.to.take()?;
         Some(Sent {
             signal: self.signal?,
@@ -96,12 +98,14 @@ impl Line {
                 main,
                 forked,
                 lineage,
+                service,
             },
             disposition: self.disposition?,
             to_thread: self.to_thread,
             hangup: self.hangup,
             network: self.network,
             bare: self.bare,
+            enquiry: self.enquiry,
         })
     }
 }

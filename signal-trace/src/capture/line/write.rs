@@ -39,6 +39,12 @@ impl Line {
                 sample: Some(Box::new(Found(*sample))),
                 ..about(Kind::Sample, process)
             },
+            Fact::Supervised { process, service } => {
+                Self { service: Some(service), ..about(Kind::Service, process) }
+            }
+            Fact::Contact { supervisor, problem } => {
+                Self { supervisor: Some(supervisor), problem, ..line(Kind::Contact) }
+            }
             Fact::Lost { events, critical, until } => {
                 Self { events: Some(events), critical, until: Some(until), ..line(Kind::Lost) }
             }
@@ -49,7 +55,8 @@ impl Line {
     }
 
     fn with_sent(mut self, sent: Sent) -> Self {
-        let Sent { signal, from, to, disposition, to_thread, hangup, network, bare } = sent;
+        let Sent { signal, from, to, disposition, to_thread, hangup, network, bare, enquiry } =
+            sent;
         match from {
             Source::Process(Sender {
                 id: ProcessId { pid, start },
@@ -78,8 +85,10 @@ impl Line {
             main,
             forked,
             lineage,
+            service,
         } = to;
-        let to = To { pid, start, name, uid, ns_pid, parent, session, main, forked, lineage };
+        let to =
+            To { pid, start, name, uid, ns_pid, parent, session, main, forked, lineage, service };
         Self {
             signal: Some(signal),
             to: Some(Box::new(to)),
@@ -88,6 +97,7 @@ impl Line {
             hangup,
             network,
             bare,
+            enquiry,
             ..self
         }
     }

@@ -10,8 +10,8 @@ use crate::{
         timeline::Entry,
     },
     model::{
-        Cause, Ending, Finding, FindingKind, GraceSource, Severity, Source, ThreadState,
-        time::Brief,
+        Cause, Ending, Finding, FindingKind, Grace, GraceSource, Severity, Signal, Source,
+        Supervisor, ThreadState, time::Brief,
     },
 };
 
@@ -20,7 +20,7 @@ pub(in crate::engine) const UNKILLABLE_AFTER: Duration = Duration::from_secs(5);
 
 /// One SIGKILL gives one finding.
 pub(super) fn killed(case: Case<'_>, _: Ending) -> Option<Finding> {
-    let (kill, killer) = case.killer()?;
+    let (kill, killer) = case.killer().filter(|_| case.stop.basis != Basis::Watchdog)?;
     if killer == Killer::Oom {
         return Some(oom_killed(case, kill));
     }
@@ -33,22 +33,17 @@ pub(super) fn killed(case: Case<'_>, _: Ending) -> Option<Finding> {
     let (first, grace) = (case.first(), case.grace());
     let elapsed = kill.at - first.at;
     let timing = format!("{kill} came {} after {first}", Brief(elapsed));
-    if kill.from.is(case.stop.id()) && elapsed < grace.period {
+    let is_late = case.deadline().is_some_and(|deadline| kill.at >= deadline);
+    if kill.from.is(case.stop.id()) && !is_late {
         let message = format!("It sent itself SIGKILL {} after {first}.", Brief(elapsed));
         return Some(raise(FindingKind::DrainCutShort, message).at(Severity::Note));
     }
     let hasty = elapsed < case.rules.react;
     let draining = case.stop.timeline.taken().is_some();
     Some(match killer {
-        _ if killer == Killer::Deadline || elapsed >= grace.period => {
-            let why = match grace.source {
-                GraceSource::Flag => format!("the grace is {}", Brief(grace.period)),
-                GraceSource::Observed => "whoever asked gave up waiting".into(),
-                GraceSource::Assumed => {
-                    format!("the grace is assumed to be {}", Brief(grace.period))
-                }
-            };
-            raise(FindingKind::GraceOverrun, format!("{timing}; {why}."))
+        Killer::Timeout => raise(FindingKind::GraceOverrun, timed_out(case, kill)),
+        _ if killer == Killer::Deadline || is_late || grace.source == GraceSource::Observed => {
+            raise(FindingKind::GraceOverrun, format!("{timing}; {}.", allowed(grace)))
         }
         _ if hasty && (killer == Killer::Asker || !draining) => {
             without_warning(case, format!("{timing}, which left no time to drain."))
@@ -64,6 +59,36 @@ pub(super) fn killed(case: Case<'_>, _: Ending) -> Option<Finding> {
             format!("{timing}, mid-drain and before its deadline."),
         ),
     })
+}
+
+/// `SIGKILLed by the kubelet 25.1s after SIGTERM; grace 30s.`
+fn timed_out(case: Case<'_>, kill: &Entry) -> String {
+    let (first, grace) = (case.first(), case.grace());
+    let supervisor = case.service().map_or(Supervisor::Systemd, |service| service.supervisor);
+    let ended = match kill.signal {
+        Signal::KILL => "SIGKILLed".into(),
+        signal => format!("Sent {signal}"),
+    };
+    let early = match supervisor {
+        _ if grace.killed_after.is_none() => "",
+        _ if grace.source == GraceSource::Flag => " Its supervisor waited less than that.",
+        Supervisor::Kubernetes => " A preStop hook used the rest, or this stop was given less.",
+        _ => " This stop was given less, as by `stop -t`, or was ended with `kill`.",
+    };
+    let period = grace.period.map_or("unlimited".into(), |period| Brief(period).to_string());
+    let (agent, elapsed) = (supervisor.agent(), Brief(kill.at - first.at));
+    format!("{ended} by {agent} {elapsed} after {}; grace {period}.{early}", first.signal)
+}
+
+/// What is known of a grace that has run out.
+fn allowed(grace: Grace) -> String {
+    let period = Brief(grace.period.unwrap_or_default());
+    match grace.source {
+        GraceSource::Flag => format!("the grace is {period}"),
+        GraceSource::Set(supervisor) => format!("{} gives it {period}", supervisor.agent()),
+        GraceSource::Observed => "whoever asked gave up waiting".into(),
+        GraceSource::Assumed => format!("no grace is known, and {period} is assumed"),
+    }
 }
 
 fn without_warning(case: Case<'_>, message: String) -> Finding {
@@ -88,44 +113,38 @@ fn oom_killed(case: Case<'_>, kill: &Entry) -> Finding {
 /// Past the deadline with no SIGKILL, or with one that is reported as something else.
 pub(super) fn overrun(case: Case<'_>, _: Ending) -> Option<Finding> {
     let (first, grace) = (case.first(), case.grace());
-    let ran = case.ran_after(first);
     let reported = case.killer().is_some_and(|(_, killer)| killer != Killer::Oom);
-    if case.stop.basis != Basis::Firm || reported || ran < grace.period {
+    let is_late = case.stop.running_until(case.now) >= case.deadline()?;
+    if case.stop.basis != Basis::Firm || reported || !is_late {
         return None;
     }
     let state = match case.stop.exit() {
         Some((_, exit)) => format!("It {exit},"),
         None => "It was still running".into(),
     };
-    let (ran, period) = (Brief(ran), Brief(grace.period));
-    Some(if grace.source == GraceSource::Assumed {
-        let message =
-            format!("{state} {ran} after {first}; no grace is known, and {period} is assumed.");
-        raise(FindingKind::GraceOverrun, message).at(Severity::Warning)
-    } else {
-        raise(
-            FindingKind::GraceOverrun,
-            format!("{state} {ran} after {first}; the grace is {period}."),
-        )
-    })
+    let message =
+        format!("{state} {} after {first}; {}.", Brief(case.ran_after(first)), allowed(grace));
+    let finding = raise(FindingKind::GraceOverrun, message);
+    // A service can extend its supervisor's timeout, and that cannot be seen.
+    Some(if grace.source == GraceSource::Flag { finding } else { finding.at(Severity::Warning) })
 }
 
 pub(super) fn near_miss(case: Case<'_>, ending: Ending) -> Option<Finding> {
-    let (grace, drain) = (case.rules.grace?, case.drain());
-    let share = drain.div_duration_f64(grace);
-    let in_time = matches!(ending, Ending::Drained | Ending::Failed | Ending::Aborted);
-    (case.stop.basis == Basis::Firm && in_time && (MOST_OF_THE_GRACE..1.0).contains(&share)).then(
-        || {
-            let percent = (share * 100.0).floor();
-            let message = format!(
-                "It took {} to stop after {}, {percent}% of its {} grace.",
-                Brief(drain),
-                case.first(),
-                Brief(grace)
-            );
-            raise(FindingKind::NearMiss, message)
-        },
-    )
+    let (grace, drain) = (case.grace().known()?, case.drain());
+    let used = drain.min(case.stop.alive_until(case.now) - case.allowance().0);
+    let share = used.div_duration_f64(grace);
+    let in_time = matches!(ending, Ending::Drained | Ending::Failed | Ending::Aborted)
+        && case.stop.alive_until(case.now) < case.deadline()?;
+    (case.stop.basis == Basis::Firm && in_time && share >= MOST_OF_THE_GRACE).then(|| {
+        let percent = (share * 100.0).floor();
+        let message = format!(
+            "It took {} to stop after {}, {percent}% of its {} grace.",
+            Brief(drain),
+            case.first(),
+            Brief(grace)
+        );
+        raise(FindingKind::NearMiss, message)
+    })
 }
 
 pub(super) fn still_accepting(case: Case<'_>, _: Ending) -> Option<Finding> {
@@ -133,7 +152,7 @@ pub(super) fn still_accepting(case: Case<'_>, _: Ending) -> Option<Finding> {
     let snapshot = case.stop.snapshot.as_ref()?;
     let address = snapshot.sample.listening.first()?;
     let age = snapshot.at - case.stop.began();
-    (age >= case.grace().period.mul_f64(MOST_OF_THE_GRACE)).then(|| {
+    (age >= case.grace().period?.mul_f64(MOST_OF_THE_GRACE)).then(|| {
         let message = format!(
             "It was still listening on {address} {} after it took {}.",
             Brief(age),
@@ -144,7 +163,7 @@ pub(super) fn still_accepting(case: Case<'_>, _: Ending) -> Option<Finding> {
 }
 
 pub(super) fn unkillable(case: Case<'_>, _: Ending) -> Option<Finding> {
-    let kill = case.stop.timeline.kill()?;
+    let kill = case.stop.timeline.kill().filter(|kill| kill.signal == Signal::KILL)?;
     let snapshot =
         case.stop.snapshot.as_ref().filter(|snapshot| snapshot.at - kill.at >= UNKILLABLE_AFTER)?;
     // Releasing a great deal of memory takes its time, and is not being stuck.

@@ -10,7 +10,7 @@ use crate::{
 };
 
 pub(super) fn ended_badly(case: Case<'_>, ending: Ending) -> Option<Finding> {
-    let (_, exit) = case.stop.exit()?;
+    let (_, exit) = case.stop.exit().filter(|_| case.stop.basis != Basis::Watchdog)?;
     let (first, taken) = (case.first(), case.stop.timeline.taken());
     let ended = format!("It {exit}, {} after {first}", Brief(case.drain()));
     match ending {

@@ -65,7 +65,7 @@ pub(super) fn blocked(case: Case<'_>, ending: Ending) -> Option<Finding> {
 
 /// A warning while it may yet stop by other means, a note once it has, and else an error.
 fn severity(case: Case<'_>, ending: Ending, landed: bool) -> Severity {
-    let late = case.drain() >= case.rules.grace_or_assumed();
+    let late = case.deadline().is_some_and(|deadline| case.stop.alive_until(case.now) >= deadline);
     match ending {
         _ if landed => Severity::Note,
         _ if late || case.stop.timeline.kill().is_some() => Severity::Error,

@@ -5,6 +5,7 @@ mod deadline;
 mod exit;
 mod landing;
 mod repeat;
+mod supervisor;
 
 use std::fmt;
 
@@ -18,7 +19,7 @@ use crate::model::{Ending, Finding, FindingKind, Network, Severity, Subject};
 
 type Rule = fn(Case<'_>, Ending) -> Option<Finding>;
 
-const RULES: [Rule; 11] = [
+const RULES: [Rule; 13] = [
     repeat::swallowed,
     repeat::aborted,
     landing::ignored,
@@ -28,6 +29,8 @@ const RULES: [Rule; 11] = [
     deadline::near_miss,
     deadline::still_accepting,
     deadline::unkillable,
+    supervisor::watchdog,
+    supervisor::slow_stop_command,
     children::not_forwarded,
     exit::ended_badly,
 ];
@@ -45,7 +48,7 @@ impl Case<'_> {
     /// Whether the circumstances make a finding no more than a note.
     fn is_excused(self, kind: FindingKind) -> bool {
         use FindingKind as K;
-        if matches!(kind, K::OomKilled | K::Unkillable) {
+        if matches!(kind, K::OomKilled | K::Unkillable | K::SlowStopCommand) {
             return false;
         }
         let own_doing = self.first().from.is(self.stop.id());

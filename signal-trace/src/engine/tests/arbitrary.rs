@@ -1,6 +1,6 @@
 //! Arbitrary events among a handful of processes, whether a kernel could produce them or not.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use proptest::{
     collection::vec,
@@ -16,8 +16,8 @@ use crate::{
     engine::Rules,
     model::{
         Asked, Cause, Child, Disposition, Event, Exit, Fact, Moment, Name, Network, Process,
-        Program, Reading, Runtime, Sample, Sender, Sent, Signal, SignalSet, Source, ThreadState,
-        Threads,
+        Program, Reading, Runtime, Sample, Sender, Sent, Service, ServiceNames, Signal, SignalSet,
+        Source, Supervisor, Terms, ThreadState, Threads,
     },
 };
 
@@ -33,12 +33,15 @@ fn pid() -> impl Strategy<Value = u32> {
 }
 
 fn name() -> impl Strategy<Value = Name> {
-    select(&["api", "node", "python3", "\x1b[2J\n\u{202e}\u{9b}", "宽い名前 <b>|`"][..])
-        .prop_map(Name::from)
+    select(
+        &["api", "systemd", "runc", "node", "python3", "\x1b[2J\n\u{202e}\u{9b}", "宽い名前 <b>|`"]
+            [..],
+    )
+    .prop_map(Name::from)
 }
 
 fn signal() -> impl Strategy<Value = Signal> {
-    select(&[15, 15, 15, 15, 2, 2, 1, 3, 9, 10, 11, 37][..])
+    select(&[15, 15, 15, 15, 2, 2, 1, 3, 6, 9, 10, 11, 37][..])
         .prop_map(|number| Signal::new(number).unwrap())
 }
 
@@ -84,11 +87,42 @@ fn source() -> impl Strategy<Value = Source> {
     prop_oneof![4 => sender, 1 => select(causes.to_vec()).prop_map(Source::Kernel)]
 }
 
+fn supervisor() -> impl Strategy<Value = Supervisor> {
+    select(
+        &[Supervisor::Systemd, Supervisor::Systemd, Supervisor::Docker, Supervisor::Kubernetes][..],
+    )
+}
+
+fn moment() -> impl Strategy<Value = Moment> {
+    (0..30_000_000_u64).prop_map(Moment)
+}
+
 prop_compose! {
-    fn sent()(signal in signal(), from in source(), pid in pid(), parent in pid(), name in name(), disposition in disposition(), network in network(), flags: [bool; 5]) -> Sent {
-        let [main, forked, to_thread, hangup, bare] = flags;
-        let to = Process { id: id(pid), name, parent: id(parent), main, forked, ns_pid: hangup.then_some(1), ..Process::default() };
-        Sent { signal, from, to, disposition, to_thread, hangup, network, bare }
+    fn terms()(grace in option::of(0..5_000_u64), stop in signal(), final_signals in signals(), main in option::of(pid()), active in option::of((moment(), moment())), stopping in option::of(moment()), stopped in option::of(moment())) -> Terms {
+        Terms {
+            grace: grace.map(Duration::from_millis), signal: Some(stop), watchdog: Some(Signal::ABRT),
+            final_signals, main, stopping, stopped, active: active.map(|(from, to)| from..=to),
+            ..Terms::default()
+        }
+    }
+}
+
+prop_compose! {
+    fn service()(supervisor in supervisor(), name in name(), terms in option::weighted(0.8, terms())) -> Arc<Service> {
+        let some = || Some(name.clone());
+        let names = match supervisor {
+            Supervisor::Systemd => ServiceNames { unit: some(), ..ServiceNames::default() },
+            _ => ServiceNames { container: some(), pod: some(), namespace: some(), pod_uid: some(), ..ServiceNames::default() },
+        };
+        Arc::new(Service { supervisor, names, terms })
+    }
+}
+
+prop_compose! {
+    fn sent()(signal in signal(), from in source(), pid in pid(), parent in pid(), name in name(), disposition in disposition(), network in network(), service in option::of(service()), flags: [bool; 6]) -> Sent {
+        let [main, forked, to_thread, hangup, bare, enquiry] = flags;
+        let to = Process { id: id(pid), name, parent: id(parent), main, forked, ns_pid: hangup.then_some(1), service, ..Process::default() };
+        Sent { signal, from, to, disposition, to_thread, hangup, network, bare, enquiry }
     }
 }
 
@@ -127,6 +161,8 @@ fn fact() -> impl Strategy<Value = Fact> {
         1 => (pid(), program()).prop_map(|(pid, program)| Fact::Runs { process: id(pid), program: Box::new(program) }),
         1 => (pid(), pid(), name()).prop_map(|(parent, child, name)| Fact::Orphaned { parent: id(parent), child: id(child), name }),
         3 => (pid(), reading).prop_map(|(pid, reading)| Fact::Sampled { process: id(pid), began: Moment(0), reading }),
+        2 => (pid(), service()).prop_map(|(pid, service)| Fact::Supervised { process: id(pid), service }),
+        1 => (supervisor(), option::of(name())).prop_map(|(supervisor, problem)| Fact::Contact { supervisor, problem }),
         1 => (0..3_u64).prop_map(|critical| Fact::Lost { events: 2, critical, until: Moment(0) }),
     ]
 }

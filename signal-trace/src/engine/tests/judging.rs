@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use super::script::{
-    END, Script, child, died_of, from, judge, ms, process, relayed, systemd, verdicts,
+    END, Script, child, died_of, from, judge, ms, outcome, process, relayed, systemd, usual,
+    verdicts,
 };
 use crate::{
     engine::{Rules, Selector},
@@ -24,26 +25,6 @@ fn catching() -> Sample {
 
 fn grace(seconds: u64) -> Rules {
     Rules { grace: Some(Duration::from_secs(seconds)), ..Rules::default() }
-}
-
-/// Each stop as "name ending severity:finding…", with the run ending at `end`.
-fn outcome(script: Script, rules: Rules, end: u64) -> Vec<String> {
-    let mut verdicts = verdicts(&script.run(rules, end, END));
-    verdicts.sort_by_key(|verdict| verdict.id);
-    let line = |verdict: &std::sync::Arc<crate::model::Verdict>| {
-        let findings =
-            verdict.findings.iter().map(|finding| format!("{}:{}", finding.severity, finding.kind));
-        [verdict.process.name.to_string(), verdict.ending.to_string()]
-            .into_iter()
-            .chain(findings)
-            .collect::<Vec<_>>()
-            .join(" ")
-    };
-    verdicts.iter().map(line).collect()
-}
-
-fn usual(script: Script) -> Vec<String> {
-    outcome(script, Rules::default(), 20_000)
 }
 
 #[test]

@@ -4,3 +4,4 @@ pub mod arbitrary;
 mod judging;
 mod properties;
 pub mod script;
+mod supervised;

@@ -86,7 +86,7 @@ proptest! {
         for event in events {
             engine.handle(event, &mut out);
         }
-        engine.handle(Event { at: engine.now + Duration::from_hours(1), fact: Fact::Tick }, &mut out);
+        engine.handle(Event { at: engine.now + Duration::from_hours(25), fact: Fact::Tick }, &mut out);
         prop_assert_eq!((engine.stops.len(), engine.ledger.len(), engine.due()), (0, 0, None));
         prop_assert!(verdicts(&out.updates).iter().all(|verdict| verdict.signals.len() <= timeline::CAPACITY));
     }

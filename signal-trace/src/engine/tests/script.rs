@@ -58,6 +58,7 @@ impl Script {
             boot: "5f0c1d2e".into(),
             kernel: "6.12.9".into(),
             watching: crate::targets::WHOLE_HOST.into(),
+            unreached: Vec::new(),
         };
         Self(Vec::new()).at(0, Fact::Start(ready))
     }
@@ -87,6 +88,7 @@ impl Script {
                 hangup: false,
                 network: crate::model::Network::None,
                 bare: false,
+                enquiry: false,
             }),
         )
     }
@@ -153,4 +155,24 @@ pub fn verdicts(updates: &[Update]) -> Vec<Arc<Verdict>> {
             },
         )
         .collect()
+}
+
+/// Each stop as "name ending severity:finding…", with the run ending at `end`.
+pub fn outcome(script: Script, rules: Rules, end: u64) -> Vec<String> {
+    let mut verdicts = verdicts(&script.run(rules, end, END));
+    verdicts.sort_by_key(|verdict| verdict.id);
+    let line = |verdict: &Arc<Verdict>| {
+        let findings =
+            verdict.findings.iter().map(|finding| format!("{}:{}", finding.severity, finding.kind));
+        [verdict.process.name.to_string(), verdict.ending.to_string()]
+            .into_iter()
+            .chain(findings)
+            .collect::<Vec<_>>()
+            .join(" ")
+    };
+    verdicts.iter().map(line).collect()
+}
+
+pub fn usual(script: Script) -> Vec<String> {
+    outcome(script, Rules::default(), 20_000)
 }

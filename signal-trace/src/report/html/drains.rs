@@ -34,5 +34,8 @@ impl<'a> Drains<'a> {
 
 /// The deadline is at four fifths of the chart's width, which leaves room for an overrun.
 fn place(verdict: &Verdict) -> Share {
-    Share::of(verdict.drain.saturating_mul(4), verdict.grace.period.saturating_mul(5))
+    Share::of(
+        verdict.drain.saturating_mul(4),
+        verdict.grace.period.unwrap_or(std::time::Duration::MAX).saturating_mul(5),
+    )
 }

@@ -76,7 +76,8 @@ pub struct Arrow {
 impl Drawing {
     pub fn of(cast: &Cast, frame: Frame) -> Self {
         let subject = cast.subject;
-        let deadline = subject.was_asked().then(|| subject.began + subject.grace.period);
+        let deadline =
+            subject.grace.period.filter(|_| subject.was_asked()).map(|it| subject.began + it);
         let stops = cast.parties.iter().filter_map(|party| party.stop());
         let moments = stops.flat_map(|stop| [stop.began, stop.began + stop.drain]);
         let moments = moments.chain(cast.signals.iter().map(|signal| signal.step.at));

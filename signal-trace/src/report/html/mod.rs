@@ -135,7 +135,7 @@ impl Mark<'_> {
 /// "6.7s of 8s", or "unasked".
 fn drain_of_grace(verdict: &Verdict) -> String {
     if verdict.was_asked() {
-        format!("{} of {}", Brief(verdict.drain), Brief(verdict.grace.period))
+        format!("{} of {}", Brief(verdict.drain), words::limit(verdict.grace))
     } else {
         "unasked".into()
     }

@@ -23,7 +23,13 @@ pub(super) fn header(frame: &mut Frame<'_>, area: Rect, app: &App) {
     let total = |number, text: String, style| {
         Span::styled(format!("  {text}"), if number == 0 { MUTED } else { style })
     };
+    let unreached: Vec<_> = app.live.unreached.iter().map(ToString::to_string).collect();
+    let unreached = match unreached.join(", ") {
+        none if none.is_empty() => none,
+        names => format!("  {names} not reached"),
+    };
     let totals = Line::from(vec![
+        Span::styled(unreached, WARNING),
         total(tally.errors, count(tally.errors, "error"), ERROR),
         total(tally.warnings, count(tally.warnings, "warning"), WARNING),
         total(tally.lost, format!("{} lost", tally.lost), WARNING),

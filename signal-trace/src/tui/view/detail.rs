@@ -116,8 +116,14 @@ impl<'a> Detail<'a> {
             process
                 .command
                 .as_ref()
-                .filter(|command| **command != process.title)
+                .filter(|command| *command != process.service())
                 .map(ToString::to_string),
+            process
+                .within
+                .unit
+                .as_ref()
+                .filter(|_| process.service.is_none())
+                .map(|it| format!("in {it}")),
             process.ns_pid.map(|pid| format!("pid {pid} in its container")),
             process.master.map(|master| format!("worker of {}", master.pid)),
             Some(self.app.user(process.uid)),
@@ -159,7 +165,9 @@ impl<'a> Detail<'a> {
             ])
         };
         let omitted = (verdict.signals_omitted > 0).then(|| more(words::omitted(verdict)));
-        verdict.signals.iter().map(line).chain(omitted).collect()
+        let prelude =
+            words::prelude(verdict).map(|(at, what)| Line::from(vec![when(&at), what.into()]));
+        prelude.into_iter().chain(verdict.signals.iter().map(line)).chain(omitted).collect()
     }
 
     /// The last sample where it explains something, and the ending.
@@ -179,9 +187,12 @@ impl<'a> Detail<'a> {
         }
         if self.stop.is_running() {
             let (drain, grace) = (self.stop.drain(self.app.history().now), verdict.grace);
-            let standing = match grace.period.checked_sub(drain) {
-                Some(left) => format!("{} left", Brief(left)),
-                None => format!("{} past the deadline", Brief(drain.abs_diff(grace.period))),
+            let standing = match grace.period {
+                Some(period) if drain <= period => {
+                    format!("{} left", Brief(period.abs_diff(drain)))
+                }
+                Some(period) => format!("{} past the deadline", Brief(period.abs_diff(drain))),
+                None => "no deadline".into(),
             };
             lines.push(Line::from(vec![
                 when("now"),
@@ -199,6 +210,9 @@ impl<'a> Detail<'a> {
         }
         if verdict.uncertain {
             lines.extend(hanging(vec![when("?")], words::UNCERTAIN, WARNING, WHEN, self.measure()));
+        }
+        if let Some(pod) = words::whereabouts(verdict).filter(|_| verdict.is_bad()) {
+            lines.extend(hanging(vec![when("pod")], &pod, MUTED, WHEN, self.measure()));
         }
         lines
     }

@@ -1,5 +1,7 @@
 //! The list of stops.
 
+use std::time::Duration;
+
 use ratatui::{
     Frame,
     layout::Rect,
@@ -14,7 +16,7 @@ use super::{
 };
 use crate::{
     model::{Ending, Role, Severity, time::Brief},
-    output::words::count,
+    output::words::{self, count},
     tui::{
         app::App,
         history::Stop,
@@ -109,7 +111,9 @@ fn process(row: Row, stop: &Stop, width: usize) -> String {
     let title = stop.verdict.process.label();
     match row.place {
         Place::Alone => title,
-        Place::Worker { last, .. } => format!("{} {title}", if last { "└" } else { "├" }),
+        Place::Worker { last, .. } => {
+            format!("{} {}", if last { "└" } else { "├" }, stop.verdict.process.title)
+        }
         Place::Master { workers, .. } => {
             let long = format!("{title} +{}", count(workers, "worker"));
             let short = format!(" +{workers}");
@@ -127,8 +131,9 @@ fn drain(app: &App, stop: &Stop, width: usize, style: Style) -> Vec<Span<'static
     if !stop.verdict.was_asked() {
         return vec![cell("no request", width + FIGURES + 2, MUTED)];
     }
-    let (drain, grace) = (stop.drain(app.history().now), stop.verdict.grace.period);
-    let halves = (drain.as_micros() * 2 * width as u128).div_ceil(grace.as_micros().max(1));
+    let (drain, grace) = (stop.drain(app.history().now), stop.verdict.grace);
+    let period = grace.period.unwrap_or(Duration::MAX);
+    let halves = (drain.as_micros() * 2 * width as u128).div_ceil(period.as_micros().max(1));
     let halves = usize::try_from(halves).unwrap_or(usize::MAX).max(1).min(2 * width);
     vec![
         Span::styled(
@@ -137,7 +142,7 @@ fn drain(app: &App, stop: &Stop, width: usize, style: Style) -> Vec<Span<'static
         ),
         Span::styled("─".repeat(width - halves.div_ceil(2)), MUTED),
         format!(" {:>5}", Brief(drain)).into(),
-        cell(format!("/{}", Brief(grace)), FIGURES - 4, MUTED),
+        cell(format!("/{}", words::limit(grace)), FIGURES - 4, MUTED),
     ]
 }
 

@@ -1,9 +1,12 @@
 //! What to watch, and the patterns that decide it alike in the kernel and in procfs.
 
+mod containers;
+
 use std::{ffi::OsStr, fmt, path::Path};
 
 use globset::{Glob, GlobBuilder, GlobMatcher};
 
+pub use self::containers::{ContainerTarget, Containers};
 use crate::{
     interpreter::{self, DIRECTORY},
     model::Name,
@@ -17,7 +20,9 @@ pub const WHOLE_HOST: &str = "whole host";
 pub struct Targets {
     pub pids: Vec<u32>,
     pub names: Vec<Glob>,
+    /// Units too.
     pub cgroups: Vec<CgroupTarget>,
+    pub containers: Containers,
     /// The file name of the command that the tool starts.
     pub command: Option<String>,
 }
@@ -33,6 +38,7 @@ impl Targets {
         self.pids.is_empty()
             && self.names.is_empty()
             && self.cgroups.is_empty()
+            && self.containers.is_empty()
             && self.command.is_none()
     }
 
@@ -64,7 +70,8 @@ impl fmt::Display for Targets {
         }
         let parts: Vec<_> = (self.pids.iter().map(|pid| format!("pid {pid}")))
             .chain(self.names.iter().map(|name| format!("name {name}")))
-            .chain(self.cgroups.iter().map(|cgroup| format!("cgroup {cgroup}")))
+            .chain(self.cgroups.iter().map(|cgroup| cgroup.label.clone()))
+            .chain(self.containers.0.iter().map(ToString::to_string))
             .chain(self.command.iter().map(|command| format!("command {command}")))
             .collect();
         f.write_str(&parts.join(", "))
@@ -74,15 +81,28 @@ impl fmt::Display for Targets {
 /// A cgroup, by its path within a hierarchy.
 #[derive(Clone, Debug)]
 pub struct CgroupTarget {
+    /// In words.
+    pub label: String,
     pub levels: Vec<Glob>,
     /// False inside a cgroup namespace, which hides how the path begins.
     pub rooted: bool,
 }
 
-impl fmt::Display for CgroupTarget {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let levels: Vec<_> = self.levels.iter().map(Glob::glob).collect();
-        write!(f, "/{}", levels.join("/"))
+impl CgroupTarget {
+    /// A unit, of the system or of any user. Its cgroup has its name.
+    pub fn unit(text: &str) -> Result<Self, String> {
+        let name = text.trim();
+        // A backslash is part of a unit's name, as in `\x2d`.
+        let escaped = glob(&name.replace('\\', r"\\"))?;
+        let stem = escaped.glob().strip_suffix(".*").unwrap_or(escaped.glob());
+        let level = match name.rsplit_once('.').map(|(_, kind)| kind) {
+            Some("service" | "scope" | "slice") => stem.into(),
+            Some(kind @ ("socket" | "timer" | "target" | "path")) => {
+                return Err(format!("a {kind} has no processes; name the service that it starts"));
+            }
+            _ => format!("{stem}.{{service,scope}}"),
+        };
+        Ok(Self { label: format!("unit {name}"), levels: vec![glob(&level)?], rooted: false })
     }
 }
 
@@ -156,7 +176,8 @@ mod tests {
     fn a_cgroup_matches_itself_and_all_below() {
         let levels = vec![glob("system.slice").unwrap(), glob("api*").unwrap()];
         let patterns = |rooted| {
-            let cgroups = vec![CgroupTarget { levels: levels.clone(), rooted }];
+            let cgroups =
+                vec![CgroupTarget { label: String::new(), levels: levels.clone(), rooted }];
             Targets { cgroups, ..Targets::default() }.cgroup_patterns()
         };
         assert!(matches(&patterns(true), &leaf_first("/system.slice/api.service")));
@@ -164,5 +185,21 @@ mod tests {
         assert!(!matches(&patterns(true), &leaf_first("/system.slice")));
         assert!(!matches(&patterns(true), &leaf_first("/pod/system.slice/api.service")));
         assert!(matches(&patterns(false), &leaf_first("/pod/system.slice/api.service")));
+    }
+
+    #[test]
+    fn a_unit_is_named_as_for_systemctl() {
+        let selects = |name, path| {
+            let cgroups = vec![CgroupTarget::unit(name).unwrap()];
+            matches(&Targets { cgroups, ..Targets::default() }.cgroup_patterns(), &leaf_first(path))
+        };
+        for name in ["api", "api.service", "a*", "api.*", "{api,web}", "system.slice"] {
+            assert!(selects(name, "/system.slice/api.service/workers"), "{name}");
+        }
+        assert!(selects(r"a\x2db@1", r"/system.slice/system-a.slice/a\x2db@1.service"));
+        assert!(selects("php8.2-fpm", "/system.slice/php8.2-fpm.service"));
+        assert!(!selects("api", "/system.slice/api-v2.service"));
+        assert!(!selects("docker", "/docker/3f4e"));
+        assert!(CgroupTarget::unit("api.socket").is_err());
     }
 }

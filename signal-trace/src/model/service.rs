@@ -1,0 +1,155 @@
+//! Services: what a supervisor calls a group of processes, and the terms on which it stops them.
+
+use std::{fmt, ops::RangeInclusive, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Moment, Name, Sender, Signal, SignalSet, is_default};
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum Supervisor {
+    #[strum(to_string = "systemd")]
+    Systemd,
+    Docker,
+    Podman,
+    Kubernetes,
+}
+
+/// The programs through which container supervisors send signals, as the kernel names them.
+const RUNTIMES: [&str; 7] =
+    ["runc", "crun", "youki", "containerd-shim", "crio", "dockerd", "podman"];
+
+impl Supervisor {
+    /// Who sends its signals, in a sentence.
+    #[must_use]
+    pub fn agent(self) -> String {
+        if self == Self::Kubernetes { "the kubelet".into() } else { self.to_string() }
+    }
+
+    /// Whether a process of this name acts for it.
+    #[must_use]
+    pub fn acts_through(self, name: &Name) -> bool {
+        match self {
+            Self::Systemd => name.raw() == "systemd",
+            Self::Docker | Self::Podman | Self::Kubernetes => RUNTIMES.contains(&name.raw()),
+        }
+    }
+}
+
+/// A unit or a container.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Service {
+    pub supervisor: Supervisor,
+    #[serde(flatten)]
+    pub names: ServiceNames,
+    /// `None` until its supervisor has answered.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub terms: Option<Terms>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ServiceNames {
+    #[serde(skip_serializing_if = "is_default")]
+    pub unit: Option<Name>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub container: Option<Name>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub container_id: Option<Name>,
+    /// The Compose project.
+    #[serde(skip_serializing_if = "is_default")]
+    pub compose: Option<Name>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub pod: Option<Name>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub namespace: Option<Name>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub pod_uid: Option<Name>,
+    /// How often the kubelet has restarted the container.
+    #[serde(skip_serializing_if = "is_default")]
+    pub restarts: Option<u32>,
+}
+
+/// A supervisor's settings for a service, and how the service stood when they were read.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Terms {
+    /// `None` where it waits for ever.
+    #[serde(rename = "grace_us", with = "super::time::optional_micros")]
+    pub grace: Option<Duration>,
+    /// What it asks with.
+    pub signal: Option<Signal>,
+    /// What it asks with for a restart, where that differs.
+    #[serde(skip_serializing_if = "is_default")]
+    pub restart_signal: Option<Signal>,
+    /// What it may send at the deadline in place of SIGKILL.
+    #[serde(skip_serializing_if = "is_default")]
+    pub final_signals: SignalSet,
+    #[serde(skip_serializing_if = "is_default")]
+    pub watchdog: Option<Signal>,
+    /// The pid of a unit's main process, or of a container's init.
+    #[serde(skip_serializing_if = "is_default")]
+    pub main: Option<u32>,
+    /// The exit codes that a unit counts as success, besides 0.
+    #[serde(skip_serializing_if = "is_default")]
+    pub success: Vec<u8>,
+    /// A time through which a unit is known to have been active.
+    #[serde(skip_serializing_if = "is_default")]
+    pub active: Option<RangeInclusive<Moment>>,
+    /// When a unit last began to stop.
+    #[serde(skip_serializing_if = "is_default")]
+    pub stopping: Option<Moment>,
+    /// When that was complete.
+    #[serde(skip_serializing_if = "is_default")]
+    pub stopped: Option<Moment>,
+}
+
+impl Terms {
+    /// All that its supervisor asks with.
+    #[must_use]
+    pub fn signals(&self) -> SignalSet {
+        self.signal.into_iter().chain(self.restart_signal).collect()
+    }
+
+    /// Whether its supervisor can begin or end a stop with `signal`.
+    #[must_use]
+    pub fn mentions(&self, signal: Signal) -> bool {
+        (self.signals() | self.final_signals).contains(signal) || self.watchdog == Some(signal)
+    }
+}
+
+impl Service {
+    /// Whether its supervisor is the sender.
+    #[must_use]
+    pub fn is_supervised_by(&self, sender: &Sender) -> bool {
+        self.supervisor.acts_through(&sender.name)
+    }
+
+    /// Whether a process is its main one. `ns_pid` is the process's pid inside its container.
+    #[must_use]
+    pub fn is_main(&self, pid: u32, ns_pid: Option<u32>) -> bool {
+        match self.terms.as_ref().and_then(|terms| terms.main) {
+            Some(main) => main == pid,
+            // A pod's sandbox has no name, and is killed unasked whenever the pod ends.
+            None if self.supervisor == Supervisor::Kubernetes && self.terms.is_none() => false,
+            None => self.supervisor != Supervisor::Systemd && ns_pid == Some(1),
+        }
+    }
+}
+
+/// "queued.service", "web", or "shop/api-7d9f web".
+impl fmt::Display for ServiceNames {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let (Some(namespace), Some(pod)) = (&self.namespace, &self.pod) {
+            write!(f, "{namespace}/{pod} ")?;
+        }
+        match (self.container.as_ref().or(self.unit.as_ref()), &self.container_id) {
+            (Some(name), _) => name.fmt(f),
+            (None, Some(id)) => write!(f, "container {:.12}", id.to_string()),
+            (None, None) => Ok(()),
+        }
+    }
+}

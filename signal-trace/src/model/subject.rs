@@ -1,0 +1,140 @@
+//! The process that a verdict is about, and what it is called.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use super::{Name, Process, ProcessId, Program, Runtime, ServiceNames, Supervisor, process::pid};
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Subject {
+    #[serde(rename = "pid", serialize_with = "pid")]
+    pub id: ProcessId,
+    pub name: Name,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ns_pid: Option<u32>,
+    pub uid: u32,
+    /// The program and its script; under `--args`, the whole command line.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub command: Option<Name>,
+    /// The script, or else the program, by its whole name.
+    #[serde(skip)]
+    pub title: Name,
+    #[serde(skip)]
+    pub program: Option<Name>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub runtime: Option<Runtime>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cgroup: Option<Name>,
+    #[serde(flatten)]
+    pub within: ServiceNames,
+    /// The unit or container, where the process is part of it and does not merely run there, as a
+    /// job runs in cron's unit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub service: Option<Name>,
+    /// Set where the captures of several hosts are shown together.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Option<Name>,
+    /// Whether its cgroup and its ancestors are known.
+    #[serde(skip)]
+    pub is_placed: bool,
+    /// The master of a worker.
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "master")]
+    pub master: Option<ProcessId>,
+    /// The pid of its service's main process, if that is another.
+    #[serde(skip)]
+    pub leader: Option<u32>,
+}
+
+#[expect(clippy::ref_option, reason = "serde passes fields by reference")]
+fn master<S: serde::Serializer>(master: &Option<ProcessId>, to: S) -> Result<S::Ok, S::Error> {
+    master.map(|id| id.pid).serialize(to)
+}
+
+impl Subject {
+    /// `with_service` says that its supervisor is stopping it along with the rest of its service.
+    #[must_use]
+    pub fn of(process: &Process, program: Option<&Program>, with_service: bool) -> Self {
+        let command = program.map(|program| match (&program.line, &program.script) {
+            (Some(line), _) => line.clone(),
+            (None, Some(script)) => {
+                format!("{} {}", program.name.raw(), script.raw()).as_str().into()
+            }
+            (None, None) => program.name.clone(),
+        });
+        let main = process.terms().and_then(|terms| terms.main);
+        let service = process.service.as_ref().filter(|service| match main {
+            _ if service.supervisor != Supervisor::Systemd => true,
+            Some(main) => {
+                with_service
+                    || main == process.id.pid
+                    || (process.forked && main == process.parent.pid)
+            }
+            // A scope, such as a login session, is no service.
+            None => {
+                (with_service || process.parent.pid == 1)
+                    && service.names.unit.as_ref().is_some_and(|it| it.raw().ends_with("service"))
+            }
+        });
+        Self {
+            id: process.id,
+            name: process.name.clone(),
+            ns_pid: process.ns_pid,
+            uid: process.uid,
+            command,
+            title: process.title(program).clone(),
+            program: program.map(|program| program.name.clone()),
+            runtime: process.runtime(program),
+            cgroup: process.lineage.as_ref().and_then(|lineage| lineage.cgroups.first().cloned()),
+            within: process.service.as_ref().map(|it| it.names.clone()).unwrap_or_default(),
+            service: service.map(|service| service.names.to_string().as_str().into()),
+            host: None,
+            is_placed: process.lineage.is_some(),
+            master: process.is_worker().then_some(process.parent),
+            leader: main.filter(|main| service.is_some() && *main != process.id.pid),
+        }
+    }
+
+    /// All that it can be called by.
+    #[must_use]
+    pub fn names(&self) -> Vec<&Name> {
+        let ServiceNames { unit, container, pod, .. } = &self.within;
+        let others = [&self.program, unit, container, pod].into_iter().flatten();
+        [&self.name, &self.title].into_iter().chain(others).collect()
+    }
+
+    /// What its stops are counted under: its unit or container, or else its title.
+    #[must_use]
+    pub fn service(&self) -> &Name {
+        self.service.as_ref().unwrap_or(&self.title)
+    }
+
+    /// Whether another process answers for its service.
+    #[must_use]
+    pub fn is_subordinate(&self) -> bool {
+        self.master.is_some() || self.leader.is_some()
+    }
+
+    /// "api", "queued.service", or "worker in queued.service".
+    #[must_use]
+    pub fn heading(&self) -> String {
+        match &self.service {
+            Some(service) if self.is_subordinate() => format!("{} in {service}", self.title),
+            _ => self.service().to_string(),
+        }
+    }
+
+    /// Its heading, after its host where there are several.
+    #[must_use]
+    pub fn label(&self) -> String {
+        self.host
+            .as_ref()
+            .map_or_else(|| self.heading(), |host| format!("{host}: {}", self.heading()))
+    }
+}
+
+impl fmt::Display for Subject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({})", self.label(), self.id.pid)
+    }
+}

@@ -1,0 +1,108 @@
+//! What is known of one service, and who is waiting to hear more.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use tokio::sync::watch;
+
+use super::client::Answer;
+use crate::model::{Fact, Moment, Name, ProcessId, Sent, Service, Signal, SignalSet, Supervisor};
+
+pub(super) struct Tracked {
+    pub service: Arc<Service>,
+    pub cgroups: Vec<u64>,
+    /// Its supervisor has said what it knows of it, which may be nothing.
+    pub is_answered: bool,
+    /// Why no lookup has succeeded.
+    failure: Option<Name>,
+    /// One failure is no news while a supervisor or a service is starting. It is once an answer is needed.
+    pub is_overdue: bool,
+    asked: watch::Sender<Moment>,
+    /// The processes whose signals have an enquiry open, with the time of the last.
+    waiting: HashMap<ProcessId, Moment>,
+}
+
+impl Tracked {
+    pub fn new(service: Service, asked: watch::Sender<Moment>) -> Self {
+        Self {
+            service: Arc::new(service),
+            cgroups: Vec::new(),
+            is_answered: false,
+            failure: None,
+            is_overdue: false,
+            asked,
+            waiting: HashMap::default(),
+        }
+    }
+
+    pub fn ask(&self, at: Moment) {
+        self.asked.send_modify(|last| *last = at.max(*last));
+    }
+
+    pub fn is_gone(&self) -> bool {
+        self.cgroups.is_empty() && self.waiting.is_empty()
+    }
+
+    /// Whether its first lookup has yet to succeed or fail.
+    pub fn is_pending(&self) -> bool {
+        !self.is_answered && self.failure.is_none()
+    }
+
+    /// Why its supervisor counts as not reached.
+    pub fn problem(&self) -> Option<&Name> {
+        self.failure.as_ref().filter(|_| self.is_overdue && !self.is_answered)
+    }
+
+    pub fn fail(&mut self, error: &anyhow::Error) {
+        self.is_overdue |= self.failure.is_some();
+        // The causes of a failed connection repeat one another.
+        let (outer, root) = (error.to_string(), error.root_cause().to_string());
+        let reason = if outer == root { outer } else { format!("{outer}: {root}") };
+        self.failure = Some(reason.as_str().into());
+    }
+
+    /// Tells a signal what is known, and asks again where that can have changed.
+    pub fn annotate(&mut self, at: Moment, sent: &mut Sent) {
+        let service = &self.service;
+        let matters = sent.signal == Signal::KILL
+            || SignalSet::REQUESTS.contains(sent.signal)
+            || service.terms.as_ref().is_some_and(|terms| terms.mentions(sent.signal));
+        if matters || sent.to.lineage.is_some() {
+            sent.to.join(Arc::clone(service));
+        }
+        if !matters || sent.from.is(sent.to.id) {
+            return;
+        }
+        // Only systemd can tell whether it is stopping the service, and its settings can be reloaded.
+        let may_have_changed = service.supervisor == Supervisor::Systemd
+            && (sent.to.main || sent.is_from_supervisor());
+        if may_have_changed || !self.is_answered {
+            self.ask(at);
+            self.is_overdue = true;
+            sent.enquiry = self.problem().is_none();
+        }
+        if sent.enquiry {
+            self.waiting.insert(sent.to.id, at);
+        }
+    }
+
+    /// Takes an answer, and returns it for each process that was waiting for it.
+    pub fn learn(&mut self, Answer { after, service, .. }: Answer) -> Vec<Fact> {
+        match service {
+            Ok(Some(mut new)) => {
+                // A service that has just stopped has no main process, and may be forgotten already.
+                if let Some((new, old)) = new.terms.as_mut().zip(self.service.terms.as_ref()) {
+                    new.main = new.main.or(old.main);
+                    new.stopping = new.stopping.or(old.stopping);
+                }
+                (self.service, self.is_answered) = (Arc::new(new), true);
+            }
+            Ok(None) => self.is_answered = true,
+            Err(error) => self.fail(&error),
+        }
+        let answered = self.waiting.extract_if(|_, asked| *asked <= after);
+        answered
+            .map(|(process, _)| Fact::Supervised { process, service: Arc::clone(&self.service) })
+            .collect()
+    }
+}
