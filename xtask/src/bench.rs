@@ -1,26 +1,20 @@
-//! `cargo xtask bench`: what a tracer adds to each signal of a process.
-//!
-//! A machine has fast and slow phases. So the contenders take turns, each makes many short runs,
-//! and the minima are compared.
+//! `cargo xtask bench`: what the tool costs beside other tracers, and how fast its commands are.
 
-mod perf;
-mod report;
-mod signal_trace;
+mod cost;
+mod estimate;
+mod footprint;
+mod process;
+mod table;
 mod tracer;
 pub mod workload;
 
-use std::{env, num::NonZeroU32, path::PathBuf, time::Instant};
+use std::{env, num::NonZeroU32, path::PathBuf};
 
-use anyhow::{Context, Result, ensure};
-use xshell::{Shell, cmd};
+use anyhow::Result;
+use clap::ValueEnum;
+use xshell::cmd;
 
-use self::{
-    perf::Perf,
-    report::{Figures, Row},
-    signal_trace::SignalTrace,
-    tracer::Tracer,
-    workload::Workload,
-};
+use self::tracer::{Peer, Tracer};
 use crate::{
     host::{
         self,
@@ -29,82 +23,96 @@ use crate::{
     workspace::Workspace,
 };
 
-const NEEDS: &[Need] =
-    &[Need::script("perf version", "linux-perf"), Need::program("unshare", "util-linux")];
+const NEEDS: &[Need] = &[
+    Need::script("perf version", "linux-perf"),
+    Need::program("bpftrace", "bpftrace"),
+    Need::program("sigsnoop", "libbpf-tools"),
+    Need::program("chrt", "util-linux"),
+];
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// How many turns each contender gets
-    #[arg(long, value_name = "N", default_value = "10")]
-    rounds: NonZeroU32,
-    /// Measure this build of the tool, and build nothing
+    /// What to measure [default: all]
+    #[arg(long, value_name = "ROW", value_delimiter = ',')]
+    rows: Vec<Row>,
+    /// The other tracers; with no value, none
+    #[arg(long, value_name = "PEER", value_delimiter = ',', num_args = 0..)]
+    #[arg(default_value = "perf,sigsnoop,killsnoop,bpftrace")]
+    peers: Vec<Peer>,
+    /// Measure this build of the tool, and build nothing; repeat it to compare builds
     #[arg(long, value_name = "FILE")]
-    tool: Option<PathBuf>,
+    tool: Vec<PathBuf>,
+    /// How many turns each contender gets
+    #[arg(long, value_name = "N", default_value = "9")]
+    rounds: NonZeroU32,
 }
 
-/// Builds as the caller, then measures as root, with mounts that the host does not see.
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Row {
+    /// A watched process sends itself SIGUSR1
+    Watched,
+    /// The same with SIGTERM
+    Term,
+    /// A process that is not watched sends itself SIGUSR1
+    Unwatched,
+    /// The same with SIGTERM
+    UnwatchedTerm,
+    /// A watched process sends itself SIGURG, which is routine
+    Routine,
+    /// A watched process calls getppid
+    Syscall,
+    /// Another process sends SIGUSR1 to a watched one
+    Between,
+    /// The same, and the receiver has 1,000 threads
+    Threads,
+    /// As `watched`, with a whole pid namespace watched
+    Namespace,
+    /// Fork, exec and exit of `true`, with a whole pid namespace watched
+    Fork,
+    /// The same under --name
+    ForkName,
+    /// From the tracer's start until it can miss nothing
+    Ready,
+    /// Wake-ups and resident memory over ten idle seconds
+    Idle,
+}
+
+/// Builds as the caller, then measures as root: ahead of other work, and with mounts that the host
+/// does not see.
 pub fn main(workspace: &Workspace, args: &Args) -> Result<()> {
     apt::require(&workspace.sh, NEEDS)?;
-    let tool = args.tool.clone();
-    let tool = tool.map_or_else(|| workspace.build_tool(), Ok)?;
-    host::exec(
-        host::as_root("unshare", &["PATH"])
-            .arg("--mount")
-            .arg(env::current_exe()?)
-            .args(["bench-measure", &args.rounds.to_string()])
-            .arg(tool),
-    )
+    let mut measure = host::as_root("chrt", &["PATH"]);
+    measure.args(["--rr", "1", "unshare", "--mount"]).arg(env::current_exe()?);
+    measure.arg("bench-measure").args(env::args_os().skip(2));
+    if args.tool.is_empty() {
+        measure.arg("--tool").arg(workspace.build_tool()?);
+    }
+    host::exec(&mut measure)
 }
 
-#[derive(clap::Args)]
-pub struct MeasureArgs {
-    rounds: u32,
-    tool: PathBuf,
-}
-
-pub fn measure(args: &MeasureArgs) -> Result<()> {
-    let sh = Shell::new()?;
+pub fn measure(args: &Args) -> Result<()> {
+    let sh = xshell::Shell::new()?;
     if !sh.path_exists("/sys/kernel/tracing/events") {
-        let mount = cmd!(sh, "mount -t tracefs tracefs /sys/kernel/tracing");
-        mount.quiet().run()?;
+        cmd!(sh, "mount -t tracefs tracefs /sys/kernel/tracing").quiet().run()?;
     }
-
-    // The first is the one that the others are compared with.
-    let tracers: [&dyn Tracer; _] = [&Perf, &SignalTrace(&args.tool)];
-    let mut rows = tracers.map(|tracer| Row::new(tracer.name()));
-    let mut untraced = f64::INFINITY;
-    for round in 1..=args.rounds {
-        eprintln!("round {round} of {}", args.rounds);
-        untraced = untraced.min(Workload::start()?.fastest_signal()?);
-        for (&tracer, row) in tracers.iter().zip(&mut rows) {
-            let turn = |watched| turn(tracer, watched).context(tracer.name());
-            row.watched.push(turn(true)?);
-            row.not_watched.push(turn(false)?);
-        }
-    }
-    report::print(untraced, &rows);
-    Ok(())
+    let rows = if args.rows.is_empty() { Row::value_variants() } else { &args.rows };
+    let tools = args.tool.iter().zip('A'..).map(|(path, letter)| {
+        let name = if args.tool.len() == 1 { "signal-trace".into() } else { letter.to_string() };
+        println!("{name} is {}", path.display());
+        Tracer::Tool { name, path: path.clone() }
+    });
+    let tracers: Vec<_> = tools.chain(args.peers.iter().copied().map(Tracer::Peer)).collect();
+    cost::measure(rows, &tracers, args.rounds.get())?;
+    footprint::measure(rows, &tracers, args.rounds.get())
 }
 
-/// Runs the workload while `tracer` follows either it or an idle twin.
-fn turn(tracer: &dyn Tracer, watched: bool) -> Result<Figures> {
-    let scratch = tempfile::tempdir()?;
-    let output = scratch.path().join("output");
-    let (mut workload, twin) = (Workload::start()?, Workload::start()?);
-    let followed = if watched { &workload } else { &twin };
+impl Row {
+    fn name(self) -> String {
+        value_name(&self)
+    }
+}
 
-    let started = Instant::now();
-    let running = tracer.start(followed.pid(), &output)?;
-    let figures = Figures {
-        start: started.elapsed(),
-        signal_ns: workload.fastest_signal()?,
-        resident_kib: running.resident_kib()?,
-    };
-    running.stop()?;
-
-    // A tracer that drops signals would look cheap.
-    let expected = if watched { workload::SIGNALS } else { 0 };
-    let recorded = tracer.count_signals(&output)?;
-    ensure!(recorded == expected, "recorded {recorded} signals in place of {expected}");
-    Ok(figures)
+/// A value as it is typed on the command line.
+fn value_name(value: &impl ValueEnum) -> String {
+    value.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
 }

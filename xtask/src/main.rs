@@ -41,9 +41,9 @@ enum Task {
     #[command(hide = true)]
     TestRunner(test::RunnerArgs),
     #[command(hide = true)]
-    BenchMeasure(bench::MeasureArgs),
+    BenchMeasure(bench::Args),
     #[command(hide = true)]
-    BenchWorkload,
+    BenchWorkload(bench::workload::Args),
     #[command(hide = true)]
     DemoSupervisor(demo::SupervisorArgs),
 }
@@ -61,7 +61,7 @@ impl Task {
             Self::Bench(args) => bench::main(&Workspace::find()?, &args),
             Self::TestRunner(args) => test::runner(&args),
             Self::BenchMeasure(args) => bench::measure(&args),
-            Self::BenchWorkload => bench::workload::serve(),
+            Self::BenchWorkload(args) => bench::workload::serve(&args),
         }
     }
 }

@@ -1,84 +1,128 @@
-//! A process that sends itself SIGUSR1 in bursts, and handles it by doing nothing.
+//! The traced process. It handles signals by doing nothing, and times bursts of work on request.
 
 use std::{
     env,
     ffi::c_int,
     io::{self, BufRead as _, BufReader, Write as _},
-    process::{Child, ChildStdout, Command, Stdio},
+    process::{ChildStdout, Command, Stdio},
     thread,
-    time::{Duration, Instant},
+    time::Instant,
 };
 
 use anyhow::{Context, Result};
 use nix::{
+    sched::{CpuSet, sched_getaffinity},
     sys::signal::{SigHandler, Signal, kill, signal},
-    unistd::getpid,
+    unistd::{Pid, getpid, getppid},
+};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    process::{Place, Running},
+    tracer::ROUTINE,
 };
 
-const BURSTS: u32 = 10;
-/// Few enough signals to fit any tracer's buffer.
-const BURST: u32 = 5_000;
-/// Lets a tracer empty that buffer.
-const PAUSE: Duration = Duration::from_millis(50);
+/// In one request. With all its signals, that fits any tracer's buffer.
+const BURSTS: u32 = 16;
 
-/// The signals that one measurement sends.
-pub const SIGNALS: usize = (BURSTS * BURST) as usize;
+#[derive(Clone, Copy, Deserialize, Serialize)]
+pub enum Work {
+    /// To itself, if no other process is named.
+    Signal(i32, Option<i32>),
+    SystemCall,
+    Spawn,
+}
+
+impl Work {
+    /// How many operations one request stands for.
+    pub fn operations(self) -> u32 {
+        BURSTS * self.burst()
+    }
+
+    /// Short enough that most bursts meet no interrupt.
+    fn burst(self) -> u32 {
+        match self {
+            Self::Signal(..) => 32,
+            Self::SystemCall => 256,
+            Self::Spawn => 1,
+        }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Args {
+    idle_threads: u32,
+}
 
 pub struct Workload {
-    process: Child,
+    process: Running,
     answers: BufReader<ChildStdout>,
 }
 
 impl Workload {
-    pub fn start() -> Result<Self> {
-        let mut process = Command::new(env::current_exe()?)
-            .arg("bench-workload")
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn()?;
-        let answers = BufReader::new(process.stdout.take().context("no output")?);
-        Ok(Self { process, answers })
+    /// All workloads share one CPU, where nothing but a higher `priority` interrupts them.
+    pub fn start(place: Place, priority: u8, idle_threads: u32) -> Result<Self> {
+        let allowed = sched_getaffinity(Pid::from_raw(0))?;
+        let cpu = (0..CpuSet::count()).rfind(|&cpu| allowed.is_set(cpu) == Ok(true));
+        let mut command = Command::new("taskset");
+        command.args(["--cpu-list", &cpu.context("no CPU")?.to_string()]);
+        command.args(["chrt", "--fifo", &priority.to_string()]).arg(env::current_exe()?);
+        command.args(["bench-workload", &idle_threads.to_string()]);
+        let mut process =
+            Running::spawn(command.stdin(Stdio::piped()).stdout(Stdio::piped()), place)?;
+        let answers = BufReader::new(process.0.stdout.take().context("no output")?);
+        let mut workload = Self { process, answers };
+        workload.time(Work::SystemCall)?;
+        Ok(workload)
     }
 
-    pub fn pid(&self) -> u32 {
-        self.process.id()
+    pub fn pid(&self) -> Pid {
+        self.process.pid()
     }
 
-    /// The nanoseconds that a signal took in the fastest burst.
-    pub fn fastest_signal(&mut self) -> Result<f64> {
-        writeln!(self.process.stdin.as_ref().context("no input")?)?;
+    /// The nanoseconds of an operation in each of several bursts.
+    pub fn time(&mut self, work: Work) -> Result<Vec<f64>> {
+        let request = serde_json::to_string(&work)? + "\n";
+        self.process.0.stdin.as_ref().context("no input")?.write_all(request.as_bytes())?;
         let mut answer = String::new();
         self.answers.read_line(&mut answer)?;
-        answer.trim().parse().context("the workload failed")
+        serde_json::from_str(&answer).context("the workload failed")
     }
 }
 
-impl Drop for Workload {
-    fn drop(&mut self) {
-        // Waiting closes its input, which ends it.
-        self.process.wait().ok();
-    }
-}
-
-/// The workload's own side: one measurement for each line of input.
-pub fn serve() -> Result<()> {
+/// The workload's own side.
+pub fn serve(args: &Args) -> Result<()> {
     extern "C" fn do_nothing(_: c_int) {}
-    // SAFETY: an empty handler is safe wherever it interrupts.
-    unsafe { signal(Signal::SIGUSR1, SigHandler::Handler(do_nothing)) }?;
-
-    let pid = getpid();
-    for request in io::stdin().lines() {
-        request?;
-        let mut fastest = Duration::MAX;
-        for _ in 0..BURSTS {
-            let started = Instant::now();
-            for _ in 0..BURST {
-                kill(pid, Signal::SIGUSR1)?;
+    for handled in [Signal::SIGUSR1, Signal::SIGTERM, ROUTINE] {
+        // SAFETY: an empty handler is safe wherever it interrupts.
+        unsafe { signal(handled, SigHandler::Handler(do_nothing)) }?;
+    }
+    for _ in 0..args.idle_threads {
+        thread::Builder::new().stack_size(64 << 10).spawn(|| {
+            loop {
+                thread::park();
             }
-            fastest = fastest.min(started.elapsed());
-            thread::sleep(PAUSE);
-        }
-        println!("{}", fastest.as_secs_f64() * 1e9 / f64::from(BURST));
+        })?;
+    }
+    for request in io::stdin().lines() {
+        let work = serde_json::from_str(&request?)?;
+        let bursts: Result<Vec<_>> = (0..BURSTS).map(|_| burst(work)).collect();
+        println!("{}", serde_json::to_string(&bursts?)?);
     }
     Ok(())
+}
+
+/// The nanoseconds of an operation.
+fn burst(work: Work) -> Result<f64> {
+    let (own, started) = (getpid(), Instant::now());
+    for _ in 0..work.burst() {
+        match work {
+            Work::Signal(signal, to) => {
+                kill(to.map_or(own, Pid::from_raw), Signal::try_from(signal)?)?;
+            }
+            Work::SystemCall => _ = getppid(),
+            Work::Spawn => _ = Command::new("/bin/true").status()?,
+        }
+    }
+    Ok(started.elapsed().as_secs_f64() * 1e9 / f64::from(work.burst()))
 }
