@@ -1,5 +1,6 @@
 //! What the tool learns from procfs.
 
+mod account;
 mod cgroup;
 mod hierarchy;
 mod program;
@@ -15,6 +16,7 @@ use anyhow::{Result, ensure};
 use procfs::{FromRead, process::Process};
 
 pub use self::{
+    account::{Account, user_names},
     cgroup::cgroup_target,
     hierarchy::Hierarchies,
     sampler::{Sampled, Sampler},
@@ -56,17 +58,6 @@ pub fn sudo_caller() -> (Option<u32>, Option<u32>) {
         std::env::var(name).ok()?.parse().ok().filter(|_| nix::unistd::Uid::effective().is_root())
     };
     (id("SUDO_UID"), id("SUDO_GID"))
-}
-
-/// The local accounts' names, by uid. A directory service is not asked, because it could hang.
-pub fn user_names() -> foldhash::HashMap<u32, Name> {
-    let accounts = std::fs::read_to_string("/etc/passwd").unwrap_or_default();
-    let account = |line: &str| {
-        let mut fields = line.split(':');
-        let name = fields.next()?;
-        Some((fields.nth(1)?.parse().ok()?, name.into()))
-    };
-    accounts.lines().rev().filter_map(account).collect()
 }
 
 /// The start of a file in a process's directory.

@@ -1,7 +1,7 @@
 //! Starts the command that is watched, as it would have started without the tool.
 
 use std::{
-    ffi::{CString, OsString},
+    ffi::OsString,
     io,
     os::{fd::OwnedFd, unix::process::CommandExt as _},
     process::Stdio,
@@ -10,11 +10,11 @@ use std::{
 use anyhow::{Context as _, Result};
 use nix::{
     sys::signal::SigSet,
-    unistd::{self, Gid, Uid, User},
+    unistd::{self, Gid, Uid},
 };
 use tokio::process::Child;
 
-use crate::model::Name;
+use crate::{host::Account, model::Name};
 
 pub struct Command {
     pub program: OsString,
@@ -38,7 +38,7 @@ pub struct Identity {
     uid: Uid,
     gid: Gid,
     groups: Vec<Gid>,
-    account: Option<User>,
+    account: Option<Account>,
 }
 
 impl Identity {
@@ -46,27 +46,19 @@ impl Identity {
     pub fn choose(user: Option<&str>) -> Result<Option<Self>> {
         let (caller, callers_group) =
             if user.is_none() { crate::host::sudo_caller() } else { (None, None) };
-        let uid = match user {
-            Some(user) => match (User::from_name(user), user.parse()) {
-                (Ok(Some(account)), _) => Some(account.uid),
-                (_, number) => Some(Uid::from_raw(
-                    number
-                        .ok()
-                        .with_context(|| format!("there is no user {}", Name::from(user)))?,
-                )),
-            },
-            None => caller.map(Uid::from_raw),
-        };
-        let Some(uid) = uid.filter(|uid| *uid != Uid::effective()) else {
+        let Some(user) = user.map(String::from).or(caller.map(|uid| uid.to_string())) else {
             return Ok(None);
         };
-        let account = User::from_uid(uid).ok().flatten();
-        let own_group = account.as_ref().map_or(Gid::from_raw(uid.as_raw()), |account| account.gid);
-        let gid = callers_group.map_or(own_group, Gid::from_raw);
-        let groups = match &account {
-            Some(account) => unistd::getgrouplist(&CString::new(account.name.as_str())?, gid)?,
-            None => vec![gid],
-        };
+        let account = Account::find(&user);
+        let uid = account.as_ref().map(|account| account.uid).or(user.parse().ok());
+        let uid = uid.with_context(|| format!("there is no user {}", Name::from(&*user)))?;
+        if uid == Uid::effective().as_raw() {
+            return Ok(None);
+        }
+        let gid = callers_group.or(account.as_ref().map(|account| account.gid)).unwrap_or(uid);
+        let others = account.iter().flat_map(Account::groups).filter(|other| *other != gid);
+        let groups = others.chain([gid]).map(Gid::from_raw).collect();
+        let (uid, gid) = (Uid::from_raw(uid), Gid::from_raw(gid));
         Ok(Some(Self { uid, gid, groups, account }))
     }
 
@@ -101,7 +93,7 @@ pub fn prepare(command: &mut std::process::Command, identity: Option<Identity>) 
     let user =
         identity.as_ref().map_or(String::new(), |identity| format!(" as uid {}", identity.uid));
     if let Some(account) = identity.as_ref().and_then(|identity| identity.account.as_ref()) {
-        command.env("HOME", &account.dir).env("USER", &account.name).env("LOGNAME", &account.name);
+        command.env("HOME", &account.home).env("USER", &account.name).env("LOGNAME", &account.name);
     }
     let prepare = move || {
         restore_default_actions();
