@@ -19,6 +19,7 @@ mod engine;
 mod host;
 mod interpreter;
 mod live;
+mod metrics;
 mod model;
 mod output;
 mod replay;

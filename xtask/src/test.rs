@@ -26,6 +26,7 @@ const NEEDS: &[Need] = &[
     Need::program("nginx", "nginx-light"),
     Need::program("node", "nodejs"),
     Need::program("npm", "npm"),
+    Need::program("prometheus", "prometheus"),
     Need::program("python3", "python3"),
     Need::program("redis-server", "redis-server"),
     Need::program("setcap", "libcap2-bin"),

@@ -1,6 +1,6 @@
 //! What `watch` and `record` share: the options of a live run, and its course.
 
-use std::{ffi::OsString, io, time::Duration};
+use std::{ffi::OsString, io, net::SocketAddr, time::Duration};
 
 use anyhow::Result;
 use clap::Args;
@@ -11,6 +11,7 @@ use crate::{
     engine::Rules,
     host,
     live::{Command, Identity, Plan, Session, Streams},
+    metrics::{self, Endpoint, Metrics},
     model::{Exit, Summary, Update, time::parse_duration},
     output::{self, words},
     targets::Targets,
@@ -28,6 +29,9 @@ pub(super) struct LiveOptions {
     /// Keep whole command lines, which may hold secrets
     #[arg(long)]
     args: bool,
+    /// Serve Prometheus metrics on PORT, which is on loopback, or on IP:PORT
+    #[arg(long, value_name = "ADDR", value_parser = metrics::parse_address)]
+    metrics: Option<SocketAddr>,
     /// Run CMD as this user [default: the user who called sudo]
     #[arg(long, requires = "command")]
     user: Option<String>,
@@ -64,10 +68,12 @@ impl LiveOptions {
                 .filter_module("aya_obj", log::LevelFilter::Warn)
                 .init();
         }
-        let gate = self.judging.fail_on;
+        let (gate, metrics) = (self.judging.fail_on, self.metrics);
         let plan = self.plan(wiring)?;
         super::block_on(async {
+            let endpoint = metrics.map(Endpoint::bind).transpose()?;
             let mut session = Session::start(plan).await?;
+            session.metrics = endpoint.map(Metrics::serve);
             let shown = show(&mut session).await;
             let status = session.finish().await.map_or(0, Exit::status);
             let verdict = Gate::status(gate, shown.map_err(|error| super::unjudged(error, gate))?)?;

@@ -2,6 +2,7 @@
 
 mod check;
 mod explain;
+mod generate;
 mod live;
 mod options;
 mod record;
@@ -65,6 +66,11 @@ enum Command {
     Keeper(crate::check::Keeper),
     /// Say what a finding means, and how to fix it
     Explain(explain::Explain),
+    /// Print a shell's completion script
+    Completions(generate::Completions),
+    /// Write the man pages
+    #[command(hide = true)]
+    ManPages(generate::ManPages),
 }
 
 /// Runs the command that the process's arguments name.
@@ -80,6 +86,8 @@ pub fn main() -> ExitCode {
         Some(Command::Check(check)) => check.run(),
         Some(Command::Keeper(keeper)) => keeper.run(),
         Some(Command::Explain(explain)) => explain.run(),
+        Some(Command::Completions(completions)) => completions.run(),
+        Some(Command::ManPages(pages)) => pages.run(),
     };
     ExitCode::from(outcome.unwrap_or_else(|error| {
         if is_closed_pipe(&error) {

@@ -95,6 +95,8 @@ enum CommandState {
 pub struct Session {
     /// The targets that matched no process at the start, in words.
     pub unmatched: Vec<Name>,
+    /// Counts every update that leaves the session.
+    pub metrics: Option<crate::metrics::Metrics>,
     feed: Feed,
     engine: Engine,
     taps: Taps,
@@ -139,6 +141,7 @@ impl Session {
         let (steward_news, news) = unbounded_channel();
         let mut session = Self {
             unmatched,
+            metrics: None,
             feed,
             taps,
             out: Output::default(),
@@ -191,6 +194,9 @@ impl Session {
                 },
             }
             self.pump()?;
+        }
+        if let Some(metrics) = &self.metrics {
+            metrics.count(&self.out.updates);
         }
         Ok(Some(std::mem::take(&mut self.out.updates)))
     }

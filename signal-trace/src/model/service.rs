@@ -140,6 +140,29 @@ impl Service {
     }
 }
 
+impl ServiceNames {
+    /// Its name across rollouts: "shop/api web" for "shop/api-7d9f6c5b8-x2kqv web".
+    #[must_use]
+    pub fn workload(&self) -> Name {
+        let pod = self.pod.as_ref().map(|pod| without_generated_suffixes(pod.raw()).into());
+        Self { pod, ..self.clone() }.to_string().as_str().into()
+    }
+}
+
+/// Controllers end a pod's name with five random letters. Before those, a Deployment puts the hash
+/// of its template and a cron job its minute.
+fn without_generated_suffixes(pod: &str) -> &str {
+    fn strip<'a>(name: &'a str, lengths: RangeInclusive<usize>, letters: &str) -> Option<&'a str> {
+        let (stem, last) = name.rsplit_once('-')?;
+        (lengths.contains(&last.len()) && last.chars().all(|it| letters.contains(it)))
+            .then_some(stem)
+    }
+    let Some(owner) = strip(pod, 5..=5, "bcdfghjklmnpqrstvwxz2456789") else {
+        return pod;
+    };
+    strip(owner, 6..=10, "456789bcdf").or(strip(owner, 8..=8, "0123456789")).unwrap_or(owner)
+}
+
 /// "queued.service", "web", or "shop/api-7d9f web".
 impl fmt::Display for ServiceNames {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -150,6 +173,26 @@ impl fmt::Display for ServiceNames {
             (Some(name), _) => name.fmt(f),
             (None, Some(id)) => write!(f, "container {:.12}", id.to_string()),
             (None, None) => Ok(()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_workload_outlasts_its_pods() {
+        for (pod, workload) in [
+            ("api-7d9f6c5b8-x2kqv", "shop/api web"),
+            ("nightly-backup-29981520-w8m4z", "shop/nightly-backup web"),
+            ("node-dns-x2kqv", "shop/node-dns web"),
+            ("db-0", "shop/db-0 web"),
+            ("kube-proxy", "shop/kube-proxy web"),
+        ] {
+            let [namespace, pod, container] = ["shop", pod, "web"].map(|name| Some(name.into()));
+            let names = ServiceNames { namespace, pod, container, ..ServiceNames::default() };
+            assert_eq!(names.workload().raw(), workload);
         }
     }
 }
