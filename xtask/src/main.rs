@@ -2,6 +2,7 @@
 
 mod bench;
 mod demo;
+mod dist;
 mod ebpf;
 mod host;
 mod lint;
@@ -36,6 +37,8 @@ enum Task {
     Vm(vm::Args),
     /// Measure what tracing costs a process, beside other tracers
     Bench(bench::Args),
+    /// Package the static binary as a tarball and a .deb
+    Dist(dist::Args),
 
     // What the tasks above start as processes of their own.
     #[command(hide = true)]
@@ -59,6 +62,7 @@ impl Task {
             Self::Ebpf(args) => ebpf::main(&Workspace::find()?, &args),
             Self::Vm(args) => vm::main(&Workspace::find()?, &args),
             Self::Bench(args) => bench::main(&Workspace::find()?, &args),
+            Self::Dist(args) => dist::main(&Workspace::find()?, &args),
             Self::TestRunner(args) => test::runner(&args),
             Self::BenchMeasure(args) => bench::measure(&args),
             Self::BenchWorkload(args) => bench::workload::serve(&args),
