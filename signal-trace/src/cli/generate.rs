@@ -6,10 +6,12 @@ use std::{
 };
 
 use anyhow::{Context as _, Result};
-use clap::{Args, Command, CommandFactory as _, ValueHint};
+use clap::{Args, Command, ValueHint};
 use clap_complete::Shell;
 
-use super::Cli;
+use super::definition;
+
+const NAME: &str = env!("CARGO_PKG_NAME");
 
 #[derive(Args)]
 pub(super) struct Completions {
@@ -20,7 +22,7 @@ pub(super) struct Completions {
 impl Completions {
     pub fn run(self) -> Result<u8> {
         // The generator would offer hidden subcommands, and panic at a closed pipe.
-        let (cli, mut script) = (Cli::command(), Vec::new());
+        let (cli, mut script) = (definition(), Vec::new());
         let mut public = Command::new(NAME)
             .version(env!("CARGO_PKG_VERSION"))
             .args(cli.get_arguments())
@@ -30,8 +32,6 @@ impl Completions {
         Ok(0)
     }
 }
-
-const NAME: &str = env!("CARGO_PKG_NAME");
 
 #[derive(Args)]
 pub(super) struct ManPages {
@@ -43,7 +43,7 @@ pub(super) struct ManPages {
 impl ManPages {
     pub fn run(self) -> Result<u8> {
         std::fs::create_dir_all(&self.folder)
-            .and_then(|()| clap_mangen::generate_to(Cli::command(), &self.folder))
+            .and_then(|()| clap_mangen::generate_to(definition(), &self.folder))
             .with_context(|| format!("cannot write to {}", self.folder.display()))?;
         Ok(0)
     }

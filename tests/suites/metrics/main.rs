@@ -1,0 +1,7 @@
+//! The tests of `--metrics`, and of the alerts that go with it.
+
+mod clients;
+mod exporter;
+mod figures;
+mod names;
+mod prometheus;
