@@ -6,10 +6,15 @@ use std::{
 };
 
 use anyhow::{Context as _, Result};
-use clap::{Args, Command, ValueHint};
+use clap::{
+    Args, Command, ValueHint,
+    builder::{PossibleValuesParser, Resettable},
+};
 use clap_complete::Shell;
+use strum::VariantArray as _;
 
 use super::definition;
+use crate::model::FindingKind;
 
 const NAME: &str = env!("CARGO_PKG_NAME");
 
@@ -23,12 +28,19 @@ impl Completions {
     pub fn run(self) -> Result<u8> {
         // The generator would offer hidden subcommands, and panic at a closed pipe.
         let (cli, mut script) = (definition(), Vec::new());
+        let findings = FindingKind::VARIANTS.iter().map(|finding| &*finding.to_string().leak());
+        let findings = PossibleValuesParser::new(findings);
+        // zsh would take the first word for `CMD`, and not for a subcommand.
+        let options = cli.get_arguments().filter(|argument| !argument.is_positional());
         let mut public = Command::new(NAME)
             .version(env!("CARGO_PKG_VERSION"))
-            .args(cli.get_arguments())
-            .subcommands(cli.get_subcommands().filter(|command| !command.is_hide_set()));
+            .args(options.map(|option| option.clone().requires(Resettable::Reset)))
+            .subcommands(cli.get_subcommands().filter(|command| !command.is_hide_set()))
+            .mut_subcommand("explain", |it| it.mut_arg("finding", |it| it.value_parser(findings)));
         clap_complete::generate(self.shell, &mut public, NAME, &mut script);
-        io::stdout().write_all(&script)?;
+        // For bash it spells a name with a hyphen in two ways, and no subcommand would complete.
+        let script = String::from_utf8(script)?.replace("signal__subcmd__trace", "signal__trace");
+        io::stdout().write_all(script.as_bytes())?;
         Ok(0)
     }
 }

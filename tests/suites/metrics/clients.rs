@@ -9,7 +9,7 @@ use std::{
 
 use signal_trace_tests::{Lab, Process, pause, until};
 
-use crate::exporter::{Exporter, SCRAPE, stop_junk};
+use crate::exporter::{Exporter, SCRAPE, junk};
 
 const UNFINISHED: &str = "GET /metrics HTTP/1.1\r\nX-Slow: ";
 
@@ -89,7 +89,7 @@ fn an_idle_endpoint_never_wakes_the_tool() {
 fn stuck_clients_hold_up_neither_a_scrape_nor_a_verdict_nor_the_exit() {
     let lab = Lab::open();
     let mut exporter = Exporter::start(&lab, "");
-    stop_junk(&lab, 100);
+    lab.run(&junk(100));
     exporter.after_stops(100);
     let descriptors = entries(&exporter.tool, "fd").count();
 

@@ -5,7 +5,7 @@ use std::{
     net::{SocketAddr, TcpStream},
 };
 
-use signal_trace_tests::{Lab, Process, Signal, eventually};
+use signal_trace_tests::{Lab, Process, Signal, eventually, pause};
 
 pub const SCRAPE: &str = "GET /metrics HTTP/1.1\r\nHost: test\r\n\r\n";
 
@@ -19,8 +19,7 @@ impl<'a> Exporter<'a> {
     /// Records all that is in the lab.
     pub fn start(lab: &'a Lab, options: &str) -> Self {
         let cgroup = lab.cgroup().path().display();
-        let line =
-            format!("signal-trace record -o capture --metrics 0 --cgroup {cgroup}");
+        let line = format!("signal-trace record -o capture --metrics 0 --cgroup {cgroup}");
         Self::of(lab, lab.start(&format!("{line} {options}")))
     }
 
@@ -89,13 +88,13 @@ impl Scrape {
 pub fn overrun(lab: &Lab) {
     let mut server = lab.start("server --drain forever");
     server.signal(Signal::SIGTERM);
-    signal_trace_tests::pause("1200ms");
+    pause("1200ms");
     server.signal(Signal::SIGKILL);
     server.wait();
 }
 
-/// Stops that many processes, each under a name of its own.
-pub fn stop_junk(lab: &Lab, names: u64) {
+/// A command that stops that many processes, each under a name of its own.
+pub fn junk(names: u64) -> String {
     let each = "printf junk$n >/proc/self/comm; : <never & kill $!; wait $! 2>/dev/null";
-    lab.run(&format!("sh -c 'mkfifo never; for n in $(seq {names}); do {each}; done; true'"));
+    format!("sh -c 'mkfifo never; for n in $(seq {names}); do {each}; done; true'")
 }

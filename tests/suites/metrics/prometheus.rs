@@ -3,7 +3,7 @@
 use std::{ffi::OsStr, os::unix::ffi::OsStrExt as _};
 
 use serde_json::{Value, json};
-use signal_trace_tests::{Lab, Process, eventually, programs};
+use signal_trace_tests::{Lab, Process, eventually, pause, programs};
 
 use crate::exporter::{Exporter, overrun};
 
@@ -45,7 +45,7 @@ impl<'a> Prometheus<'a> {
     #[track_caller]
     fn wait_for(&self, query: &str, label: &str, series: usize) -> Vec<String> {
         eventually(query, || {
-            signal_trace_tests::pause("200ms");
+            pause("200ms");
             let curl = format!("curl -fsS http://{}/api/v1/query --data-urlencode", self.address);
             let curl = self.lab.command(&curl).with(|curl| curl.arg(format!("query={query}")));
             let answer: Value = serde_json::from_str(&curl.finish().success()).expect("JSON");

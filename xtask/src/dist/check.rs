@@ -60,7 +60,8 @@ fn from_crates(sh: &Shell, workspace: &Workspace) -> Result<PathBuf> {
 /// With the workspace's own debug profile and target directory, so that little is compiled again.
 fn install(sh: &Shell, root: &str, cargo: Cmd<'_>) -> Result<PathBuf> {
     let cargo = cargo.args(["--locked", "--debug", "--root", root]);
-    cargo.env("CARGO_PROFILE_DEV_DEBUG", "line-tables-only").run()?;
+    let cargo = cargo.env("CARGO_PROFILE_DEV_DEBUG", "line-tables-only");
+    cargo.arg(format!("--config=profile.dev.package.{TOOL}.debug=false")).run()?;
     Ok(sh.current_dir().join(root).join("bin").join(TOOL))
 }
 
