@@ -16,6 +16,7 @@ const NEEDS: &[Need] = &[
     Need::program("npm", "npm"),
     Need::program("pyflakes3", "pyflakes3"),
     Need::program("shellcheck", "shellcheck"),
+    Need::program("yamllint", "yamllint"),
 ];
 
 const GO_MODULES: [&str; 2] = ["tests/fixtures/go", "tests/fixtures/services/go"];
@@ -37,6 +38,7 @@ pub fn main(workspace: &Workspace) -> Result<()> {
         ("eslint", eslint(workspace)),
         ("javac", javac(workspace)),
         ("shellcheck", shellcheck(sh)),
+        ("yamllint", yamllint(sh)),
         ("actionlint", actionlint(workspace)),
     ];
     let failures: Vec<_> = results
@@ -100,6 +102,11 @@ fn javac(workspace: &Workspace) -> Result<()> {
     // `sun.misc.Signal` has no public counterpart, and only this silences the warning about it.
     let javac = cmd!(workspace.sh, "javac -XDignore.symbol.file -Xlint:all -Werror -d {classes}");
     Ok(javac.arg(format!("{SERVICES}/Service.java")).run()?)
+}
+
+fn yamllint(sh: &Shell) -> Result<()> {
+    let config = "{extends: default, rules: {document-start: disable, line-length: disable}}";
+    Ok(cmd!(sh, "yamllint --strict --config-data {config} signal-trace/deploy tests").run()?)
 }
 
 /// Checks the workflow in the guide.

@@ -70,7 +70,7 @@ impl Figures {
         self.by_service(
             encoder,
             "signal_trace_last_finding_timestamp_seconds",
-            "When the last stop with this finding ended.",
+            "When this finding was last counted.",
             |service| service.findings().map(|(labels, seen)| (labels, ConstGauge::new(seen.last))),
         )?;
         self.by_service(
@@ -130,7 +130,7 @@ impl Service {
         for finding in &verdict.findings {
             let seen = self.findings.entry((finding.kind, finding.severity)).or_default();
             seen.count += 1;
-            seen.last = verdict.ended().as_second();
+            seen.last = jiff::Timestamp::now().as_second();
         }
         // Workers come and go all day, and their drains would bury their master's.
         if !verdict.was_asked() || verdict.exit.is_none() || verdict.process.is_subordinate() {

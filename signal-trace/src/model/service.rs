@@ -191,7 +191,7 @@ mod tests {
             ("kube-proxy", "shop/kube-proxy web"),
         ] {
             let [namespace, pod, container] = ["shop", pod, "web"].map(|name| Some(name.into()));
-            let names = ServiceNames { namespace, pod, container, ..ServiceNames::default() };
+            let names = ServiceNames { container, pod, namespace, ..ServiceNames::default() };
             assert_eq!(names.workload().raw(), workload);
         }
     }
