@@ -26,7 +26,7 @@ pub struct Report {
 enum Line {
     Ready(Ready),
     Signal(Box<Sent>),
-    Finding(Finding),
+    Finding(Box<Finding>),
     Stop(Box<Stop>),
     Lost {
         events: usize,
@@ -210,7 +210,7 @@ impl Report {
             }
             Line::Unreached { supervisor } => self.unreached.push(supervisor),
             Line::Signal(sent) => self.signals.push(*sent),
-            Line::Finding(finding) => self.findings.push(finding),
+            Line::Finding(finding) => self.findings.push(*finding),
             Line::Stop(stop) => self.stops.push(*stop),
             Line::Lost { events } => self.lost += events,
             Line::Summary(summary) => self.summary = Some(summary),
