@@ -11,10 +11,15 @@ use anyhow::{Context, Result, ensure};
 
 pub const PROGRAM: &str = "qemu-system-x86_64";
 
-/// An oops becomes a panic, and a panic a reboot, which ends QEMU. The mitigations are slow to
-/// emulate, and the guests have no policy for a security module.
-const KERNEL_OPTIONS: &str =
-    "console=ttyS0 quiet oops=panic panic=-1 mitigations=off apparmor=0 selinux=0";
+const KERNEL_OPTIONS: &[&str] = &[
+    "console=ttyS0 quiet",
+    // An oops becomes a panic, and a panic a reboot, which ends QEMU.
+    "oops=panic panic=-1",
+    // The guests have no policy for either.
+    "apparmor=0 selinux=0",
+    // Defences that are slow to emulate. At a random address, a program is translated anew each run.
+    "mitigations=off norandmaps init_on_alloc=0 audit=0",
+];
 
 /// What `timeout` exits with when the time is up.
 const TIMED_OUT: i32 = 124;
@@ -92,7 +97,7 @@ impl Qemu {
             // The newer a processor, the slower it is to emulate.
             .args([PROGRAM, "-accel", self.accelerator(), "-cpu", "qemu64", "-nic", "none"])
             .args(["-nodefaults", "-no-reboot", "-display", "none"])
-            .args(["-serial", "stdio", "-append", KERNEL_OPTIONS, "-kernel"])
+            .args(["-serial", "stdio", "-append", &KERNEL_OPTIONS.join(" "), "-kernel"])
             .arg(kernel)
             .stdin(Stdio::null());
         command
