@@ -4,7 +4,7 @@ mod bundle;
 mod check;
 mod deb;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use xshell::cmd;
@@ -12,7 +12,7 @@ use xshell::cmd;
 use self::bundle::Bundle;
 use crate::{
     host::apt::{self, Need},
-    workspace::{Executables, TOOL, Workspace},
+    workspace::Workspace,
 };
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -34,23 +34,21 @@ pub struct Args {
 }
 
 pub fn main(workspace: &Workspace, args: &Args) -> Result<()> {
-    let (sh, out) = (&workspace.sh, workspace.target.join("dist"));
+    let tool = workspace.static_tool(args.tool.as_deref())?;
+    let (tarball, deb) = package(workspace, &tool, &workspace.target.join("dist"))?;
+    println!("{}\n{}", tarball.display(), deb.display());
+    if args.check { check::all(workspace, &tarball, &deb) } else { Ok(()) }
+}
+
+/// Makes `out` a folder with the tarball and the Debian package of `tool`, and returns the two.
+pub fn package(workspace: &Workspace, tool: &Path, out: &Path) -> Result<(PathBuf, PathBuf)> {
+    let sh = &workspace.sh;
     apt::require(sh, NEEDS)?;
-    let tool = match &args.tool {
-        Some(tool) => std::path::absolute(tool)?,
-        None => Executables::build(
-            cmd!(sh, "cargo build --release --target host-tuple")
-                .env("CARGO_ENCODED_RUSTFLAGS", "-Ctarget-feature=+crt-static"),
-        )?
-        .get(TOOL)?,
-    };
     // tar and dpkg-deb then give the same bytes for the same binary and commit.
     sh.set_var("SOURCE_DATE_EPOCH", cmd!(sh, "git log -1 --format=%ct").quiet().read()?);
 
-    let bundle = Bundle::gather(workspace, &tool)?;
-    sh.remove_path(&out)?;
-    sh.create_dir(&out)?;
-    let (tarball, deb) = (bundle.pack(sh, &out)?, deb::build(workspace, &bundle, &out)?);
-    println!("{}\n{}", tarball.display(), deb.display());
-    if args.check { check::all(workspace, &tarball, &deb) } else { Ok(()) }
+    let bundle = Bundle::gather(workspace, tool)?;
+    sh.remove_path(out)?;
+    sh.create_dir(out)?;
+    Ok((bundle.pack(sh, out)?, deb::build(workspace, &bundle, out)?))
 }

@@ -70,7 +70,7 @@ pub struct Args {
 pub fn main(workspace: &Workspace, args: &Args) -> Result<()> {
     let sh = &workspace.sh;
     apt::require(sh, NEEDS)?;
-    sh.set_var("SIGNAL_TRACE_BIN", workspace.build_tool()?);
+    sh.set_var("SIGNAL_TRACE_BIN", workspace.static_tool(None)?);
     if sh.var_os("RUST_TEST_THREADS").is_none() {
         sh.set_var("RUST_TEST_THREADS", THREADS);
     }

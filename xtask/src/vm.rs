@@ -71,7 +71,8 @@ pub fn main(workspace: &Workspace, args: &Args) -> Result<()> {
     let bare = series.iter().zip(&kernels);
     let bare = bare.map(|(name, kernel)| bare::boot(name, kernel, &programs, &job, scratch.path()));
     let bare = bare.collect::<Result<Vec<_>>>()?;
-    let boots = disk?.map(|disk| supervisors::boots(&disk, &programs, &job, scratch.path()));
+    let boots =
+        disk?.map(|disk| supervisors::boots(workspace, &disk, &programs, &job, scratch.path()));
     let boots = boots.transpose()?.unwrap_or_default();
 
     let qemu = Qemu::probe(&bare.iter().chain(&boots).next().context("no guest")?.kernel);

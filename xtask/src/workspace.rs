@@ -2,7 +2,7 @@
 
 use std::{
     env,
-    path::PathBuf,
+    path::{self, Path, PathBuf},
     process::{Command, Stdio},
 };
 
@@ -14,6 +14,8 @@ use xshell::{Cmd, Shell, cmd};
 pub const TOOL: &str = "signal-trace";
 /// The package of the end-to-end tests.
 pub const TESTS: &str = "signal-trace-tests";
+/// What makes rustc link statically.
+pub const STATIC: &str = "-Ctarget-feature=+crt-static";
 
 pub struct Workspace {
     /// Runs commands in `root`.
@@ -40,6 +42,15 @@ impl Workspace {
     /// Builds the release tool.
     pub fn build_tool(&self) -> Result<PathBuf> {
         Executables::build(cmd!(self.sh, "cargo build --release --package {TOOL}"))?.get(TOOL)
+    }
+
+    /// The `given` static build of the tool, or else a new one, as it is shipped.
+    pub fn static_tool(&self, given: Option<&Path>) -> Result<PathBuf> {
+        if let Some(tool) = given {
+            return Ok(path::absolute(tool)?);
+        }
+        let cargo = cmd!(self.sh, "cargo build --release --target host-tuple --package {TOOL}");
+        Executables::build(cargo.env("CARGO_ENCODED_RUSTFLAGS", STATIC))?.get(TOOL)
     }
 
     /// A directory for downloads, which all of a user's checkouts share.

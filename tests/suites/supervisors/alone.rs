@@ -9,7 +9,7 @@ use signal_trace_tests::{
 };
 
 use crate::{
-    guest::{self, RECORDINGS, SECRET, grace},
+    guest::{self, CAPTURE, SECRET, grace},
     service::Service,
     supervisor::Supervisor::{Docker, Systemd},
 };
@@ -69,19 +69,15 @@ fn a_docker_that_is_absent() {
     assert_does_without_docker("DOCKER_HOST=unix:///run/no-docker.sock", |_| ());
 }
 
-/// The flight recorder has seen every container of the tests before this one.
+/// The shared trace has seen the containers of the tests before this one.
 #[test]
 fn no_environment_value_reaches_a_capture_or_a_report() {
     let lab = guest::lab();
-    lab.run("systemctl restart signal-trace");
-    let segments = fs::read_dir(RECORDINGS).expect("the recorder's folder").flatten();
-    let segments: Vec<_> = segments.map(|segment| segment.path().display().to_string()).collect();
-    // The newest segment is still being written, which zstd complains of.
-    let captured = lab.command(&format!("zstd -dcf {}", segments.join(" "))).finish().stdout;
+    let captured = fs::read_to_string(CAPTURE).expect("the capture of the other tests");
     let reports = ["text", "json", "markdown", "html", "junit"]
-        .map(|format| lab.run(&format!("signal-trace report {RECORDINGS} --format {format}")));
+        .map(|format| lab.run(&format!("signal-trace report {CAPTURE} --format {format}")));
     for output in reports.iter().chain([&captured]) {
-        assert!(output.contains("shop"), "no service in {output}");
+        assert!(output.contains("-guest"), "no pod in {output}");
         assert!(!output.contains(SECRET));
     }
 }

@@ -14,12 +14,15 @@ pub const SECRET: &str = "correct-horse-battery";
 /// The user who is not root.
 pub const TESTER: u32 = 1000;
 
-/// Where the shipped unit records.
+/// Where the shipped unit and pod record.
 pub const RECORDINGS: &str = "/var/log/signal-trace";
+
+/// Where the shared trace records.
+pub const CAPTURE: &str = "/var/tmp/whole-host.jsonl";
 
 static WHOLE_HOST: LazyLock<(Lab, Mutex<Trace>)> = LazyLock::new(|| {
     let lab = lab();
-    let trace = Mutex::new(lab.watch(""));
+    let trace = Mutex::new(lab.watch(&format!("--record {CAPTURE}")));
     (lab, trace)
 });
 

@@ -2,7 +2,9 @@
 //! `cargo xtask vm`.
 
 mod alone;
+mod audit;
 mod containers;
+mod daemon_set;
 mod each;
 mod guest;
 mod reboot;

@@ -11,6 +11,7 @@ use signal_trace_tests::{
 };
 
 use crate::{
+    audit,
     guest::{self, RECORDINGS, TESTER, grace},
     service::{SHORT, Service},
     supervisor::Supervisor::{self, Docker, Kubernetes, Podman, Systemd, UserSystemd},
@@ -60,19 +61,12 @@ fn named(supervisor: Supervisor, name: &str) -> Service {
     service
 }
 
-fn await_recorder(lab: &Lab) {
-    until("the recorder", || fs::read_dir(RECORDINGS).is_ok_and(|mut it| it.next().is_some()));
-    lab.run("systemctl is-active signal-trace");
-}
-
 #[test]
 fn first_a_service_is_left_to_hang() {
     let service = named(Systemd, "hangs").grace(SHORT);
-    // Without the errors of the tests so far.
-    service.lab.run("systemctl stop signal-trace");
-    fs::remove_dir_all(RECORDINGS).expect("the recorder's folder");
-    service.lab.run("systemctl start signal-trace");
-    await_recorder(&service.lab);
+    service.lab.run(&format!("rm -rf {RECORDINGS}"));
+    service.lab.run("systemctl enable --now signal-trace");
+    until("the recorder", || fs::read_dir(RECORDINGS).is_ok_and(|mut it| it.next().is_some()));
     service.start("--drain forever");
 }
 
@@ -99,6 +93,12 @@ fn second_each_supervisor_stops_one_service_and_leaves_one_running() {
         named(supervisor, &format!("left{index}")).start("--drain 200ms");
         stopped.begin_stop(&mut server).wait();
     }
+}
+
+#[test]
+fn second_an_audit_of_healthy_services_raises_no_error() {
+    let findings = audit::findings(&guest::lab(), "");
+    assert!(findings.iter().all(|it| it.severity != Severity::Error), "{findings:#?}");
 }
 
 #[test]

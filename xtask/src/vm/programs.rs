@@ -5,13 +5,10 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use xshell::cmd;
 
-use crate::workspace::{Executables, TESTS, TOOL, Workspace};
-
-const TARGET: &str = "x86_64-unknown-linux-gnu";
+use crate::workspace::{Executables, STATIC, TESTS, Workspace};
 
 pub struct Programs {
     pub tool: PathBuf,
-    pub deploy: PathBuf,
     pub busybox: PathBuf,
     pub fixture: PathBuf,
     pub kernel_tests: PathBuf,
@@ -22,24 +19,13 @@ impl Programs {
     /// Builds them, apart from the tool if one is given.
     pub fn build(workspace: &Workspace, tool: Option<&Path>) -> Result<Self> {
         let sh = &workspace.sh;
-        let cargo = || cmd!(sh, "cargo build --target {TARGET}");
-        let tool = match tool {
-            Some(tool) => tool.into(),
-            None => Executables::build(
-                cargo()
-                    .args(["--release", "--package", TOOL])
-                    .env("CARGO_ENCODED_RUSTFLAGS", "-Ctarget-feature=+crt-static"),
-            )?
-            .get(TOOL)?,
-        };
         let tests = Executables::build(
-            cargo()
-                .args(["--package", TESTS, "--bin=fixture", "--test=kernel", "--test=supervisors"])
-                .env("CARGO_ENCODED_RUSTFLAGS", "-Ctarget-feature=+crt-static\x1f-Cstrip=symbols"),
+            cmd!(sh, "cargo build --target host-tuple --package {TESTS}")
+                .args(["--bin=fixture", "--test=kernel", "--test=supervisors"])
+                .env("CARGO_ENCODED_RUSTFLAGS", [STATIC, "-Cstrip=symbols"].join("\x1f")),
         )?;
         Ok(Self {
-            tool,
-            deploy: workspace.root.join(TOOL).join("deploy"),
+            tool: workspace.static_tool(tool)?,
             busybox: cmd!(sh, "sh -c 'command -v busybox'").read()?.into(),
             fixture: tests.get("fixture")?,
             kernel_tests: tests.get("kernel")?,

@@ -10,7 +10,7 @@ use std::{
 use anyhow::Result;
 
 use super::{Job, initramfs, programs::Programs, qemu::Machine, run_tests};
-use crate::host;
+use crate::{dist, host, workspace::Workspace};
 
 pub const NAME: &str = "supervisors";
 
@@ -39,6 +39,7 @@ pub fn fetch(cache: &Path) -> Result<PathBuf> {
 
 /// The boots that do `job`, one after the other on a copy of the disk in `folder`.
 pub fn boots(
+    workspace: &Workspace,
     folder: &Path,
     programs: &Programs,
     job: &Job,
@@ -48,12 +49,13 @@ pub fn boots(
     host::run(Command::new("cp").arg(folder.join("disk")).arg(&disk), "copying the disk")?;
     let run = scratch.join("run.sh");
     fs::write(&run, RUN)?;
+    let (tarball, deb) = dist::package(workspace, &programs.tool, &scratch.join("dist"))?;
     let files = [
         ("run.sh", run.as_path()),
         ("busybox", &programs.busybox),
         ("fixture", &programs.fixture),
-        ("signal-trace", &programs.tool),
-        ("signal-trace.service", &programs.deploy.join("signal-trace.service")),
+        ("signal-trace.deb", &deb),
+        ("signal-trace.tar.gz", &tarball),
         ("supervisor-tests", &programs.supervisor_tests),
     ];
     let boot = |command: &String| {

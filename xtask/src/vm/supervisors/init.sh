@@ -48,6 +48,12 @@ sandbox_image = "localhost/fixture:latest"
 [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
 runtime_type = "io.containerd.runc.v2"
 options.SystemdCgroup = true
+[plugins."io.containerd.grpc.v1.cri".cni]
+bin_dir = "/usr/lib/cni"
+conf_dir = "/etc/kubernetes/cni"
+END
+    put /etc/kubernetes/cni/pods.conf <<'END'
+{"cniVersion": "0.4.0", "name": "pods", "type": "ptp", "ipam": {"type": "host-local", "subnet": "10.88.1.0/24"}}
 END
 
     # With no API server, it runs the pods whose manifests are in a folder.

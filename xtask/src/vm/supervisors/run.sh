@@ -17,9 +17,7 @@ booted() {
 # that declares SIGQUIT.
 prepare() (
     booted
-    install /opt/guest/signal-trace /usr/bin/
-    cp /opt/guest/signal-trace.service /lib/systemd/system/
-    systemctl enable --now --quiet signal-trace podman.socket
+    dpkg --install /opt/guest/signal-trace.deb
 
     mkdir -p image/bin
     cp /opt/guest/busybox image/bin/

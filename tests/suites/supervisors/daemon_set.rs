@@ -1,0 +1,62 @@
+//! The shipped Dockerfile and `DaemonSet`.
+
+use std::net::TcpStream;
+
+use signal_trace_tests::{Lab, Report, eventually, until};
+
+use crate::{
+    guest::{self, RECORDINGS},
+    service::{SHORT, Service},
+    supervisor::{MANIFESTS, Supervisor::Kubernetes},
+};
+
+/// Its pod is the only one that is not on the host's network, and so has the first address.
+const METRICS: &str = "10.88.1.2:9464";
+
+/// The template of a `DaemonSet`'s manifest, as the manifest of a pod.
+fn pod_of(daemon_set: &str) -> String {
+    let (_, template) = daemon_set.split_once("  template:\n    metadata:").expect("a template");
+    let pod = "apiVersion: v1\nkind: Pod\nmetadata:\n  name: recorder\n  namespace: kube-system";
+    pod.to_owned() + &template.replace("\n    ", "\n")
+}
+
+/// Builds the image and starts the pod, from the tarball.
+fn deploy(lab: &Lab) {
+    lab.run("tar -xf /opt/guest/signal-trace.tar.gz --strip-components 1");
+    let pod = pod_of(&lab.read("deploy/daemonset.yaml"));
+    let image = pod.lines().find_map(|line| line.trim().strip_prefix("image: ")).expect("an image");
+    lab.run(&format!("docker build -f deploy/Dockerfile -t {image} ."));
+    lab.run(&format!("docker save -o image.tar {image}"));
+    lab.run("ctr --namespace k8s.io images import image.tar");
+    lab.write("recorder", &pod);
+    lab.run(&format!("mv recorder {MANIFESTS}"));
+}
+
+#[test]
+fn its_pod_reports_the_overrun_of_another() {
+    let victim = Service::untraced(Kubernetes).grace(SHORT);
+    let lab = &victim.lab;
+    deploy(&guest::lab());
+    let server = victim.start("--drain forever");
+    until("the pod's metrics", || TcpStream::connect(METRICS).is_ok());
+    victim.stop();
+
+    let overrun = eventually("the overrun in the metrics", || {
+        let metrics = lab.run(&format!("curl --silent --fail {METRICS}/metrics"));
+        let mut counts = metrics.lines().filter(|it| it.starts_with("signal_trace_findings_total"));
+        counts.find(|it| it.contains(&victim.name)).map(str::to_owned)
+    });
+    let labels =
+        format!(r#"service="{}",finding="grace-overrun",severity="error""#, victim.label());
+    assert_eq!(overrun, format!("signal_trace_findings_total{{{labels}}} 1"));
+
+    let replay =
+        format!("signal-trace replay --json {RECORDINGS} {}", Kubernetes.target(&victim.name));
+    let stop = eventually("the overrun in the capture", || {
+        let mut stops = Report::parse(&lab.run(&replay)).stops.into_iter();
+        stops.find(|stop| stop.process.pid == server.pid && stop.exit.is_some())
+    });
+    victim.assert_judged(&stop, "killed, error grace-overrun");
+    assert_eq!(stop.host, "guest");
+    lab.run(&Kubernetes.stop("recorder"));
+}
