@@ -6,6 +6,15 @@ pub const RING_BYTES: u32 = 4 << 20;
 /// How much of a path or a command line is matched against a target.
 pub const TEXT_BYTES: usize = 512;
 
+/// The slots of a table that is indexed by pid.
+pub const SLOTS: u32 = 1 << 16;
+
+/// The slot that `pid` shares with few others.
+#[must_use]
+pub const fn slot(pid: u32) -> u32 {
+    pid % SLOTS
+}
+
 /// The bit that stands for signal `number` in a set, as in the kernel's `sigset_t`.
 #[must_use]
 pub const fn signal_bit(number: u32) -> u64 {
@@ -23,12 +32,14 @@ shared! {
         pub own_pid: u32,
         /// Non-zero when every process is watched, marked or not.
         pub whole_host: u32,
+        /// Non-zero when the tool is in a pid namespace below the first.
+        pub nested: u32,
         /// Non-zero when faults that a handler takes are recorded too.
         pub handled_faults: u32,
         /// Non-zero when a cgroup's [`Role`] can make its processes watched.
-        pub by_role: u32,
+        pub by_role: u16,
         /// Non-zero when the memory controller is in a hierarchy of version 1.
-        pub legacy_memory: u32,
+        pub legacy_memory: u16,
         /// The start state of the automaton for process names.
         pub names: u16,
         /// The start state of the automaton for cgroup paths.

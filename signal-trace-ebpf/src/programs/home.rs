@@ -50,9 +50,7 @@ fn number_at(pid: Probed, level: u64) -> Number {
 #[inline(always)]
 pub fn visible(pid: impl Pointer) -> Option<u32> {
     let home = HOME.get(0)?;
-    let number = if home.level == 0 {
-        pid.read(loaded!(LAYOUT.pid_numbers))
-    } else if level(pid) < home.level {
+    let number = if level(pid) < home.level {
         0
     } else {
         // A sibling container has numbers at the same level.

@@ -2,6 +2,8 @@
 
 #![no_std]
 #![no_main]
+#![feature(core_intrinsics)]
+#![expect(internal_features, reason = "for an atomic addition")]
 #![expect(
     clippy::inline_always,
     reason = "the verifier follows kernel pointers and constants best through one flat function"

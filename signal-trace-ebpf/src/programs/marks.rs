@@ -3,17 +3,24 @@
 //! With targets, a process is watched if it has a mark. On a whole host it gets its mark with its
 //! first signal, so forks cost nothing and exits one lookup.
 
+use core::intrinsics::{AtomicOrdering, atomic_xadd};
+
 use aya_ebpf::{
     bindings::{BPF_ANY, BPF_NOEXIST},
     macros::map,
-    maps::{HashMap, LruHashMap},
+    maps::{Array, HashMap, LruHashMap},
 };
-use signal_trace_ebpf::config::{Mark, Priority};
+use signal_trace_ebpf::config::{Mark, Priority, SLOTS, slot};
 
 use crate::{loaded, ring, task::Process};
 
 #[map]
 static MARKS: HashMap<u32, Mark> = HashMap::with_max_entries(1 << 16, 0);
+
+/// How many marks each slot's pids have. An array is read in line, at a fraction of a hash table's
+/// cost, and that is all that most unwatched signals pay.
+#[map]
+static OCCUPANCY: Array<u64> = Array::with_max_entries(SLOTS, 0);
 
 /// The flags of processes that have just exited, by start time: their zombies are still signalled,
 /// and their other threads may still be on the way out.
@@ -22,6 +29,7 @@ static DEPARTED: LruHashMap<u64, u32> = LruHashMap::with_max_entries(1 << 12, 0)
 
 #[inline(always)]
 pub fn get(pid: u32) -> Option<&'static mut Mark> {
+    OCCUPANCY.get(slot(pid)).filter(|marks| **marks != 0)?;
     // SAFETY: map entries are preallocated, so the memory stays valid. The signal programs write a
     // mark under the process's signal lock, and others only set flags.
     MARKS.get_ptr_mut(pid).map(|mark| unsafe { &mut *mark })
@@ -34,7 +42,7 @@ pub fn obtain(pid: u32, flags: u32) -> Option<&'static mut Mark> {
         return Some(mark);
     }
     // This fails too when another CPU has just made it, so only the lookup tells.
-    let _ = MARKS.insert(pid, Mark::new(flags), BPF_NOEXIST.into());
+    insert(pid, flags);
     let mark = get(pid);
     if mark.is_none() {
         ring::count_lost(Priority::Critical);
@@ -54,11 +62,10 @@ pub fn claim(pid: u32) -> Option<&'static mut Mark> {
 /// whether there was room.
 #[inline(always)]
 pub fn reset(pid: u32, flags: Option<u32>) -> bool {
-    let Some(flags) = flags else {
-        let _ = MARKS.remove(pid);
-        return true;
-    };
-    let marked = MARKS.insert(pid, Mark::new(flags), BPF_ANY.into()).is_ok();
+    if get(pid).is_some() {
+        remove(pid);
+    }
+    let marked = flags.is_none_or(|flags| insert(pid, flags));
     if !marked {
         ring::count_lost(Priority::Critical);
     }
@@ -69,7 +76,36 @@ pub fn reset(pid: u32, flags: Option<u32>) -> bool {
 #[inline(always)]
 pub fn retire(process: Process, pid: u32, flags: u32) -> bool {
     let _ = DEPARTED.insert(process.started() ^ u64::from(pid), flags, BPF_ANY.into());
-    MARKS.remove(pid).is_ok()
+    remove(pid)
+}
+
+/// Returns whether the mark is new.
+#[inline(always)]
+fn insert(pid: u32, flags: u32) -> bool {
+    // Counted first, so that a mark is never there unseen.
+    occupy(pid, 1);
+    let inserted = MARKS.insert(pid, Mark::new(flags), BPF_NOEXIST.into()).is_ok();
+    if !inserted {
+        occupy(pid, -1);
+    }
+    inserted
+}
+
+#[inline(always)]
+fn remove(pid: u32) -> bool {
+    let removed = MARKS.remove(pid).is_ok();
+    if removed {
+        occupy(pid, -1);
+    }
+    removed
+}
+
+#[inline(always)]
+fn occupy(pid: u32, change: i64) {
+    if let Some(count) = OCCUPANCY.get_ptr_mut(slot(pid)) {
+        // SAFETY: the count is valid for the whole run. The target's library has no atomic addition.
+        unsafe { atomic_xadd::<_, _, { AtomicOrdering::Relaxed }>(count, change.cast_unsigned()) };
+    }
 }
 
 /// The flags of a watched process, dying or not.

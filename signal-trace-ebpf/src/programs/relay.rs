@@ -3,13 +3,17 @@
 //! A wrapper such as `sudo` or `tini` is often no target itself, yet only its own request tells
 //! whether what it sends is news.
 
-use aya_ebpf::{bindings::BPF_ANY, macros::map, maps::LruHashMap};
-use signal_trace_ebpf::{config::LastRequest, record::Asked};
+use aya_ebpf::{macros::map, maps::Array};
+use signal_trace_ebpf::{
+    config::{LastRequest, SLOTS, slot},
+    record::Asked,
+};
 
 use crate::{SECOND, kernel::SIGHUP, task::Process};
 
+/// A later request to a pid in the same slot takes the place.
 #[map]
-static LAST_REQUEST: LruHashMap<u32, LastRequest> = LruHashMap::with_max_entries(1 << 13, 0);
+static LAST_REQUEST: Array<LastRequest> = Array::with_max_entries(SLOTS, 0);
 
 /// What is known of a request from the road it came by.
 #[derive(Clone, Copy, Default)]
@@ -29,7 +33,9 @@ pub fn note(at: u64, signal: u32, sender: Option<Process>, receiver: Process, pi
     let hangup = signal == SIGHUP
         && (sender.is_none() || receiver.leads_terminal_session() || (relayed && last.hangup != 0));
     // What a process sends itself is no request from anyone.
-    if sender_pid != pid {
+    if sender_pid != pid
+        && let Some(place) = LAST_REQUEST.get_ptr_mut(slot(pid))
+    {
         let origin = if relayed { last.asked.origin } else { at };
         let noted = LastRequest {
             started: receiver.started(),
@@ -37,14 +43,14 @@ pub fn note(at: u64, signal: u32, sender: Option<Process>, receiver: Process, pi
             sender: sender_pid,
             hangup: hangup.into(),
         };
-        let _ = LAST_REQUEST.insert(pid, noted, BPF_ANY.into());
+        // SAFETY: the place is valid for the whole run.
+        unsafe { place.write(noted) };
     }
     Road { sender_asked: last.asked, hangup }
 }
 
 #[inline(always)]
 fn last(process: Process, pid: u32) -> Option<LastRequest> {
-    // SAFETY: map entries are preallocated, so the memory stays valid.
-    let last = unsafe { *LAST_REQUEST.get_ptr(pid)? };
+    let last = *LAST_REQUEST.get(slot(pid))?;
     (last.started == process.started()).then_some(last)
 }

@@ -1,7 +1,6 @@
 //! The two signal tracepoints. Both run under the receiver's signal lock.
 
 use aya_ebpf::{
-    EbpfContext as _,
     macros::{btf_tracepoint, map},
     maps::PerCpuArray,
     programs::BtfTracePointContext,
@@ -14,8 +13,8 @@ use signal_trace_ebpf::{
 use crate::{
     SECOND, cgroups, home,
     kernel::{
-        FAULTS, IGNORED_BY_DEFAULT, Pointer, Probed, SA_RESETHAND, SI_KERNEL, SI_QUEUE, SI_TKILL,
-        SI_USER, SIG_DFL, SIG_IGN, SIGCONT, SIGHUP, SIGINT, SIGKILL, Typed,
+        FAULTS, IGNORED_BY_DEFAULT, Pointer, Probed, SA_RESETHAND, SI_KERNEL, SI_QUEUE, SI_TKILL, SI_USER,
+        SIG_DFL, SIG_IGN, SIGCONT, SIGHUP, SIGINT, SIGKILL, Typed,
     },
     lineage, loaded, marks, now, program,
     relay::{self, Road},
@@ -27,6 +26,10 @@ use crate::{
 const IGNORED: u32 = 1;
 const ALREADY_PENDING: u32 = 2;
 const OVERFLOW_FAIL: u32 = 3;
+
+// Older kernels leave the end of an earlier name after the NUL, so five bytes are compared.
+const RUNC: u64 = u64::from_ne_bytes(*b"runc\0\0\0\0");
+const CRUN: u64 = u64::from_ne_bytes(*b"crun\0\0\0\0");
 
 /// Requests to one process within a second that count as critical. The rest are a flood.
 const BURST: u32 = 8;
@@ -54,11 +57,13 @@ fn generate(ctx: &BtfTracePointContext) -> Option<()> {
         || (marks::watched_anyway(pid) && !task.is_kernel_thread())
         || (to.is_dead() && marks::flags(to, pid).is_some_and(is_target));
     let watched = in_own_right || (cgroups::is_watched(task) && pid != loaded!(CONFIG.own_pid));
-    if !watched && !is_request {
+    let current = Task::current();
+    // Of an unwatched process, only the requests that others send it are noted.
+    if !watched && (!is_request || current.tgid() == task.tgid()) {
         return None;
     }
 
-    let code = code(ctx);
+    let code = code(ctx)?;
     if FAULTS & bit != 0
         && code > 0
         && loaded!(CONFIG.handled_faults) == 0
@@ -66,7 +71,6 @@ fn generate(ctx: &BtfTracePointContext) -> Option<()> {
     {
         return None;
     }
-    let current = Task::current();
     let from = if matches!(code, SI_USER | SI_QUEUE | SI_TKILL)
         && !current.is_exiting()
         && !current.is_kernel_thread()
@@ -180,15 +184,24 @@ fn record(draft: &Draft, task: Task, to: Process, current: Task) -> bool {
 
 /// The `si_code` behind `info`, which is a pointer or one of two sentinels.
 #[inline(always)]
-fn code(ctx: &BtfTracePointContext) -> i32 {
+fn code(ctx: &BtfTracePointContext) -> Option<i32> {
     // Some verifiers take the argument for a valid pointer and drop any test of it as dead code.
-    // A copy made by a helper is a plain number to them all.
-    match Probed::new(ctx.as_ptr() as u64).read::<u64>(8) {
+    // What comes back from a map is a plain number to them all.
+    let copy = INFO.get_ptr_mut(0)?;
+    // SAFETY: the place is valid for the whole run, and a program never interrupts itself.
+    let address = unsafe {
+        copy.write_volatile(ctx.arg(1));
+        copy.read_volatile()
+    };
+    Some(match address {
         0 => SI_USER,
         1 => SI_KERNEL,
         info => Probed::new(info).read(loaded!(LAYOUT.siginfo_code)),
-    }
+    })
 }
+
+#[map]
+static INFO: PerCpuArray<u64> = PerCpuArray::with_max_entries(1, 0);
 
 #[inline(always)]
 fn fate_when_sent(signal: u32, result: u32, task: Task, to: Process) -> u8 {
@@ -226,10 +239,12 @@ fn follow(mark: &mut Mark, at: u64, signal: u32, fate: u8, is_request: bool) -> 
     if mark.flags & wanted != wanted {
         mark.flags |= wanted;
     }
+    // A fault that nothing handles is queued, unlike other fatal signals.
+    let is_fault = FAULTS & signal_bit(signal) != 0 && fate == fate::QUEUED;
     if fate == fate::DEFAULT && signal != SIGCONT {
         return Priority::Critical;
     }
-    if !is_request || fate == fate::TOO_LATE {
+    if !(is_request || is_fault) || fate == fate::TOO_LATE {
         return Priority::Ordinary;
     }
     if at.wrapping_sub(mark.burst_began) > SECOND {
@@ -262,14 +277,21 @@ fn describe_sender(sender: &mut Sender, from: Process, at: u64) {
     sender.comm = from.comm();
     sender.uid = from.uid();
     sender.parent = from.parent().and_then(Process::pid).unwrap_or(0);
-    let mut last = Some(from);
     for slot in &mut sender.behind {
-        let young = last.filter(|process| at.wrapping_sub(process.started()) < SECOND);
-        last = young.and_then(Process::parent);
-        *slot = last.and_then(Process::pid).unwrap_or(0);
-        if let Some(ancestor) = last.filter(|_| *slot != 0) {
-            sender.behind_comm = ancestor.comm();
+        // SAFETY: it is a reference. Plain assignments would become a call that clears byte by byte.
+        unsafe { core::ptr::write_volatile(slot, 0) };
+    }
+    let mut last = from;
+    for slot in &mut sender.behind {
+        // On a host that is overloaded, a runtime can take seconds to send its signal.
+        let is_runtime = matches!(last.comm()[0] & 0xff_ffff_ffff, RUNC | CRUN);
+        if at.wrapping_sub(last.started()) >= SECOND && !is_runtime {
+            return;
         }
+        let Some((parent, pid)) = last.parent().and_then(|it| Some((it, it.pid()?))) else {
+            return;
+        };
+        (last, *slot, sender.behind_comm) = (parent, pid, parent.comm());
     }
 }
 

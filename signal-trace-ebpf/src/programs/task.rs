@@ -194,6 +194,9 @@ impl<P: Pointer> Process<P> {
     /// Its pid, if the tool can see it.
     #[inline(always)]
     pub fn pid(self) -> Option<u32> {
+        if loaded!(CONFIG.nested) == 0 {
+            return Some(self.leader.tgid()).filter(|pid| *pid != 0);
+        }
         home::visible(self.leader.pid_object()?)
     }
 

@@ -10,10 +10,7 @@ use foldhash::HashMap;
 use procfs::process::{MountInfo, Process};
 use signal_trace_ebpf::config::LEGACY;
 
-use super::ROOT;
-
-/// The inode that the kernel gives its first pid namespace.
-const INITIAL_NAMESPACE: u64 = 0xEFFF_FFFC;
+use super::{ROOT, is_nested};
 
 /// The tops of the unified hierarchy and of version 1's for memory, each with the mark of its ids.
 pub struct Hierarchies(Vec<(PathBuf, u64)>);
@@ -66,8 +63,7 @@ impl Hierarchies {
 /// Inside a pid namespace, the part of a mount that belongs to it. What lies above supervises the
 /// namespace as a whole, from outside.
 fn own_part(mount: &MountInfo, mark: u64) -> Option<PathBuf> {
-    fs::metadata("/proc/self/ns/pid").ok().filter(|link| link.ino() != INITIAL_NAMESPACE)?;
-    let cgroups = Process::new(1).ok()?.cgroups().ok()?;
+    let cgroups = Process::new(1).ok().filter(|_| is_nested())?.cgroups().ok()?;
     let own = cgroups.into_iter().find(|cgroup| match mark {
         LEGACY => cgroup.controllers.iter().any(|controller| controller == "memory"),
         _ => cgroup.hierarchy == 0,

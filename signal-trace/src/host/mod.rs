@@ -10,7 +10,7 @@ mod seed;
 mod sockets;
 mod survey;
 
-use std::io::Read as _;
+use std::{io::Read as _, os::unix::fs::MetadataExt as _};
 
 use anyhow::{Result, ensure};
 use procfs::{FromRead, process::Process};
@@ -37,6 +37,13 @@ pub fn check_procfs() -> Result<()> {
         "/proc is not that of this pid namespace.\nMount its own, as `unshare --pid --fork --mount-proc` does."
     );
     Ok(())
+}
+
+/// Whether the tool is in a pid namespace below the first.
+pub fn is_nested() -> bool {
+    /// The inode that the kernel gives the first.
+    const INITIAL: u64 = 0xEFFF_FFFC;
+    std::fs::metadata("/proc/self/ns/pid").is_ok_and(|link| link.ino() != INITIAL)
 }
 
 /// Whether the tool itself ignores SIGHUP.

@@ -13,7 +13,7 @@ use signal_trace_ebpf::{
 
 use super::{Automata, BTF_PATH, Filter, KernelClock, btf};
 use crate::{
-    host::Hierarchies,
+    host::{self, Hierarchies},
     model::{Signal, SignalSet},
 };
 
@@ -29,6 +29,7 @@ pub(super) fn load(filter: &Filter<'_>) -> Result<(Ebpf, KernelClock)> {
         requests: (SignalSet::REQUESTS | filter.declared | [Signal::ABRT].into_iter().collect()).0,
         own_pid: std::process::id(),
         whole_host: filter.targets.is_whole_host().into(),
+        nested: host::is_nested().into(),
         handled_faults: filter.all_signals.into(),
         by_role: (!filter.targets.containers.is_empty()).into(),
         legacy_memory: filter.hierarchies.is_some_and(Hierarchies::has_legacy_memory).into(),

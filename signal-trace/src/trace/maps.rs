@@ -8,7 +8,7 @@ use aya::{
     maps::{Array, HashMap, Map, MapData, MapError, PerCpuArray},
 };
 use nix::time::{ClockId, clock_gettime};
-use signal_trace_ebpf::config::{Home, LastRequest, Mark, Priority, Role};
+use signal_trace_ebpf::config::{Home, LastRequest, Mark, Priority, Role, slot};
 
 use crate::model::{Moment, SignalSet};
 
@@ -48,24 +48,33 @@ impl KernelClock {
 }
 
 /// Which processes are watched.
-pub struct Marks(pub(super) HashMap<MapData, u32, [u8; size_of::<Mark>()]>);
+pub struct Marks {
+    marks: HashMap<MapData, u32, [u8; size_of::<Mark>()]>,
+    occupancy: Array<MapData, u64>,
+}
 
 impl Marks {
+    pub(super) fn take(ebpf: &mut Ebpf) -> Result<Self> {
+        Ok(Self { marks: take(ebpf, "MARKS")?, occupancy: take(ebpf, "OCCUPANCY")? })
+    }
+
     /// Stops watching a process, and so the children that it has yet to fork.
     pub fn remove(&mut self, pid: u32) {
-        let _ = self.0.remove(&pid);
+        let _ = self.marks.remove(&pid);
     }
 
     /// Watches a process, with at least these `flags` of [`Mark`]. Returns whether that is new.
     pub fn add(&mut self, pid: u32, flags: u32) -> Result<bool> {
-        let old = self.0.get(&pid, 0).ok().map(bytemuck::cast::<_, Mark>);
+        let old = self.marks.get(&pid, 0).ok().map(bytemuck::cast::<_, Mark>);
         if old.is_some_and(|old| old.flags & flags == flags) {
             return Ok(false);
         }
         let mut mark = old.unwrap_or_default();
         mark.flags |= flags;
         let bytes: [u8; size_of::<Mark>()] = bytemuck::cast(mark);
-        self.0
+        // It cannot be added to in step with the kernel, so it is made too large ever to reach zero.
+        self.occupancy.set(slot(pid), u64::MAX / 2, 0)?;
+        self.marks
             .insert(pid, bytes, 0)
             .context("the targets have too many processes; watch the whole host instead")?;
         Ok(true)
@@ -73,12 +82,15 @@ impl Marks {
 }
 
 /// The last request that each process was sent.
-pub struct Requests(pub(super) HashMap<MapData, u32, [u8; size_of::<LastRequest>()]>);
+pub struct Requests(pub(super) Array<MapData, [u8; size_of::<LastRequest>()]>);
 
 impl Requests {
     /// Whether one sender's last request reached both processes, as a terminal's or a group's does.
     pub fn reached_both(&self, one: u32, other: u32) -> bool {
-        let last = |pid| self.0.get(&pid, 0).ok().map(bytemuck::cast::<_, LastRequest>);
+        let last = |pid| {
+            let last = self.0.get(&slot(pid), 0).ok().map(bytemuck::cast::<_, LastRequest>);
+            last.filter(|last| last.asked.at != 0)
+        };
         last(one).zip(last(other)).is_some_and(|(one, other)| {
             one.sender == other.sender
                 && Moment::from_nanos(one.asked.at).distance(Moment::from_nanos(other.asked.at))

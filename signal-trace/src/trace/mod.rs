@@ -90,7 +90,7 @@ impl Tracer {
         unsafe {
             libc::malloc_trim(0)
         };
-        let marks = Marks(maps::take(&mut ebpf, "MARKS")?);
+        let marks = Marks::take(&mut ebpf)?;
         let requests = Requests(maps::take(&mut ebpf, "LAST_REQUEST")?);
         let roles = Roles::take(&mut ebpf)?;
         let ring = maps::take(&mut ebpf, "RING")?;
