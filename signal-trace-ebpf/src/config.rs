@@ -76,6 +76,16 @@ shared! {
         pub hangup: u32,
     }
 
+    /// The place of the marks whose pids share a [`slot`].
+    pub struct Seat {
+        /// Whose mark this is, or 0.
+        pub pid: u64,
+        /// How many other pids of the slot have marks, which are kept elsewhere.
+        pub standing: u64,
+        /// That pid's.
+        pub mark: Mark,
+    }
+
     /// What the programs remember about a live process.
     pub struct Mark {
         /// The signals whose deliveries are recorded, because their sending was.

@@ -19,6 +19,8 @@ pub const SIG_DFL: u64 = 0;
 pub const SIG_IGN: u64 = 1;
 pub const SA_RESETHAND: u64 = 0x8000_0000;
 
+pub const EEXIST: i32 = 17;
+
 pub const SI_USER: i32 = 0;
 pub const SI_QUEUE: i32 = -1;
 pub const SI_TKILL: i32 = -6;

@@ -17,6 +17,7 @@ mod kernel;
 mod lineage;
 mod marks;
 mod matcher;
+mod parties;
 mod program;
 mod relay;
 mod ring;

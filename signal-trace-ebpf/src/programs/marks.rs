@@ -2,25 +2,26 @@
 //!
 //! With targets, a process is watched if it has a mark. On a whole host it gets its mark with its
 //! first signal, so forks cost nothing and exits one lookup.
+//!
+//! A mark is kept in its pid's seat, and in a hash table only if another pid sits there. An array is
+//! read in line, where a hash table takes calls into the kernel.
 
-use core::intrinsics::{AtomicOrdering, atomic_xadd};
+use core::intrinsics::{AtomicOrdering::Relaxed, atomic_xadd};
 
 use aya_ebpf::{
-    bindings::{BPF_ANY, BPF_NOEXIST},
+    bindings::BPF_NOEXIST,
     macros::map,
     maps::{Array, HashMap, LruHashMap},
 };
-use signal_trace_ebpf::config::{Mark, Priority, SLOTS, slot};
+use signal_trace_ebpf::config::{Mark, Priority, SLOTS, Seat, slot};
 
-use crate::{loaded, ring, task::Process};
+use crate::{kernel::EEXIST, loaded, ring, task::Process};
 
 #[map]
-static MARKS: HashMap<u32, Mark> = HashMap::with_max_entries(1 << 16, 0);
+static SEATS: Array<Seat> = Array::with_max_entries(SLOTS, 0);
 
-/// How many marks each slot's pids have. An array is read in line, at a fraction of a hash table's
-/// cost, and that is all that most unwatched signals pay.
 #[map]
-static OCCUPANCY: Array<u64> = Array::with_max_entries(SLOTS, 0);
+static STANDING: HashMap<u32, Mark> = HashMap::with_max_entries(1 << 15, 0);
 
 /// The flags of processes that have just exited, by start time: their zombies are still signalled,
 /// and their other threads may still be on the way out.
@@ -28,11 +29,23 @@ static OCCUPANCY: Array<u64> = Array::with_max_entries(SLOTS, 0);
 static DEPARTED: LruHashMap<u64, u32> = LruHashMap::with_max_entries(1 << 12, 0);
 
 #[inline(always)]
-pub fn get(pid: u32) -> Option<&'static mut Mark> {
-    OCCUPANCY.get(slot(pid)).filter(|marks| **marks != 0)?;
+fn seat(pid: u32) -> Option<&'static mut Seat> {
     // SAFETY: map entries are preallocated, so the memory stays valid. The signal programs write a
     // mark under the process's signal lock, and others only set flags.
-    MARKS.get_ptr_mut(pid).map(|mark| unsafe { &mut *mark })
+    SEATS.get_ptr_mut(slot(pid)).map(|seat| unsafe { &mut *seat })
+}
+
+#[inline(always)]
+pub fn get(pid: u32) -> Option<&'static mut Mark> {
+    let seat = seat(pid)?;
+    if seat.pid == u64::from(pid) {
+        return Some(&mut seat.mark);
+    }
+    // SAFETY: as for a seat.
+    (seat.standing != 0)
+        .then(|| STANDING.get_ptr_mut(pid))
+        .flatten()
+        .map(|mark| unsafe { &mut *mark })
 }
 
 /// The mark of `pid`, made with `flags` if it has none.
@@ -41,8 +54,18 @@ pub fn obtain(pid: u32, flags: u32) -> Option<&'static mut Mark> {
     if let Some(mark) = get(pid) {
         return Some(mark);
     }
+    let seat = seat(pid)?;
+    if seat.pid == 0 {
+        // Only a pid that is 65,536 away, and is marked in the same instant, could contend for it.
+        (seat.mark, seat.pid) = (Mark::new(flags), pid.into());
+        return Some(&mut seat.mark);
+    }
+    // Counted first, so that a mark is never there unseen.
+    count_standing(seat, 1);
     // This fails too when another CPU has just made it, so only the lookup tells.
-    insert(pid, flags);
+    if STANDING.insert(pid, Mark::new(flags), BPF_NOEXIST.into()).is_err() {
+        count_standing(seat, -1);
+    }
     let mark = get(pid);
     if mark.is_none() {
         ring::count_lost(Priority::Critical);
@@ -62,50 +85,35 @@ pub fn claim(pid: u32) -> Option<&'static mut Mark> {
 /// whether there was room.
 #[inline(always)]
 pub fn reset(pid: u32, flags: Option<u32>) -> bool {
-    if get(pid).is_some() {
-        remove(pid);
-    }
-    let marked = flags.is_none_or(|flags| insert(pid, flags));
-    if !marked {
-        ring::count_lost(Priority::Critical);
-    }
-    marked
+    remove(pid);
+    flags.is_none_or(|flags| obtain(pid, flags).is_some())
 }
 
 /// Takes the mark from a dead process. Two threads can both find it dead; this is true for one.
 #[inline(always)]
 pub fn retire(process: Process, pid: u32, flags: u32) -> bool {
-    let _ = DEPARTED.insert(process.started() ^ u64::from(pid), flags, BPF_ANY.into());
-    remove(pid)
-}
-
-/// Returns whether the mark is new.
-#[inline(always)]
-fn insert(pid: u32, flags: u32) -> bool {
-    // Counted first, so that a mark is never there unseen.
-    occupy(pid, 1);
-    let inserted = MARKS.insert(pid, Mark::new(flags), BPF_NOEXIST.into()).is_ok();
-    if !inserted {
-        occupy(pid, -1);
-    }
-    inserted
+    let key = process.started() ^ u64::from(pid);
+    let is_first = DEPARTED.insert(key, flags, BPF_NOEXIST.into()) != Err(-EEXIST);
+    remove(pid);
+    is_first
 }
 
 #[inline(always)]
-fn remove(pid: u32) -> bool {
-    let removed = MARKS.remove(pid).is_ok();
-    if removed {
-        occupy(pid, -1);
+fn remove(pid: u32) {
+    match seat(pid) {
+        Some(seat) if seat.pid == u64::from(pid) => seat.pid = 0,
+        Some(seat) if seat.standing != 0 && STANDING.remove(pid).is_ok() => {
+            count_standing(seat, -1)
+        }
+        _ => {}
     }
-    removed
 }
 
 #[inline(always)]
-fn occupy(pid: u32, change: i64) {
-    if let Some(count) = OCCUPANCY.get_ptr_mut(slot(pid)) {
-        // SAFETY: the count is valid for the whole run. The target's library has no atomic addition.
-        unsafe { atomic_xadd::<_, _, { AtomicOrdering::Relaxed }>(count, change.cast_unsigned()) };
-    }
+fn count_standing(seat: &mut Seat, change: i64) {
+    // SAFETY: it points into a reference. The target's library has no atomic addition, and this is
+    // the only atomic operation that Linux 5.15 has on arm64.
+    unsafe { atomic_xadd::<_, _, { Relaxed }>(&raw mut seat.standing, change.cast_unsigned()) };
 }
 
 /// The flags of a watched process, dying or not.

@@ -7,16 +7,18 @@ use aya_ebpf::{
 };
 use signal_trace_ebpf::{
     config::{Mark, Priority, signal_bit},
-    record::{Asked, Delivered, Generated, Header, Receiver, Sender, fate},
+    record::{Asked, Delivered, Generated, Header, fate},
 };
 
 use crate::{
-    SECOND, cgroups, home,
+    SECOND, cgroups,
     kernel::{
-        FAULTS, IGNORED_BY_DEFAULT, Pointer, Probed, SA_RESETHAND, SI_KERNEL, SI_QUEUE, SI_TKILL, SI_USER,
-        SIG_DFL, SIG_IGN, SIGCONT, SIGHUP, SIGINT, SIGKILL, Typed,
+        FAULTS, IGNORED_BY_DEFAULT, Pointer, Probed, SA_RESETHAND, SI_KERNEL, SI_QUEUE, SI_TKILL,
+        SI_USER, SIG_DFL, SIG_IGN, SIGCONT, SIGHUP, SIGINT, SIGKILL, Typed,
     },
-    lineage, loaded, marks, now, program,
+    lineage, loaded, marks, now,
+    parties::{describe_receiver, describe_self, describe_sender},
+    program,
     relay::{self, Road},
     ring,
     task::{Process, Task},
@@ -26,10 +28,6 @@ use crate::{
 const IGNORED: u32 = 1;
 const ALREADY_PENDING: u32 = 2;
 const OVERFLOW_FAIL: u32 = 3;
-
-// Older kernels leave the end of an earlier name after the NUL, so five bytes are compared.
-const RUNC: u64 = u64::from_ne_bytes(*b"runc\0\0\0\0");
-const CRUN: u64 = u64::from_ne_bytes(*b"crun\0\0\0\0");
 
 /// Requests to one process within a second that count as critical. The rest are a flood.
 const BURST: u32 = 8;
@@ -174,7 +172,9 @@ fn record(draft: &Draft, task: Task, to: Process, current: Task) -> bool {
             record.header.flags |= flag(task.handler(SIGINT) <= SIG_IGN, Generated::TO_BARE);
         }
         record.header.flags |= describe_receiver(&mut record.to, task, to, draft.pid);
-        if draft.header.flags & Generated::FROM_PROCESS != 0
+        if current.tgid() == task.tgid() {
+            describe_self(&mut record.from, &record.to);
+        } else if draft.header.flags & Generated::FROM_PROCESS != 0
             && let Some(from) = current.process()
         {
             describe_sender(&mut record.from, from, draft.header.at);
@@ -253,46 +253,6 @@ fn follow(mark: &mut Mark, at: u64, signal: u32, fate: u8, is_request: bool) -> 
     }
     mark.burst += 1;
     if mark.burst <= BURST { Priority::Critical } else { Priority::Ordinary }
-}
-
-/// Returns the flags that the description adds to the record.
-#[inline(always)]
-fn describe_receiver(receiver: &mut Receiver, task: Task, to: Process, pid: u32) -> u32 {
-    receiver.id = to.id(pid);
-    receiver.comm = to.comm();
-    receiver.cgroups = task.cgroup_ids();
-    receiver.ns_pid = to.leader.pid_object().and_then(home::innermost).unwrap_or(0);
-    receiver.uid = to.uid();
-    receiver.session = to.session();
-    receiver.tid = task.tid();
-    let parent = to.parent().unwrap_or(to);
-    receiver.parent = parent.id(parent.pid().unwrap_or(0));
-    flag(to.is_fork_of(parent), Generated::TO_FORK)
-}
-
-/// `kill`, `sudo` and `runc` live for a moment, so their ancestors are named with them.
-#[inline(always)]
-fn describe_sender(sender: &mut Sender, from: Process, at: u64) {
-    sender.id = from.id(from.pid().unwrap_or(0));
-    sender.comm = from.comm();
-    sender.uid = from.uid();
-    sender.parent = from.parent().and_then(Process::pid).unwrap_or(0);
-    for slot in &mut sender.behind {
-        // SAFETY: it is a reference. Plain assignments would become a call that clears byte by byte.
-        unsafe { core::ptr::write_volatile(slot, 0) };
-    }
-    let mut last = from;
-    for slot in &mut sender.behind {
-        // On a host that is overloaded, a runtime can take seconds to send its signal.
-        let is_runtime = matches!(last.comm()[0] & 0xff_ffff_ffff, RUNC | CRUN);
-        if at.wrapping_sub(last.started()) >= SECOND && !is_runtime {
-            return;
-        }
-        let Some((parent, pid)) = last.parent().and_then(|it| Some((it, it.pid()?))) else {
-            return;
-        };
-        (last, *slot, sender.behind_comm) = (parent, pid, parent.comm());
-    }
 }
 
 #[btf_tracepoint(function = "signal_deliver")]

@@ -15,7 +15,7 @@ use crate::model::{Event, Fact, Moment};
 /// The longest that an event stays in the tool's memory alone.
 const FLUSH_AFTER: Duration = Duration::from_millis(200);
 /// How often a recorder with nothing to say shows that it is running.
-const HEARTBEAT: Duration = Duration::from_secs(5);
+const HEARTBEAT: Duration = Duration::from_secs(10);
 /// The same while a stop is open, whose drain is known to have lasted only as long as the capture.
 const HEARTBEAT_MID_STOP: Duration = Duration::from_millis(500);
 

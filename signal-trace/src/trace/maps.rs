@@ -8,7 +8,7 @@ use aya::{
     maps::{Array, HashMap, Map, MapData, MapError, PerCpuArray},
 };
 use nix::time::{ClockId, clock_gettime};
-use signal_trace_ebpf::config::{Home, LastRequest, Mark, Priority, Role, slot};
+use signal_trace_ebpf::config::{Home, LastRequest, Mark, Priority, Role, Seat, slot};
 
 use crate::model::{Moment, SignalSet};
 
@@ -47,35 +47,54 @@ impl KernelClock {
     }
 }
 
-/// Which processes are watched.
+/// Which processes are watched. A mark is in its pid's seat, unless another pid's is.
 pub struct Marks {
-    marks: HashMap<MapData, u32, [u8; size_of::<Mark>()]>,
-    occupancy: Array<MapData, u64>,
+    seats: Array<MapData, [u8; size_of::<Seat>()]>,
+    standing: HashMap<MapData, u32, [u8; size_of::<Mark>()]>,
 }
 
 impl Marks {
     pub(super) fn take(ebpf: &mut Ebpf) -> Result<Self> {
-        Ok(Self { marks: take(ebpf, "MARKS")?, occupancy: take(ebpf, "OCCUPANCY")? })
+        Ok(Self { seats: take(ebpf, "SEATS")?, standing: take(ebpf, "STANDING")? })
+    }
+
+    fn seat(&self, pid: u32) -> Result<Seat> {
+        Ok(bytemuck::cast(self.seats.get(&slot(pid), 0)?))
+    }
+
+    fn set_seat(&mut self, pid: u32, seat: Seat) -> Result<()> {
+        Ok(self.seats.set(slot(pid), bytemuck::cast::<_, [u8; size_of::<Seat>()]>(seat), 0)?)
     }
 
     /// Stops watching a process, and so the children that it has yet to fork.
     pub fn remove(&mut self, pid: u32) {
-        let _ = self.marks.remove(&pid);
+        match self.seat(pid) {
+            Ok(seat) if seat.pid == u64::from(pid) => {
+                _ = self.set_seat(pid, Seat { pid: 0, ..seat })
+            }
+            _ => _ = self.standing.remove(&pid),
+        }
     }
 
     /// Watches a process, with at least these `flags` of [`Mark`]. Returns whether that is new.
     pub fn add(&mut self, pid: u32, flags: u32) -> Result<bool> {
-        let old = self.marks.get(&pid, 0).ok().map(bytemuck::cast::<_, Mark>);
-        if old.is_some_and(|old| old.flags & flags == flags) {
+        let mut seat = self.seat(pid)?;
+        let sitting = (seat.pid == u64::from(pid)).then_some(seat.mark);
+        let standing = (seat.standing != 0).then(|| self.standing.get(&pid, 0).ok()).flatten();
+        let old = sitting.or(standing.map(bytemuck::cast));
+        let mut mark = old.unwrap_or_default();
+        mark.flags = (mark.flags | flags) & !Mark::LODGER;
+        if old.is_some_and(|old| old.flags == mark.flags) {
             return Ok(false);
         }
-        let mut mark = old.unwrap_or_default();
-        mark.flags |= flags;
-        let bytes: [u8; size_of::<Mark>()] = bytemuck::cast(mark);
-        // It cannot be added to in step with the kernel, so it is made too large ever to reach zero.
-        self.occupancy.set(slot(pid), u64::MAX / 2, 0)?;
-        self.marks
-            .insert(pid, bytes, 0)
+        if sitting.is_some() || (seat.pid == 0 && standing.is_none()) {
+            self.set_seat(pid, Seat { pid: pid.into(), mark, ..seat })?;
+            return Ok(true);
+        }
+        seat.standing += u64::from(standing.is_none());
+        self.set_seat(pid, seat)?;
+        self.standing
+            .insert(pid, bytemuck::cast::<_, [u8; size_of::<Mark>()]>(mark), 0)
             .context("the targets have too many processes; watch the whole host instead")?;
         Ok(true)
     }
