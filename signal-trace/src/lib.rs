@@ -11,6 +11,7 @@
 //! The library exists for the `signal-trace` binary, whose command line and JSON are the stable
 //! interfaces.
 
+mod audit;
 mod capture;
 mod catalog;
 mod check;

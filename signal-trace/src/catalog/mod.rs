@@ -6,7 +6,7 @@ mod tests;
 
 use strum::VariantArray as _;
 
-use crate::model::{FindingKind, Runtime, Severity};
+use crate::model::{Finding, FindingKind, Runtime, Severity};
 
 pub struct Entry {
     /// Its usual severity. The meaning says when it has another.
@@ -28,6 +28,11 @@ impl Entry {
     pub fn fix(&self, runtime: Runtime) -> Option<&'static Fix> {
         self.fixes.iter().find(|fix| fix.runtime == runtime)
     }
+}
+
+/// A finding at its usual severity.
+pub fn raise(kind: FindingKind, message: String) -> Finding {
+    Finding { kind, severity: entry(kind).severity, message }
 }
 
 /// Reads a finding's name, in any letter case and with `_` for `-`.

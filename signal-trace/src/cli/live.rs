@@ -9,7 +9,6 @@ use super::options::{Gate, JudgingOptions, TargetOptions};
 use crate::{
     capture::{Destination, Setup},
     engine::Rules,
-    host,
     live::{Command, Identity, Plan, Session, Streams},
     metrics::{self, Endpoint, Metrics},
     model::{Exit, Summary, Update, time::parse_duration},
@@ -82,9 +81,7 @@ impl LiveOptions {
     }
 
     fn plan(self, wiring: Wiring) -> Result<Plan> {
-        host::check_procfs()?;
-        let mut targets = self.targets.into_targets();
-        targets.pids = targets.pids.into_iter().map(host::find_process).collect::<Result<_>>()?;
+        let mut targets = self.targets.on_this_host()?;
         let mut words = self.command.into_iter();
         let command = words.next().map(|program| {
             targets.command = Targets::command(&program).command;

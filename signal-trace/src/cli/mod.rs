@@ -1,5 +1,6 @@
 //! The command line.
 
+mod audit;
 mod check;
 mod explain;
 mod generate;
@@ -20,7 +21,8 @@ const FAILURE: u8 = 2;
 const AFTER_HELP: &str = "\
 Examples:
   sudo signal-trace                              watch the whole host
-  sudo signal-trace --name 'api-*' --grace 30s   watch a service across its restarts
+  sudo signal-trace --unit 'api-*'               watch a service across its restarts
+  sudo signal-trace audit                        which services would mishandle a stop
   sudo signal-trace --json -- ./server           start a program and watch it
   sudo signal-trace record -o night.jsonl.zst    keep a capture
   signal-trace report night.jsonl.zst            its postmortem
@@ -64,6 +66,8 @@ enum Command {
     Check(Box<check::Check>),
     #[command(name = crate::check::KEEPER, hide = true)]
     Keeper(crate::check::Keeper),
+    /// List the running services that would mishandle a stop; sends nothing
+    Audit(Box<audit::Audit>),
     /// Say what a finding means, and how to fix it
     Explain(explain::Explain),
     /// Print a shell's completion script
@@ -91,6 +95,7 @@ pub fn main() -> ExitCode {
         Some(Command::Report(report)) => report.run(),
         Some(Command::Check(check)) => check.run(),
         Some(Command::Keeper(keeper)) => keeper.run(),
+        Some(Command::Audit(audit)) => audit.run(),
         Some(Command::Explain(explain)) => explain.run(),
         Some(Command::Completions(completions)) => completions.run(),
         Some(Command::ManPages(pages)) => pages.run(),

@@ -71,6 +71,14 @@ pub(super) struct TargetOptions {
 }
 
 impl TargetOptions {
+    /// The targets, for processes that run here and now.
+    pub fn on_this_host(self) -> Result<Targets> {
+        host::check_procfs()?;
+        let mut targets = self.into_targets();
+        targets.pids = targets.pids.into_iter().map(host::find_process).collect::<Result<_>>()?;
+        Ok(targets)
+    }
+
     pub fn into_targets(self) -> Targets {
         Targets {
             pids: self.pid,
@@ -136,12 +144,17 @@ impl Gate {
         gate.map_or(Ok(0), |gate| gate.passes(summary).map(|passes| u8::from(!passes)))
     }
 
-    /// Whether a run passes. It is an error if the run has not seen enough to say.
-    fn passes(self, summary: Summary) -> Result<bool> {
-        let failures = match self {
+    /// The findings that fail it.
+    pub fn failures(self, summary: Summary) -> u64 {
+        match self {
             Self::Error => summary.errors,
             Self::Warning => summary.errors + summary.warnings,
-        };
+        }
+    }
+
+    /// Whether a run passes. It is an error if the run has not seen enough to say.
+    fn passes(self, summary: Summary) -> Result<bool> {
+        let failures = self.failures(summary);
         ensure!(summary.stops > 0, "--fail-on has nothing to judge: no stop was seen");
         ensure!(
             summary.lost_critical == 0,

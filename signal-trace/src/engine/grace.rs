@@ -145,10 +145,7 @@ impl<'a> Case<'a> {
             Supervisor::Systemd => {
                 !self.was_active(first.at) && (is_its_first || !self.stop.process.main)
             }
-            Supervisor::Kubernetes => {
-                let hook = first.from.sender().and_then(|sender| sender.run_by.as_ref());
-                is_its_first && hook.is_some_and(|name| service.supervisor.acts_through(name))
-            }
+            Supervisor::Kubernetes => is_its_first && self.terms().is_some_and(|terms| terms.hook),
             Supervisor::Docker | Supervisor::Podman => false,
         }
     }

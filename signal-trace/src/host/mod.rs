@@ -2,6 +2,7 @@
 
 mod account;
 mod cgroup;
+mod examine;
 mod hierarchy;
 mod program;
 mod sample;
@@ -18,12 +19,16 @@ use procfs::{FromRead, process::Process};
 pub use self::{
     account::{Account, user_names},
     cgroup::cgroup_target,
+    examine::{Examined, Examiner},
     hierarchy::Hierarchies,
     sampler::{Sampled, Sampler},
     seed::{find_process, seed},
-    survey::{Member, children_of, listeners, runtime, survey},
+    survey::{Member, children_of, listeners, parent_of, runtime, survey},
 };
-use crate::model::{Name, Signal, SignalSet};
+use crate::{
+    model::{Name, Ready, Signal, SignalSet},
+    targets::Targets,
+};
 
 /// The host's files, also from a container that shares its pid namespace.
 pub const ROOT: &str = "/proc/1/root";
@@ -54,9 +59,19 @@ pub fn ignores_hangup() -> bool {
     status.is_some_and(|status| SignalSet(status.sigign).contains(Signal::HUP))
 }
 
-/// The kernel's id for this boot.
-pub fn boot_id() -> Name {
-    procfs::sys::kernel::random::boot_id().unwrap_or_default().trim().into()
+/// This host, as a run for these targets begins.
+pub fn describe(targets: &Targets) -> Result<Ready> {
+    let system = nix::sys::utsname::uname()?;
+    // A pod's own host name is not its node's.
+    let host = std::env::var_os("SIGNAL_TRACE_HOST").filter(|name| !name.is_empty());
+    Ok(Ready {
+        time: jiff::Timestamp::now(),
+        host: Name::from_bytes(host.as_deref().unwrap_or(system.nodename()).as_encoded_bytes()),
+        boot: procfs::sys::kernel::random::boot_id().unwrap_or_default().trim().into(),
+        kernel: Name::from_bytes(system.release().as_encoded_bytes()),
+        watching: targets.to_string().as_str().into(),
+        unreached: Vec::new(),
+    })
 }
 
 /// The uid and the gid of whoever called sudo, if that is how the tool came to be root.

@@ -113,6 +113,12 @@ impl Reader {
     }
 }
 
+/// When a process was forked, as the kernel's records have it, to the tick.
+pub(super) fn start_of(stat: &Stat) -> u64 {
+    (stat.starttime * (1_000_000 / procfs::ticks_per_second()))
+        .wrapping_sub(BOOT_OFFSET.cast_unsigned())
+}
+
 fn open(pid: i32) -> Option<(Process, Stat)> {
     let process = Process::new(pid).ok()?;
     let stat = process.stat().ok()?;

@@ -15,7 +15,6 @@ use super::{is_dead, parse, read};
 use crate::{
     model::Name,
     targets::{Targets, leaf_first},
-    trace::Marks,
 };
 
 /// Once a process is marked the kernel marks its children, so passes settle at once. This only
@@ -34,8 +33,12 @@ pub fn find_process(pid: u32) -> Result<u32> {
     Ok(status.tgid.cast_unsigned())
 }
 
-/// Returns the targets that match nothing yet, in words.
-pub fn seed(targets: &Targets, marks: &mut Marks) -> Result<Vec<Name>> {
+/// Gives `mark` each process with the flags of its [`Mark`], to say whether that is news. Returns the
+/// targets that match nothing yet, in words.
+pub fn seed(
+    targets: &Targets,
+    mut mark: impl FnMut(u32, u32) -> Result<bool>,
+) -> Result<Vec<Name>> {
     if targets.pids.is_empty() && targets.names.is_empty() && targets.cgroups.is_empty() {
         return Ok(Vec::new());
     }
@@ -49,7 +52,7 @@ pub fn seed(targets: &Targets, marks: &mut Marks) -> Result<Vec<Name>> {
         let mut changed = false;
         for pid in census.scan()? {
             if let Some(flags) = census.flags(pid) {
-                changed |= marks.add(pid, flags)?;
+                changed |= mark(pid, flags)?;
             }
         }
         if !changed {

@@ -30,6 +30,10 @@ pub fn children_of(pid: u32) -> Vec<u32> {
         .unwrap_or_default()
 }
 
+pub fn parent_of(pid: u32) -> Option<u32> {
+    Some(Process::new(pid.cast_signed()).ok()?.stat().ok()?.ppid.cast_unsigned())
+}
+
 /// The live descendants of `root`, parents before their children.
 pub fn survey(root: u32) -> Vec<Member> {
     let mut members: Vec<_> = children_of(root).into_iter().filter_map(member).collect();

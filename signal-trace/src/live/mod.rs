@@ -69,18 +69,7 @@ pub fn attach(
         hierarchies,
     })?;
     let sampler = Sampler::start(tracer.clock, keep_arguments)?;
-    let system = nix::sys::utsname::uname()?;
-    // A pod's own host name is not its node's.
-    let host = std::env::var_os("SIGNAL_TRACE_HOST").filter(|name| !name.is_empty());
-    let host = host.unwrap_or_else(|| system.nodename().into());
-    let ready = Ready {
-        time: jiff::Timestamp::now(),
-        host: Name::from_bytes(host.as_encoded_bytes()),
-        boot: host::boot_id(),
-        kernel: Name::from_bytes(system.release().as_encoded_bytes()),
-        watching: targets.to_string().as_str().into(),
-        unreached: Vec::new(),
-    };
+    let ready = host::describe(targets)?;
     Ok(Attached { feed: Feed::new(tracer, sampler), ready, marks, requests, roles })
 }
 
@@ -116,8 +105,9 @@ impl Session {
         let mut supervision = Supervision::begin(plan.targets.containers.clone());
         let Attached { mut feed, mut ready, mut marks, requests, roles } =
             attach(&plan.targets, &plan.setup, Some(&supervision.hierarchies))?;
-        let mut unmatched = host::seed(&plan.targets, &mut marks)?;
-        ready.unreached = supervision.settle(roles).await;
+        let mut unmatched = host::seed(&plan.targets, |pid, flags| marks.add(pid, flags))?;
+        supervision.inform(roles);
+        ready.unreached = supervision.settle().await;
         unmatched.extend(supervision.unmatched());
         feed.supervise(supervision);
         let signals = StopSignals::catch()?;

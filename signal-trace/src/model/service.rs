@@ -93,6 +93,9 @@ pub struct Terms {
     /// The pid of a unit's main process, or of a container's init.
     #[serde(skip_serializing_if = "is_default")]
     pub main: Option<u32>,
+    /// A pod's preStop hook runs before the signal, within the same grace.
+    #[serde(skip_serializing_if = "is_default")]
+    pub hook: bool,
     /// The exit codes that a unit counts as success, besides 0.
     #[serde(skip_serializing_if = "is_default")]
     pub success: Vec<u8>,

@@ -139,6 +139,8 @@ impl SignalSet {
     pub const ALL: Self = Self(u64::MAX);
     /// What can ask for a stop or a reload without being declared: HUP, INT, QUIT and TERM.
     pub const REQUESTS: Self = Self::of(&[1, 2, 3, 15]);
+    /// CHLD, CONT, URG and WINCH, whose default action leaves a process running.
+    pub const IGNORED_BY_DEFAULT: Self = Self::of(&[17, 18, 23, 28]);
     /// What a program crashes with: ILL, TRAP, ABRT, BUS, FPE, SEGV and SYS.
     pub const CRASHES: Self = Self::of(&[4, 5, 6, 7, 8, 11, 31]);
     /// What healthy programs exchange all day: PIPE, ALRM, CHLD, URG, VTALRM, PROF, WINCH, IO and

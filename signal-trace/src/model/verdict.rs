@@ -182,6 +182,11 @@ pub struct Finding {
 }
 
 impl Finding {
+    #[must_use]
+    pub fn at(self, severity: Severity) -> Self {
+        Self { severity, ..self }
+    }
+
     /// Whether it is an error or a warning.
     #[must_use]
     pub fn is_bad(&self) -> bool {

@@ -1,13 +1,13 @@
 //! The phrases that more than one output shows.
 
-use std::time::Duration;
+use std::{fmt, time::Duration};
 
 use crate::{
     catalog,
     engine::SAME_REQUEST,
     model::{
-        EndReason, Ending, Finding, FindingKind, Grace, GraceSource, Name, Role, Sample, Step,
-        Summary, Supervisor, ThreadState, Verdict, time::Brief,
+        EndReason, Ending, Finding, FindingKind, Grace, GraceSource, Name, Role, Runtime, Sample,
+        Step, Summary, Supervisor, ThreadState, Verdict, time::Brief,
     },
     replay::Period,
 };
@@ -176,6 +176,10 @@ pub fn omitted(verdict: &Verdict) -> String {
     format!("and {} not kept", count(verdict.signals_omitted, "signal"))
 }
 
+pub fn finding(finding: &Finding) -> String {
+    format!("{} {}: {}", finding.severity, finding.kind, finding.message)
+}
+
 /// A stop's findings with their fixes, wrapped. Notes are left out unless `with_notes`.
 pub fn findings(verdict: &Verdict, with_notes: bool, width: usize) -> Vec<String> {
     let fill = |text: String, first| {
@@ -184,10 +188,8 @@ pub fn findings(verdict: &Verdict, with_notes: bool, width: usize) -> Vec<String
     let shown = verdict.findings.iter().filter(|finding| with_notes || finding.is_bad());
     let lines = shown.flat_map(|finding| {
         let remedy = remedy(verdict, finding.kind).filter(|_| finding.is_bad());
-        let fix = remedy.map(|remedy| fill(format!("{} {}", remedy.label, remedy.text), "  "));
-        [fill(format!("{} {}: {}", finding.severity, finding.kind, finding.message), "")]
-            .into_iter()
-            .chain(fix)
+        let fix = remedy.map(|remedy| fill(remedy.to_string(), "  "));
+        [fill(self::finding(finding), "")].into_iter().chain(fix)
     });
     lines.chain(remarks(verdict).map(|remark| fill(remark, ""))).collect()
 }
@@ -231,6 +233,24 @@ pub struct Remedy {
     pub code: &'static str,
 }
 
+impl Remedy {
+    pub fn of(kind: FindingKind, runtime: Option<Runtime>) -> Self {
+        let entry = catalog::entry(kind);
+        match runtime.and_then(|runtime| entry.fix(runtime)) {
+            Some(fix) => {
+                Self { label: format!("Fix ({}):", fix.runtime), text: fix.text, code: fix.code }
+            }
+            None => Self { label: "Fix:".into(), text: entry.advice, code: "" },
+        }
+    }
+}
+
+impl fmt::Display for Remedy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.label, self.text)
+    }
+}
+
 /// `None` for an overrun with no drain to shorten.
 pub fn remedy(verdict: &Verdict, kind: FindingKind) -> Option<Remedy> {
     let never_landed = |finding: &Finding| {
@@ -242,13 +262,7 @@ pub fn remedy(verdict: &Verdict, kind: FindingKind) -> Option<Remedy> {
     if kind == FindingKind::GraceOverrun && verdict.findings.iter().any(never_landed) {
         return None;
     }
-    let entry = catalog::entry(kind);
-    Some(match verdict.process.runtime.and_then(|runtime| entry.fix(runtime)) {
-        Some(fix) => {
-            Remedy { label: format!("Fix ({}):", fix.runtime), text: fix.text, code: fix.code }
-        }
-        None => Remedy { label: "Fix:".into(), text: entry.advice, code: "" },
-    })
+    Some(Remedy::of(kind, verdict.process.runtime))
 }
 
 /// "2 connections open; listening on 0.0.0.0:8080; 6 threads waiting in `futex_wait`".

@@ -8,7 +8,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{Place, cri, engine_api, systemd::Managers};
+use super::{Conduct, Place, cri, engine_api, systemd::Managers};
 use crate::model::{Moment, Service, Supervisor, time::Brief};
 
 /// An engine answers for a container only once it has finished starting it.
@@ -64,6 +64,18 @@ impl Client {
         };
         // Boxed, so that the many tasks which only wait stay small.
         timeout(TIME_LIMIT, Box::pin(lookup)).await.unwrap_or_else(|_| Err(silence(TIME_LIMIT)))
+    }
+
+    /// How a service's supervisor goes about a stop.
+    pub async fn conduct(&self, place: &Place, service: &Service) -> Result<Conduct> {
+        let has_stop_command = service.terms.as_ref().is_some_and(|terms| terms.hook);
+        let mut conduct = Conduct { has_stop_command, ..Conduct::default() };
+        if place.supervisor == Supervisor::Systemd {
+            let lookup =
+                self.systemd.get(place, &Conduct::PROPERTIES, |name, it| conduct.read(name, it));
+            timeout(TIME_LIMIT, lookup).await.map_err(|_| silence(TIME_LIMIT))??;
+        }
+        Ok(conduct)
     }
 
     /// Looks a service up now, and again each time that it is `asked`, until that is closed.

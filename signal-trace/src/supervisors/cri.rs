@@ -140,6 +140,7 @@ pub(super) async fn look_up(place: &Place) -> Result<Option<Service>> {
         grace: Some(Duration::from_secs(grace.max(SHORTEST_GRACE))),
         signal: signal.or(Some(Signal::TERM)),
         main: Some(Info::of(&info).pid).filter(|pid| *pid != 0),
+        hook: status.annotations.contains_key("io.kubernetes.container.preStopHandler"),
         ..Terms::default()
     });
     Ok(Some(service))

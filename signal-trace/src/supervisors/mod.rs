@@ -5,6 +5,7 @@
 //! event of its own. Nothing here changes anything in a supervisor.
 
 mod client;
+mod conduct;
 mod cri;
 mod dbus;
 mod engine_api;
@@ -25,10 +26,10 @@ use tokio::{
 };
 
 use self::{client::Answer, tracked::Tracked};
-pub use self::{client::Client, place::Place};
+pub use self::{client::Client, conduct::Conduct, place::Place};
 use crate::{
     host::Hierarchies,
-    model::{Event, Fact, Moment, Name, SignalSet, Supervisor},
+    model::{Event, Fact, Moment, Name, Service, SignalSet, Supervisor},
     targets::Containers,
     trace::{Batch, CgroupChange, Roles},
 };
@@ -50,7 +51,7 @@ pub struct Supervision {
     services: HashMap<Place, Tracked>,
     /// `None` until the programs are loaded.
     roles: Option<Roles>,
-    client: Arc<Client>,
+    pub client: Arc<Client>,
     channel: (UnboundedSender<Answer>, UnboundedReceiver<Answer>),
     facts: Vec<Fact>,
     unreached: BTreeMap<Supervisor, Name>,
@@ -80,13 +81,17 @@ impl Supervision {
         supervision
     }
 
-    /// Waits for the first answers, and returns the supervisors that gave none.
-    pub async fn settle(&mut self, roles: Roles) -> Vec<Supervisor> {
+    /// From now on, tells the kernel of each service. Its programs report every later cgroup.
+    pub fn inform(&mut self, roles: Roles) {
         self.roles = Some(roles);
         self.reconcile(Moment::default());
         for place in self.services.keys().cloned().collect::<Vec<_>>() {
             self.publish(&place);
         }
+    }
+
+    /// Waits for the first answers, and returns the supervisors that gave none.
+    pub async fn settle(&mut self) -> Vec<Supervisor> {
         while self.services.values().any(Tracked::is_pending) {
             if timeout(PATIENCE, self.hear()).await.is_err() {
                 let silent = self.services.values_mut().filter(|tracked| tracked.is_pending());
@@ -96,6 +101,10 @@ impl Supervision {
         self.services.values_mut().for_each(|tracked| tracked.is_overdue = true);
         self.review_contact();
         self.unreached.keys().copied().collect()
+    }
+
+    pub fn services(&self) -> impl Iterator<Item = (&Place, &Arc<Service>)> {
+        self.services.iter().map(|(place, tracked)| (place, &tracked.service))
     }
 
     /// The container targets that match nothing yet, in words.

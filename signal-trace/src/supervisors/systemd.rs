@@ -49,7 +49,7 @@ impl Managers {
         Ok(unit.exists.then(|| Service { terms: Some(unit.terms(now)), ..place.service() }))
     }
 
-    async fn get(
+    pub async fn get(
         &self,
         place: &Place,
         properties: &[(&str, &str)],

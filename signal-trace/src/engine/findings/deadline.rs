@@ -72,7 +72,12 @@ fn timed_out(case: Case<'_>, kill: &Entry) -> String {
     let early = match supervisor {
         _ if grace.killed_after.is_none() => "",
         _ if grace.source == GraceSource::Flag => " Its supervisor waited less than that.",
-        Supervisor::Kubernetes => " A preStop hook used the rest, or this stop was given less.",
+        _ if case.terms().is_some_and(|terms| terms.hook) => {
+            " Its preStop hook counts against that."
+        }
+        Supervisor::Kubernetes => {
+            " This stop was given less, as by --grace-period or a probe's own."
+        }
         _ => " This stop was given less, as by `stop -t`, or was ended with `kill`.",
     };
     let period = grace.period.map_or("unlimited".into(), |period| Brief(period).to_string());

@@ -15,6 +15,7 @@ use super::{
     stop::{Basis, Stop},
     timeline::{Entry, SAME_REQUEST},
 };
+use crate::catalog::raise;
 use crate::model::{Ending, Finding, FindingKind, Network, Severity, Subject};
 
 type Rule = fn(Case<'_>, Ending) -> Option<Finding>;
@@ -84,17 +85,6 @@ impl Case<'_> {
             && (closed(self.stop)
                 || parent.is_some_and(closed)
                 || (is_helper && (first.from.is(process.parent) || with_parent)))
-    }
-}
-
-/// A finding at the severity that the catalog gives it.
-fn raise(kind: FindingKind, message: String) -> Finding {
-    Finding { kind, severity: crate::catalog::entry(kind).severity, message }
-}
-
-impl Finding {
-    fn at(self, severity: Severity) -> Self {
-        Self { severity, ..self }
     }
 }
 
