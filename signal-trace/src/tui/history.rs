@@ -9,6 +9,8 @@ use std::{
 use crate::model::{Ending, Moment, Name, Ready, SignalLine, Summary, Supervisor, Update, Verdict};
 
 pub(super) const STOPS: usize = 5_000;
+/// These are kept whatever their verdict, or a history full of bad stops would hide every good one.
+const NEWEST_STOPS: usize = 500;
 pub(super) const SIGNALS: usize = 5_000;
 const OUTPUT_LINES: usize = 2_000;
 
@@ -38,7 +40,9 @@ pub(super) struct History {
     pub now: Option<Moment>,
     pub stops: BTreeMap<u64, Stop>,
     pub open: BTreeSet<u64>,
-    /// The closed stops in the order in which they are forgotten: the healthy first, then by age.
+    /// The stops that closed last, each with whether it is bad.
+    newest: VecDeque<(bool, u64)>,
+    /// The other closed stops in the order in which they are forgotten: the healthy first, then by age.
     closed: BTreeSet<(bool, u64)>,
     pub signals: VecDeque<SignalLine>,
     /// Counts the forgotten too.
@@ -70,9 +74,10 @@ impl History {
             }
             Update::Stop(verdict) => {
                 self.open.remove(&verdict.id);
-                self.closed.insert((verdict.is_bad(), verdict.id));
+                let older = push(&mut self.newest, (verdict.is_bad(), verdict.id), NEWEST_STOPS);
+                self.closed.extend(older);
                 self.stops.insert(verdict.id, Stop { verdict, open: false });
-                if self.closed.len() > STOPS
+                if self.closed.len() + self.newest.len() > STOPS
                     && let Some((_, forgotten)) = self.closed.pop_first()
                 {
                     self.stops.remove(&forgotten);
@@ -96,11 +101,11 @@ impl History {
     }
 }
 
-fn push<T>(recent: &mut VecDeque<T>, item: T, most: usize) {
-    if recent.len() == most {
-        recent.pop_front();
-    }
+/// Returns the item that had to make room.
+fn push<T>(recent: &mut VecDeque<T>, item: T, most: usize) -> Option<T> {
+    let oldest = (recent.len() == most).then(|| recent.pop_front()).flatten();
     recent.push_back(item);
+    oldest
 }
 
 /// The items of a bounded queue, newest first, each with its number since the run began.

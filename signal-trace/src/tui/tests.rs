@@ -205,6 +205,20 @@ fn a_full_history_forgets_healthy_stops_first() {
 }
 
 #[test]
+fn a_history_full_of_bad_stops_still_shows_a_new_healthy_one() {
+    let stop = |script: Script, at, process: Process, code| {
+        script.term(at, systemd(), &process).exit(at + 100, &process, Exit::Code(code))
+    };
+    let storm = (10_000..)
+        .take(history::STOPS)
+        .fold(Script::new(), |script, pid| stop(script, 1_000, process(pid, "broken"), 1));
+    let mut app = showing(stop(storm, 60_000, process(7, "fixed"), 0));
+    assert_eq!(app.live.stops.len(), history::STOPS);
+    press(&mut app, "g");
+    assert_eq!(selected(&app), "fixed (7)");
+}
+
+#[test]
 fn q_is_a_letter_in_a_filter_and_ctrl_c_is_not() {
     let mut app = showing(evening());
     press(&mut app, "/q");
