@@ -11,7 +11,7 @@ mod seed;
 mod sockets;
 mod survey;
 
-use std::{io::Read as _, os::unix::fs::MetadataExt as _};
+use std::{io::Read, os::unix::fs::MetadataExt as _};
 
 use anyhow::{Result, ensure};
 use procfs::{FromRead, process::Process};
@@ -84,15 +84,29 @@ pub fn sudo_caller() -> (Option<u32>, Option<u32>) {
 
 /// The start of a file in a process's directory.
 fn read(process: &Process, file: &str) -> Option<Vec<u8>> {
+    start_of(process.open_relative(file).ok()?)
+}
+
+/// Mostly in one system call: procfs fills a buffer unless the file has ended.
+fn start_of(mut file: impl Read) -> Option<Vec<u8>> {
+    const PAGE: usize = 4096;
     const LIMIT: u64 = 64 << 10;
-    let mut bytes = Vec::with_capacity(2048);
-    process.open_relative(file).ok()?.take(LIMIT).read_to_end(&mut bytes).ok()?;
+    let mut bytes = vec![0; PAGE];
+    let length = file.read(&mut bytes).ok()?;
+    bytes.truncate(length);
+    if length == PAGE {
+        file.take(LIMIT).read_to_end(&mut bytes).ok()?;
+    }
     Some(bytes)
 }
 
-/// Parses a file that can hold a name which is not UTF-8.
 fn parse<T: FromRead>(process: &Process, file: &str) -> Option<T> {
-    T::from_read(String::from_utf8_lossy(&read(process, file)?).as_bytes()).ok()
+    parse_lossy(&read(process, file)?)
+}
+
+/// Parses a file that can hold a name which is not UTF-8.
+fn parse_lossy<T: FromRead>(bytes: &[u8]) -> Option<T> {
+    T::from_read(String::from_utf8_lossy(bytes).as_bytes()).ok()
 }
 
 /// Whether every thread of a process has exited. A first thread that exits early shows as a zombie too.

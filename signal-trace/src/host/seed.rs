@@ -1,6 +1,10 @@
 //! Marks the targets that were running before the programs were attached.
 
-use std::os::unix::ffi::OsStringExt as _;
+use std::{
+    fs::{self, File},
+    os::unix::ffi::OsStringExt as _,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+};
 
 use anyhow::{Context as _, Result, ensure};
 use foldhash::HashMap;
@@ -8,10 +12,11 @@ use procfs::{
     ProcessCGroups,
     process::{Process, Stat, Status},
 };
+use rayon::prelude::*;
 use regex::bytes::RegexSet;
 use signal_trace_ebpf::config::Mark;
 
-use super::{is_dead, parse, read};
+use super::{is_dead, parse, parse_lossy, start_of};
 use crate::{
     model::Name,
     targets::{Targets, leaf_first},
@@ -20,6 +25,8 @@ use crate::{
 /// Once a process is marked the kernel marks its children, so passes settle at once. This only
 /// bounds a race with something that forks as fast as it is found.
 const MOST_PASSES: usize = 8;
+/// Reading procfs is most of start-up on a crowded host, so a thread is added for each so many.
+const PROCESSES_PER_THREAD: usize = 256;
 const PF_KTHREAD: u32 = 0x0020_0000;
 
 /// The process that `pid` names, itself or as one of its threads.
@@ -66,26 +73,27 @@ pub fn seed(
 
 struct Patterns {
     set: RegexSet,
-    matched: Vec<bool>,
+    matched: Vec<AtomicBool>,
 }
 
 impl Patterns {
     fn new(patterns: &[String]) -> Result<Self> {
-        Ok(Self { set: RegexSet::new(patterns)?, matched: vec![false; patterns.len()] })
+        let matched = patterns.iter().map(|_| AtomicBool::new(false)).collect();
+        Ok(Self { set: RegexSet::new(patterns)?, matched })
     }
 
     /// Whether any of the texts matches. They are read only if there is a pattern.
-    fn check(&mut self, texts: impl FnOnce() -> Vec<Vec<u8>>) -> bool {
+    fn check(&self, texts: impl FnOnce() -> Vec<Vec<u8>>) -> bool {
         let texts = if self.set.is_empty() { Vec::new() } else { texts() };
         let matches: Vec<_> = texts.iter().flat_map(|text| self.set.matches(text)).collect();
         for index in &matches {
-            self.matched[*index] = true;
+            self.matched[*index].store(true, Relaxed);
         }
         !matches.is_empty()
     }
 
     fn unmatched(&self) -> impl Iterator<Item = usize> {
-        (0..self.matched.len()).filter(|index| !self.matched[*index])
+        (0..self.matched.len()).filter(|index| !self.matched[*index].load(Relaxed))
     }
 }
 
@@ -105,33 +113,39 @@ struct Census<'a> {
 impl Census<'_> {
     /// Reads the processes that are new since the last scan, and returns their pids.
     fn scan(&mut self) -> Result<Vec<u32>> {
-        let entries = std::fs::read_dir("/proc").context("cannot list /proc")?;
+        let entries = fs::read_dir("/proc").context("cannot list /proc")?;
         let pids =
             entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse::<u32>().ok());
-        let mut new = Vec::new();
-        for pid in pids.filter(|pid| *pid != std::process::id()) {
-            if !self.found.contains_key(&pid)
-                && let Some(found) = self.inspect(pid)
-            {
-                self.found.insert(pid, found);
-                new.push(pid);
-            }
-        }
+        let is_new = |pid: &u32| *pid != std::process::id() && !self.found.contains_key(pid);
+        let pids: Vec<_> = pids.filter(is_new).collect();
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        // The global pool would keep its threads for the whole run.
+        let pool = rayon::ThreadPoolBuilder::new()
+            .num_threads(cores.min(1 + pids.len() / PROCESSES_PER_THREAD))
+            .build()?;
+        let inspect = |pid| Some((pid, self.inspect(pid)?));
+        let found: Vec<_> = pool.install(|| pids.into_par_iter().filter_map(inspect).collect());
+        let new = found.iter().map(|(pid, _)| *pid).collect();
+        self.found.extend(found);
         Ok(new)
     }
 
-    fn inspect(&mut self, pid: u32) -> Option<Found> {
-        let process = Process::new(pid.cast_signed()).ok()?;
-        let stat =
-            process.stat().ok().filter(|stat| !is_dead(stat) && stat.flags & PF_KTHREAD == 0)?;
+    fn inspect(&self, pid: u32) -> Option<Found> {
+        // By path, which saves opening and closing its directory.
+        let read = |file| start_of(File::open(format!("/proc/{pid}/{file}")).ok()?);
+        let stat: Stat = parse_lossy(&read("stat")?)?;
+        if is_dead(&stat) || stat.flags & PF_KTHREAD != 0 {
+            return None;
+        }
         let named = self.names.check(|| {
-            let exe = process.exe().ok().map(|path| path.into_os_string().into_vec());
-            let texts = [Some(stat.comm.into_bytes()), exe, read(&process, "cmdline")];
+            let exe = fs::read_link(format!("/proc/{pid}/exe")).ok();
+            let exe = exe.map(|path| path.into_os_string().into_vec());
+            let texts = [Some(stat.comm.into_bytes()), exe, read("cmdline")];
             texts.into_iter().flatten().map(|text| [text, vec![0]].concat()).collect()
         });
         let in_cgroup = self.cgroups.check(|| {
-            let cgroups = parse::<ProcessCGroups>(&process, "cgroup").into_iter().flatten();
-            cgroups.map(|cgroup| leaf_first(&cgroup.pathname)).collect()
+            let cgroups = read("cgroup").and_then(|text| parse_lossy::<ProcessCGroups>(&text));
+            cgroups.into_iter().flatten().map(|cgroup| leaf_first(&cgroup.pathname)).collect()
         });
         Some(Found { parent: stat.ppid.cast_unsigned(), named, in_cgroup })
     }
