@@ -17,8 +17,10 @@ use crate::{
 const NEEDS: &[Need] = &[
     apt::GO,
     apt::STATIC_BUSYBOX,
+    Need::program("bpftool", "bpftool"),
     Need::program("chromium", "chromium"),
     Need::program("curl", "curl"),
+    Need::program("faketime", "faketime"),
     Need::program("fish", "fish"),
     Need::program("gunicorn", "gunicorn"),
     Need::program("javac", "default-jdk-headless"),
@@ -53,6 +55,7 @@ const KEPT: &[&str] = &[
     "RUST_BACKTRACE",
     "RUST_TEST_THREADS",
     "SIGNAL_TRACE_BIN",
+    "SIGNAL_TRACE_SOAK",
 ];
 
 #[derive(clap::Args)]

@@ -6,7 +6,6 @@ mod command;
 mod dispositions;
 mod gates;
 mod hostile;
-mod load;
 mod names;
 mod namespaces;
 mod output;

@@ -1,0 +1,7 @@
+//! Floods, crowds and stalls, which must cost no verdict and leave nothing uncounted.
+
+mod clock;
+mod crowds;
+mod soak;
+mod stalls;
+mod support;
