@@ -3,7 +3,9 @@
 mod cost;
 mod estimate;
 mod footprint;
+mod interfaces;
 mod process;
+mod storm;
 mod table;
 mod tracer;
 pub mod workload;
@@ -20,7 +22,7 @@ use crate::{
         self,
         apt::{self, Need},
     },
-    workspace::Workspace,
+    workspace::{TESTS, Workspace},
 };
 
 const NEEDS: &[Need] = &[
@@ -28,10 +30,14 @@ const NEEDS: &[Need] = &[
     Need::program("bpftrace", "bpftrace"),
     Need::program("sigsnoop", "libbpf-tools"),
     Need::program("chrt", "util-linux"),
+    Need::program("zstdcat", "zstd"),
+    Need::script("test -x /usr/bin/time", "time"),
 ];
 
 #[derive(clap::Args)]
 pub struct Args {
+    #[command(subcommand)]
+    part: Option<Part>,
     /// What to measure [default: all]
     #[arg(long, value_name = "ROW", value_delimiter = ',')]
     rows: Vec<Row>,
@@ -40,11 +46,21 @@ pub struct Args {
     #[arg(default_value = "perf,sigsnoop,killsnoop,bpftrace")]
     peers: Vec<Peer>,
     /// Measure this build of the tool, and build nothing; repeat it to compare builds
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", global = true)]
     tool: Vec<PathBuf>,
     /// How many turns each contender gets
     #[arg(long, value_name = "N", default_value = "9")]
     rounds: NonZeroU32,
+}
+
+#[derive(clap::Subcommand)]
+enum Part {
+    /// Time each command and output, on a usual input and on one ten times as large
+    Interfaces {
+        /// What to measure [default: all]
+        #[arg(long, value_name = "ROW", value_delimiter = ',')]
+        rows: Vec<interfaces::Row>,
+    },
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -87,6 +103,12 @@ pub fn main(workspace: &Workspace, args: &Args) -> Result<()> {
     if args.tool.is_empty() {
         measure.arg("--tool").arg(workspace.build_tool()?);
     }
+    if args.part.is_some() {
+        // They land beside this program.
+        cmd!(workspace.sh, "cargo build --quiet --package {TESTS} --bin storm --bin fixture")
+            .quiet()
+            .run()?;
+    }
     host::exec(&mut measure)
 }
 
@@ -95,7 +117,10 @@ pub fn measure(args: &Args) -> Result<()> {
     if !sh.path_exists("/sys/kernel/tracing/events") {
         cmd!(sh, "mount -t tracefs tracefs /sys/kernel/tracing").quiet().run()?;
     }
-    let rows = if args.rows.is_empty() { Row::value_variants() } else { &args.rows };
+    if let Some(Part::Interfaces { rows }) = &args.part {
+        return args.tool.iter().try_for_each(|tool| interfaces::measure(or_all(rows), tool));
+    }
+    let rows = or_all(&args.rows);
     let tools = args.tool.iter().zip('A'..).map(|(path, letter)| {
         let name = if args.tool.len() == 1 { "signal-trace".into() } else { letter.to_string() };
         println!("{name} is {}", path.display());
@@ -110,6 +135,10 @@ impl Row {
     fn name(self) -> String {
         value_name(&self)
     }
+}
+
+fn or_all<T: ValueEnum>(chosen: &[T]) -> &[T] {
+    if chosen.is_empty() { T::value_variants() } else { chosen }
 }
 
 /// A value as it is typed on the command line.

@@ -1,9 +1,10 @@
 //! The processes that the benchmark starts.
 
 use std::{
+    ffi::OsStr,
     fs::File,
-    io::{self, BufRead as _, BufReader, Read},
-    process::{Child, Command},
+    io::{self, BufRead, BufReader, PipeReader, Write as _},
+    process::{Child, Command, Stdio},
     thread,
 };
 
@@ -25,11 +26,16 @@ pub enum Place {
     Beside(Pid),
 }
 
+/// A process's standard output and error.
+pub type Output = BufReader<PipeReader>;
+
 /// A process that does not outlive this value.
-pub struct Running(pub Child);
+pub struct Running(Child);
 
 impl Running {
-    pub fn spawn(command: &mut Command, place: Place) -> Result<Self> {
+    pub fn spawn(mut command: Command, place: Place) -> Result<(Self, Output)> {
+        let (output, writer) = io::pipe()?;
+        command.stdin(Stdio::piped()).stdout(writer.try_clone()?).stderr(writer);
         // The namespace for children belongs to a thread, so a new thread leaves ours as it is.
         let spawn = || {
             match place {
@@ -42,7 +48,14 @@ impl Running {
             let program = command.get_program().display().to_string();
             command.spawn().map(Self).with_context(|| format!("cannot start {program}"))
         };
-        thread::scope(|scope| scope.spawn(spawn).join()).map_err(|_| anyhow!("a thread failed"))?
+        let spawned = thread::scope(|scope| scope.spawn(spawn).join());
+        Ok((spawned.map_err(|_| anyhow!("a thread failed"))??, BufReader::new(output)))
+    }
+
+    /// Writes a line to its input.
+    pub fn tell(&self, line: &str) -> Result<()> {
+        let mut input = self.0.stdin.as_ref().context("no input")?;
+        Ok(input.write_all(format!("{line}\n").as_bytes())?)
     }
 
     pub fn pid(&self) -> Pid {
@@ -80,14 +93,28 @@ impl Drop for Running {
     }
 }
 
-/// Reads `output` up to a line with `word`, and discards the rest as it comes.
-pub fn wait_for(word: &str, output: impl Read + Send + 'static) -> Result<()> {
-    let (mut output, mut said) = (BufReader::new(output), String::new());
-    while !said.contains(word) {
-        if output.read_line(&mut said)? == 0 {
-            bail!("it did not start: {said}");
+/// Reads up to a line with `word`.
+pub fn read_until(word: &str, output: &mut impl BufRead) -> Result<String> {
+    let (mut line, mut last) = (String::new(), String::new());
+    while output.read_line(&mut line)? > 0 {
+        if line.contains(word) {
+            return Ok(line);
         }
+        last = std::mem::take(&mut line);
     }
+    bail!("it ended before it said {word:?}: {last}")
+}
+
+/// Reads up to a line with `word`, and discards the rest as it comes.
+pub fn wait_for(word: &str, mut output: Output) -> Result<()> {
+    read_until(word, &mut output)?;
     thread::spawn(move || io::copy(&mut output, &mut io::sink()));
     Ok(())
+}
+
+/// A program that has the `/proc` of the pid namespace that it is started in.
+pub fn with_own_proc(program: impl AsRef<OsStr>) -> Command {
+    let mut unshare = Command::new("unshare");
+    unshare.arg("--mount-proc").arg(program);
+    unshare
 }

@@ -1,12 +1,11 @@
 //! The contenders.
 
 use std::{
-    io::{self, Write as _},
     path::{Path, PathBuf},
-    process::{Command, Stdio},
+    process::Command,
 };
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::ValueEnum;
 use nix::{sys::signal::Signal, unistd::Pid};
 use xshell::{Shell, cmd};
@@ -68,27 +67,27 @@ impl Tracer {
 
     /// Returns once no signal can be missed. The tool and perf write to `output`.
     pub fn start(&self, subject: Subject, output: &Path) -> Result<Running> {
-        let (mut command, place, word) = match self {
+        let receiver = subject.receiver;
+        let (command, place, word) = match self {
             Self::Tool { path, .. } => {
                 let (command, place) = record(path, subject, output);
                 (command, place, "ready")
             }
-            Self::Peer(Peer::Perf) => (perf(subject.receiver, output), Place::Here, "ack"),
-            Self::Peer(Peer::Bpftrace) => (bpftrace(subject.receiver), Place::Here, "ready"),
+            Self::Peer(Peer::Perf) => {
+                let filter = |field| format!("{field} == {receiver} && sig != {}", ROUTINE as i32);
+                // With filters, since `--pid` would miss the signals that others send.
+                let events = ["-e", GENERATE, "--filter", &filter("pid")];
+                let more = ["-e", DELIVER, "--filter", &filter("common_pid"), "--all-cpus"];
+                return perf_record(events.into_iter().chain(more), output);
+            }
+            Self::Peer(Peer::Bpftrace) => (bpftrace(receiver), Place::Here, "ready"),
             Self::Peer(snoop) => {
                 let mut command = Command::new("stdbuf");
                 command.args(["-oL", &value_name(snoop), "--pid", &subject.sender.to_string()]);
                 (command, Place::Here, "TPID")
             }
         };
-        let (said, says) = io::pipe()?;
-        command.stdin(Stdio::piped()).stdout(says.try_clone()?).stderr(says);
-        let running = Running::spawn(&mut command, place)?;
-        drop(command);
-        if *self == Self::Peer(Peer::Perf) {
-            // It answers from its main loop, when the events are enabled.
-            writeln!(running.0.stdin.as_ref().context("no input")?, "ping")?;
-        }
+        let (running, said) = Running::spawn(command, place)?;
         process::wait_for(word, said)?;
         Ok(running)
     }
@@ -116,11 +115,10 @@ impl Tracer {
 }
 
 fn record(tool: &Path, subject: Subject, output: &Path) -> (Command, Place) {
-    let (mut command, mut place) = (Command::new(tool), Place::Here);
-    if subject.scope != Scope::Pid {
-        (command, place) = (Command::new("unshare"), Place::Beside(subject.receiver));
-        command.arg("--mount-proc").arg(tool);
-    }
+    let (mut command, place) = match subject.scope {
+        Scope::Pid => (Command::new(tool), Place::Here),
+        _ => (process::with_own_proc(tool), Place::Beside(subject.receiver)),
+    };
     command.args(["record", "--output"]).arg(output);
     match subject.scope {
         Scope::Pid => command.args(["--pid", &subject.receiver.to_string()]),
@@ -130,19 +128,20 @@ fn record(tool: &Path, subject: Subject, output: &Path) -> (Command, Place) {
     (command, place)
 }
 
-fn perf(pid: Pid, output: &Path) -> Command {
-    let filter = |field| format!("{field} == {pid} && sig != {}", ROUTINE as i32);
+/// Returns once `events` are being recorded.
+pub fn perf_record<'a>(
+    events: impl IntoIterator<Item = &'a str>,
+    output: &Path,
+) -> Result<Running> {
     let mut perf = Command::new("perf");
-    perf.args(["record", "--quiet", "--no-buildid", "--no-bpf-event"])
-        // With filters, since `--pid` would miss the signals that others send.
-        .arg("--all-cpus")
-        .args(["-e", GENERATE, "--filter", &filter("pid")])
-        .args(["-e", DELIVER, "--filter", &filter("common_pid")])
-        // The default buffer is too small for a turn.
-        .arg("--mmap-pages=2M")
-        .args(["--control=fd:0,1", "--output"])
-        .arg(output);
-    perf
+    perf.args(["record", "--quiet", "--no-buildid", "--no-bpf-event"]).args(events);
+    // The default buffer is too small for a turn.
+    perf.args(["--mmap-pages=2M", "--control=fd:0,1", "--output"]).arg(output);
+    let (perf, said) = Running::spawn(perf, Place::Here)?;
+    // It answers from its main loop, when the events are enabled.
+    perf.tell("ping")?;
+    process::wait_for("ack", said)?;
+    Ok(perf)
 }
 
 fn bpftrace(pid: Pid) -> Command {

@@ -3,8 +3,8 @@
 use std::{
     env,
     ffi::c_int,
-    io::{self, BufRead as _, BufReader, Write as _},
-    process::{ChildStdout, Command, Stdio},
+    io::{self, BufRead as _},
+    process::Command,
     thread,
     time::Instant,
 };
@@ -18,7 +18,7 @@ use nix::{
 use serde::{Deserialize, Serialize};
 
 use super::{
-    process::{Place, Running},
+    process::{Output, Place, Running},
     tracer::ROUTINE,
 };
 
@@ -56,7 +56,7 @@ pub struct Args {
 
 pub struct Workload {
     process: Running,
-    answers: BufReader<ChildStdout>,
+    answers: Output,
 }
 
 impl Workload {
@@ -68,9 +68,7 @@ impl Workload {
         command.args(["--cpu-list", &cpu.context("no CPU")?.to_string()]);
         command.args(["chrt", "--fifo", &priority.to_string()]).arg(env::current_exe()?);
         command.args(["bench-workload", &idle_threads.to_string()]);
-        let mut process =
-            Running::spawn(command.stdin(Stdio::piped()).stdout(Stdio::piped()), place)?;
-        let answers = BufReader::new(process.0.stdout.take().context("no output")?);
+        let (process, answers) = Running::spawn(command, place)?;
         let mut workload = Self { process, answers };
         workload.time(Work::SystemCall)?;
         Ok(workload)
@@ -82,11 +80,10 @@ impl Workload {
 
     /// The nanoseconds of an operation in each of several bursts.
     pub fn time(&mut self, work: Work) -> Result<Vec<f64>> {
-        let request = serde_json::to_string(&work)? + "\n";
-        self.process.0.stdin.as_ref().context("no input")?.write_all(request.as_bytes())?;
+        self.process.tell(&serde_json::to_string(&work)?)?;
         let mut answer = String::new();
         self.answers.read_line(&mut answer)?;
-        serde_json::from_str(&answer).context("the workload failed")
+        serde_json::from_str(&answer).with_context(|| format!("the workload failed: {answer}"))
     }
 }
 
