@@ -28,9 +28,13 @@ pub fn all(workspace: &Workspace, tarball: &Path, deb: &Path) -> Result<()> {
     cmd!(sh, "dpkg-deb --extract {deb} deb").run()?;
     traces_a_stop(&here.join("deb/usr/bin").join(TOOL)).context("from the Debian package")?;
 
-    // Any BPF toolchain that this host has is put out of reach.
-    symlink("/bin/false", here.join("bpf-linker"))?;
-    sh.set_var("PATH", format!("{}:{}", here.display(), sh.var("PATH")?));
+    // Cargo would take what it built from another commit for up to date.
+    cmd!(workspace.sh, "cargo clean --package {EBPF} --package {TOOL}").run()?;
+    // A BPF linker is put out of reach. Only if there is one: a new PATH rebuilds the C dependencies.
+    if cmd!(sh, "bpf-linker --version").output().is_ok() {
+        symlink("/bin/false", here.join("bpf-linker"))?;
+        sh.set_var("PATH", format!("{}:{}", here.display(), sh.var("PATH")?));
+    }
     traces_a_stop(&from_git(sh, &workspace.root)?).context("from git")?;
     traces_a_stop(&from_crates(sh, workspace)?).context("from the packaged crates")
 }
