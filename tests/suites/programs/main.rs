@@ -1,5 +1,6 @@
 //! The tests that need other programs: runtimes, wrappers and real servers.
 
+mod audit;
 mod completions;
 mod html;
 mod privileges;

@@ -1,0 +1,57 @@
+//! A stand-in for Docker's socket, which can be slow, broken or absent on request.
+
+use std::{
+    io::{BufRead as _, BufReader, Write as _},
+    os::unix::net::{UnixListener, UnixStream},
+    path::Path,
+    sync::{Arc, RwLock},
+    thread,
+};
+
+use serde_json::json;
+
+pub const SECRET: &str = "hunter2-do-not-show";
+
+/// A container's id is its name in hexadecimal, padded.
+pub fn id(name: &str) -> String {
+    format!("{:0<64}", name.bytes().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().concat())
+}
+
+fn name(id: &str) -> String {
+    let bytes = (0..32).filter_map(|index| u8::from_str_radix(&id[2 * index..][..2], 16).ok());
+    bytes.take_while(|byte| *byte != 0).map(char::from).collect()
+}
+
+/// It answers nothing while a write lock is held on it.
+pub type Engine = Arc<RwLock<()>>;
+
+/// `PROJECT-*` containers belong to that Compose project, and `winch` stops on SIGWINCH.
+pub fn serve(socket: &Path) -> Engine {
+    let (listener, engine) = (UnixListener::bind(socket).expect("a socket"), Engine::default());
+    let gate = Arc::clone(&engine);
+    thread::spawn(move || {
+        for client in listener.incoming().flatten() {
+            drop(gate.read());
+            answer(client);
+        }
+    });
+    engine
+}
+
+fn answer(mut client: UnixStream) {
+    let lines = BufReader::new(&client).lines().map_while(Result::ok);
+    let request: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
+    let Some(id) = request.first().and_then(|line| line.strip_prefix("GET /containers/")) else {
+        return;
+    };
+    let name = name(id);
+    let config = json!({
+        "Env": [format!("PASSWORD={SECRET}")],
+        "StopTimeout": if name == "garbled" { json!(SECRET) } else { json!(7) },
+        "StopSignal": if name == "winch" { "SIGWINCH" } else { "" },
+        "Labels": {"com.docker.compose.project": name.split('-').next(), "token": SECRET},
+    });
+    let body =
+        json!({"Name": format!("/{name}"), "State": {"Pid": 0}, "Config": config}).to_string();
+    let _ = write!(client, "HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{body}", body.len());
+}
