@@ -11,7 +11,7 @@ use super::{
     Row,
     process::{Place, Running},
     table::{Table, judged},
-    tracer::{Scope, Subject, Tracer},
+    tracer::{DETACHED, Scope, Subject, Tracer},
     workload::Workload,
 };
 
@@ -41,6 +41,7 @@ pub fn measure(rows: &[Row], tracers: &[Tracer], rounds: u32) -> Result<()> {
         let mut fastest = vec![f64::INFINITY; tracers.len()];
         for _ in 0..rounds {
             for (tracer, fastest) in iter::zip(tracers, &mut fastest) {
+                thread::sleep(DETACHED);
                 let started = Instant::now();
                 let _running = start(tracer)?;
                 *fastest = fastest.min(started.elapsed().as_secs_f64() * 1e3);

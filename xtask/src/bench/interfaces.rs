@@ -33,6 +33,8 @@ pub enum Row {
     Check,
     /// A scrape of --metrics, after stops of 50 services
     Metrics,
+    /// `audit` of 300 processes
+    Audit,
 }
 
 #[derive(Clone, Copy)]
@@ -77,6 +79,7 @@ pub fn measure(rows: &[Row], tool: &Path) -> Result<()> {
             Row::Tui => tui::measure,
             Row::Check => live::check,
             Row::Metrics => live::metrics,
+            Row::Audit => live::audit,
         };
         let [usual, large] = [1, 10].map(|scale| {
             let scratch = tempfile::tempdir()?;

@@ -3,6 +3,7 @@
 use std::{
     path::{Path, PathBuf},
     process::Command,
+    time::Duration,
 };
 
 use anyhow::Result;
@@ -17,6 +18,9 @@ use super::{
 
 pub const GENERATE: &str = "signal:signal_generate";
 pub const DELIVER: &str = "signal:signal_deliver";
+
+/// A tracer that attaches sooner than this after another has ended waits for the kernel.
+pub const DETACHED: Duration = Duration::from_millis(150);
 
 /// The signal that the tool leaves out as routine, and so do the peers that can.
 pub const ROUTINE: Signal = Signal::SIGURG;

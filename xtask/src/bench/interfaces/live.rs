@@ -1,4 +1,4 @@
-//! The commands that trace, other than the TUI.
+//! The commands that look at running processes, other than the TUI.
 
 use std::{
     io::{Read as _, Write as _},
@@ -17,6 +17,7 @@ use super::{Figure, Target, delays, least, milliseconds};
 use crate::bench::{
     process,
     storm::{self, Storm},
+    tracer::DETACHED,
 };
 
 pub fn start(tool: &Path, scale: usize) -> Result<Vec<Figure>> {
@@ -25,6 +26,7 @@ pub fn start(tool: &Path, scale: usize) -> Result<Vec<Figure>> {
     let time = |targets: &str| {
         let arguments: Vec<_> = ["--json"].into_iter().chain(targets.split_whitespace()).collect();
         let ms = least(|| {
+            thread::sleep(DETACHED);
             let started = Instant::now();
             let (_tool, said) = storm.spawn(tool, &arguments)?;
             process::wait_for(r#""ready""#, said)?;
@@ -120,4 +122,18 @@ pub fn metrics(tool: &Path, scale: usize) -> Result<Vec<Figure>> {
     ensure!(page.contains("service0"), "the scrape lacks a service: {page}");
     let kilobytes = f64::from(u32::try_from(page.len())?) / 1e3;
     Ok(vec![Target::None.on("scrape: ms", ms), Target::None.on("scrape: kB", kilobytes)])
+}
+
+pub fn audit(tool: &Path, scale: usize) -> Result<Vec<Figure>> {
+    let mut storm = Storm::start()?;
+    storm.order(&format!("crowd drains {}", 270 * scale))?;
+    storm.order(&format!("crowd ignores {}", 30 * scale))?;
+    let ms = least(|| {
+        milliseconds(|| {
+            let (_tool, mut said) = storm.spawn(tool, &["audit", "--json", "--name", "[di]*s"])?;
+            process::read_until("stop-ignored", &mut said)?;
+            process::read_until(r#""type":"summary""#, &mut said).map(drop)
+        })
+    })?;
+    Ok(vec![Target::None.on("audit: ms", ms)])
 }
