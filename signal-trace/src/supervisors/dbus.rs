@@ -5,8 +5,14 @@
 
 use std::{fmt::Write as _, path::Path};
 
-use anyhow::Result;
-use tokio::net::UnixStream;
+use anyhow::{Result, ensure};
+use nix::unistd::geteuid;
+use tokio::{
+    io::{
+        AsyncBufReadExt as _, AsyncReadExt as _, AsyncWriteExt as _, BufReader, copy_bidirectional,
+    },
+    net::UnixStream,
+};
 use tokio_dbus::{Body, Buffers, Connection, ConnectionBuilder, MessageKind, ObjectPath};
 
 const SYSTEMD: &str = "org.freedesktop.systemd1";
@@ -18,8 +24,8 @@ pub(super) struct Bus {
 
 impl Bus {
     pub async fn open(socket: &Path) -> Result<Self> {
-        let stream = UnixStream::connect(socket).await?.into_std()?;
-        let mut connection = ConnectionBuilder::new().build_with_stream(stream)?;
+        let stream = authenticated(socket).await?.into_std()?;
+        let mut connection = ConnectionBuilder::new().no_auth().build_with_stream(stream)?;
         let mut buffers = Buffers::new();
         connection.connect(&mut buffers).await?;
         if !socket.ends_with("private") {
@@ -71,6 +77,26 @@ impl Bus {
         }
         Ok(())
     }
+}
+
+/// A stream on which only the end of the handshake is left to do.
+///
+/// The crate misspells uid 0 when it authenticates. When it does not, it still sends the zero byte
+/// that opens a connection, so a relay drops that.
+async fn authenticated(socket: &Path) -> Result<UnixStream> {
+    let mut server = BufReader::new(UnixStream::connect(socket).await?);
+    // In hexadecimal ASCII, a digit is a 3 and itself.
+    let uid: String = geteuid().to_string().chars().flat_map(|digit| ['3', digit]).collect();
+    server.write_all(format!("\0AUTH EXTERNAL {uid}\r\n").as_bytes()).await?;
+    let mut answer = String::new();
+    server.read_line(&mut answer).await?;
+    ensure!(answer.starts_with("OK "), "it does not admit this user");
+    let (client, mut relay) = UnixStream::pair()?;
+    tokio::spawn(async move {
+        relay.read_u8().await?;
+        copy_bidirectional(&mut relay, &mut server).await
+    });
+    Ok(client)
 }
 
 fn object_path(unit: &str) -> String {
