@@ -9,7 +9,7 @@ use crate::{
     guest::{self, grace},
     service::{AMPLE, SHORT, Service},
     supervisor::{
-        IMAGE,
+        IMAGE, QUICKLY,
         Supervisor::{Docker, Kubernetes, Systemd},
     },
 };
@@ -75,7 +75,8 @@ fn gate_a_stack(api: &str, api_grace: u32, status: i32) -> Vec<String> {
     let member = |behaviour, grace| {
         json!({
             "image": IMAGE,
-            "network_mode": "none",
+            "network_mode": "host",
+            "security_opt": ["seccomp=unconfined"],
             "volumes": [format!("{lab}:{lab}")],
             "command": stack.fixture(behaviour),
             "stop_grace_period": format!("{grace}s"),
@@ -121,7 +122,7 @@ fn from_a_privileged_container_in_the_hosts_pid_namespace() {
     let servers = services.each_ref().map(|service| service.start("--drain 200ms"));
     let (lab, tool) = (&services[0].lab, fs::canonicalize(programs::tool()).expect("the tool"));
     let inside = format!(
-        "docker run --rm --network none --privileged --pid host -v {}:/bin/signal-trace:ro \
+        "docker run --rm {QUICKLY} --privileged --pid host -v {}:/bin/signal-trace:ro \
          {IMAGE} signal-trace --json",
         tool.display()
     );

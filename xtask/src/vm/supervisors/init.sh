@@ -73,7 +73,7 @@ END
 [Unit]
 After=containerd.service
 [Service]
-ExecStart=/usr/bin/kubelet --config /etc/kubernetes/kubelet.yaml
+ExecStart=/usr/bin/kubelet --config /etc/kubernetes/kubelet.yaml --housekeeping-interval 10m
 END
     start_at_boot kubelet.service
 }

@@ -16,15 +16,13 @@ booted() {
 # fixture as `server`. The kubelet, which takes a stop signal from nowhere else, also gets a tag
 # that declares SIGQUIT.
 prepare() (
-    booted
-    dpkg --install /opt/guest/signal-trace.deb
-
     mkdir -p image/bin
     cp /opt/guest/busybox image/bin/
     cp /opt/guest/fixture image/bin/server
     chroot image /bin/busybox --install -s /bin
     tar -cf image.tar -C image .
-    podman import --quiet image.tar localhost/fixture &
+    booted
+    dpkg --install /opt/guest/signal-trace.deb && podman import --quiet image.tar localhost/fixture &
     docker import --change 'CMD ["/bin/server"]' image.tar localhost/fixture
     printf 'FROM localhost/fixture\nSTOPSIGNAL SIGQUIT\n' | docker build -t localhost/fixture:SIGQUIT -
     docker save localhost/fixture | ctr --namespace k8s.io images import -
