@@ -58,7 +58,9 @@ fn an_early_warning_is_not_counted() {
 fn the_histograms_leave_out_workers_and_an_assumed_grace() {
     let lab = Lab::open();
     let exporter = Exporter::start(&lab, "");
-    lab.start("server --workers 3").terminate();
+    let mut master = lab.command("server --workers 3 --worker-name worker").spawn();
+    master.expect("server ready");
+    master.terminate();
     let scrape = exporter.after_stops(4);
     scrape.assert("drain_seconds_count", &[1]);
     scrape.assert("grace_used_ratio_count", &[]);
