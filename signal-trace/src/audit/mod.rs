@@ -12,7 +12,7 @@ use self::rules::Suspect;
 use crate::{
     engine::Rules,
     host::{self, Examiner},
-    model::{Fact, Finding, Name, Service, Signal, Subject, Supervisor},
+    model::{Finding, Name, Service, Signal, Subject, Supervisor},
     supervisors::{Conduct, Supervision},
     targets::Targets,
 };
@@ -23,7 +23,7 @@ const SECOND_LOOK: Duration = Duration::from_millis(50);
 pub struct Audit {
     /// The worst first.
     pub services: Vec<Audited>,
-    pub unreached: Vec<(Supervisor, Name)>,
+    pub unreached: BTreeMap<Supervisor, Name>,
     /// The targets that match nothing, in words.
     pub unmatched: Vec<Name>,
 }
@@ -46,7 +46,7 @@ impl Audit {
         let mut selected = BTreeMap::new();
         let mut unmatched =
             host::seed(targets, |pid, flags| Ok(selected.insert(pid, flags).is_none()))?;
-        supervision.settle().await;
+        let unreached = supervision.settle().await;
         unmatched.extend(supervision.unmatched());
 
         let mut mains = Mains::new();
@@ -72,17 +72,13 @@ impl Audit {
         }
         mains.remove(&std::process::id());
 
-        let unreached = supervision.take_facts().into_iter().filter_map(|fact| match fact {
-            Fact::Contact { supervisor, problem } => Some((supervisor, problem?)),
-            _ => None,
-        });
-        Ok(Self { services: judge(&mains, rules), unreached: unreached.collect(), unmatched })
+        Ok(Self { services: judge(&mains, rules), unreached, unmatched })
     }
 }
 
 fn judge(mains: &Mains, rules: &Rules) -> Vec<Audited> {
-    let mut examiner = Examiner::new();
-    let mut look = |pid| look(&mut examiner, pid, mains[&pid].as_ref(), rules);
+    let mut reader = Examiner::new();
+    let mut look = |pid| look(&mut reader, pid, mains[&pid].as_ref(), rules);
     let mut services: Vec<_> = mains.keys().filter_map(|pid| look(*pid)).collect();
     if services.iter().any(|audited| !audited.findings.is_empty()) {
         std::thread::sleep(SECOND_LOOK);
@@ -99,12 +95,12 @@ fn judge(mains: &Mains, rules: &Rules) -> Vec<Audited> {
 }
 
 fn look(
-    examiner: &mut Examiner,
+    reader: &mut Examiner,
     pid: u32,
     service: Option<&(Arc<Service>, Conduct)>,
     rules: &Rules,
 ) -> Option<Audited> {
-    let mut examined = examiner.examine(pid)?;
+    let mut examined = reader.examine(pid)?;
     examined.process.service = service.map(|(service, _)| Arc::clone(service));
     let process = Subject::of(&examined.process, examined.sample.program.as_ref(), true);
     let Some(awaited) = examined.awaited else {

@@ -47,9 +47,9 @@ impl Audit {
 
     pub fn write_json(&self, mut ready: Ready, out: &mut impl Write) -> io::Result<()> {
         let time = ready.time;
-        ready.unreached = self.unreached.iter().map(|(supervisor, _)| *supervisor).collect();
+        ready.unreached = self.unreached.keys().copied().collect();
         json::write_line(&Update::Ready { schema: SCHEMA, ready }, out)?;
-        for (supervisor, reason) in self.unreached.iter().cloned() {
+        for (supervisor, reason) in self.unreached.clone() {
             json::write_line(&Update::Unreached { time, supervisor, reason }, out)?;
         }
         for audited in &self.services {

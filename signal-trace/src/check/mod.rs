@@ -25,8 +25,8 @@ pub use self::{
 use crate::{
     capture::{Destination, Header, Recorder, Setup},
     engine::Rules,
-    live::{self, Feed, Taps},
-    model::{Event, Exit, Ready, Severity, Signal, Summary, Verdict},
+    live::{self, Pump},
+    model::{Exit, Ready, Severity, Signal, Summary, Verdict},
     targets::Targets,
     trace::Marks,
 };
@@ -77,27 +77,24 @@ impl Plan {
 
 /// The tracer and the capture, which outlast the rounds.
 struct Rig {
-    feed: Feed,
+    pump: Pump,
     marks: Marks,
-    taps: Taps,
     ready: Ready,
     destination: Option<Destination>,
 }
 
 impl Rig {
     /// Drops what the last round's clean-up caused, and begins a new run.
-    fn begin(&mut self, plan: &Plan, rules: Rules) -> Result<(Event, Header)> {
-        self.feed.read()?;
-        let (start, ready) = self.feed.begin(self.ready.clone());
-        let header = Header::new(start.at, &ready, &plan.setup(rules));
-        Ok((start, header))
+    fn begin(&mut self, plan: &Plan, rules: Rules) -> Result<Header> {
+        self.pump.feed.read()?;
+        Ok(self.pump.begin(self.ready.clone(), &plan.setup(rules)))
     }
 
     /// Begins that run in the capture, which is not created for a command that cannot start.
     fn record(&mut self, header: Header) -> Result<()> {
         if let Some(destination) = self.destination.take() {
-            self.taps.recorder = Some(Recorder::open(destination, header)?);
-        } else if let Some(recorder) = &mut self.taps.recorder {
+            self.pump.taps.recorder = Some(Recorder::open(destination, header)?);
+        } else if let Some(recorder) = &mut self.pump.taps.recorder {
             recorder.restart(&header)?;
         }
         Ok(())
@@ -119,9 +116,9 @@ pub struct Check {
 impl Check {
     pub fn attach(plan: Plan, destination: Option<Destination>) -> Result<Self> {
         let targets = Targets::command(&plan.command[0]);
-        let live::Attached { feed, ready, marks, .. } =
+        let live::Attached { pump, ready, marks, .. } =
             live::attach(&targets, &plan.setup(plan.rules.clone()), None)?;
-        let rig = Rig { feed, marks, taps: Taps::default(), ready, destination };
+        let rig = Rig { pump, marks, ready, destination };
         Ok(Self {
             plan,
             ready: None,
@@ -160,6 +157,6 @@ impl Check {
 
     /// Completes the capture.
     pub fn finish(&mut self) -> Result<()> {
-        self.rig.taps.finish()
+        self.rig.pump.taps.finish()
     }
 }

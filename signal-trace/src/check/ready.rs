@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, time::Duration};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
 use super::stage::{POLL, Stage};
 use crate::{
@@ -27,23 +27,28 @@ pub struct Readiness {
 }
 
 /// Why a service is not ready.
+#[derive(Debug, strum::Display)]
 pub(super) enum Unready {
     Ended,
     /// With what did not happen.
     TimedOut(String),
 }
 
+impl std::error::Error for Unready {}
+
 impl Stage<'_> {
     /// Returns how readiness was decided, in words.
     pub async fn await_ready(&mut self) -> Result<String> {
         let began = self.now();
-        let how = match self.wait(began).await? {
+        let how = match self.wait(began).await {
             Ok(how) => how,
-            Err(Unready::TimedOut(what)) => bail!(
-                "the command was not ready after {}: {what}",
-                Brief(self.plan.readiness.timeout)
-            ),
-            Err(Unready::Ended) => return Err(self.ended_early()),
+            Err(error) => match error.downcast()? {
+                Unready::TimedOut(what) => bail!(
+                    "the command was not ready after {}: {what}",
+                    Brief(self.plan.readiness.timeout)
+                ),
+                Unready::Ended => return Err(self.ended_early()),
+            },
         };
         let took = self.now() - began;
         self.quiet(LAST_TOUCHES).await?;
@@ -70,12 +75,10 @@ impl Stage<'_> {
         Ok(format!("ready in {}: {how}", Brief(took)))
     }
 
-    /// Whether it still passes the tests of readiness that can be repeated.
-    pub async fn still_ready(&mut self) -> Result<Result<(), Unready>> {
-        Ok(self
-            .probe(self.now() + self.plan.readiness.timeout.min(self.plan.grace()))
-            .await?
-            .map(drop))
+    /// Why it no longer passes the tests of readiness that can be repeated.
+    pub async fn trouble(&mut self) -> Result<Option<Unready>> {
+        let deadline = self.now() + self.plan.readiness.timeout.min(self.plan.grace());
+        self.probe(deadline).await.err().map(anyhow::Error::downcast).transpose()
     }
 
     fn ended_early(&self) -> anyhow::Error {
@@ -93,13 +96,13 @@ impl Stage<'_> {
         self.service.is_over || self.service.exit.is_some_and(|exit| exit != Exit::Code(0))
     }
 
-    async fn wait(&mut self, began: Moment) -> Result<Result<String, Unready>> {
+    async fn wait(&mut self, began: Moment) -> Result<String> {
         let readiness = &self.plan.readiness;
         let deadline = began + readiness.timeout;
         let mut how = Vec::new();
         if let Some(delay) = readiness.delay {
             if self.until(began + delay, Self::has_failed).await? {
-                return Ok(Err(Unready::Ended));
+                bail!(Unready::Ended);
             }
             how.push(format!("{} had passed", Brief(delay)));
         }
@@ -110,23 +113,16 @@ impl Stage<'_> {
                 let what = format!(
                     "no line of its output matched {log}; a program may hold its output back when that is a pipe"
                 );
-                return Ok(Err(if self.has_failed() {
-                    Unready::Ended
-                } else {
-                    Unready::TimedOut(what)
-                }));
+                bail!(if self.has_failed() { Unready::Ended } else { Unready::TimedOut(what) });
             }
             how.push("its output matched".into());
         }
-        match self.probe(deadline).await? {
-            Ok(passed) => how.extend(passed),
-            Err(unready) => return Ok(Err(unready)),
-        }
-        if how.is_empty() { self.settle(deadline).await } else { Ok(Ok(how.join(", and "))) }
+        how.extend(self.probe(deadline).await?);
+        if how.is_empty() { self.settle(deadline).await } else { Ok(how.join(", and ")) }
     }
 
     /// Waits for the port, and then for the command. A port that some other process holds does not count.
-    async fn probe(&mut self, deadline: Moment) -> Result<Result<Vec<String>, Unready>> {
+    async fn probe(&mut self, deadline: Moment) -> Result<Vec<String>> {
         let readiness = &self.plan.readiness;
         let mut passed = Vec::new();
         while let Some(port) = readiness.port.filter(|_| passed.is_empty()) {
@@ -136,11 +132,12 @@ impl Stage<'_> {
                 .collect();
             if addresses.iter().any(|address| address.raw().ends_with(&format!(":{port}"))) {
                 passed.push(format!("it listened on port {port}"));
-            } else if let Some(unready) = self.retry(POLL, deadline).await? {
+            } else {
                 let elsewhere = addresses
                     .first()
                     .map_or(String::new(), |address| format!(", though it did on {address}"));
-                return Ok(Err(unready(format!("it did not listen on port {port}{elsewhere}"))));
+                self.retry(POLL, deadline, format!("it did not listen on port {port}{elsewhere}"))
+                    .await?;
             }
         }
         while let Some(command) = &readiness.command {
@@ -151,35 +148,25 @@ impl Stage<'_> {
                 passed.push("--ready-cmd passed".into());
                 break;
             }
-            if let Some(unready) = self.retry(RETRY, deadline).await? {
-                return Ok(Err(unready(format!(
-                    "--ready-cmd {}",
-                    exit.map_or("did not end".into(), |exit| format!("last {exit}"))
-                ))));
-            }
+            let last = exit.map_or("did not end".into(), |exit| format!("last {exit}"));
+            self.retry(RETRY, deadline, format!("--ready-cmd {last}")).await?;
         }
-        Ok(Ok(passed))
+        Ok(passed)
     }
 
     pub fn work_exit(&self) -> Option<Exit> {
         self.work.as_ref()?.exit
     }
 
-    /// Pauses before another try. If there is to be none, it returns why.
-    async fn retry(
-        &mut self,
-        pause: Duration,
-        deadline: Moment,
-    ) -> Result<Option<fn(String) -> Unready>> {
-        Ok(if self.until(self.now() + pause, Self::has_failed).await? {
-            Some(|_| Unready::Ended)
-        } else {
-            (self.now() >= deadline).then_some(Unready::TimedOut)
-        })
+    /// Pauses before another try, or fails with what is still `lacking`.
+    async fn retry(&mut self, pause: Duration, deadline: Moment, lacking: String) -> Result<()> {
+        ensure!(!self.until(self.now() + pause, Self::has_failed).await?, Unready::Ended);
+        ensure!(self.now() < deadline, Unready::TimedOut(lacking));
+        Ok(())
     }
 
     /// The less a service shows of being ready, the longer it has to stay quiet.
-    async fn settle(&mut self, deadline: Moment) -> Result<Result<String, Unready>> {
+    async fn settle(&mut self, deadline: Moment) -> Result<String> {
         const LOOK: Duration = Duration::from_millis(10);
         let (began, signal) = (self.now(), self.plan.signal());
         let mut looks: VecDeque<(Moment, bool)> = VecDeque::new();
@@ -202,22 +189,17 @@ impl Stage<'_> {
             let mostly_idle =
                 recent.iter().filter(|(_, busy)| *busy).count() * 5 <= recent.len() && !is_busy;
             if now - began >= quiet && recent.len() > 1 && mostly_idle {
-                return Ok(Ok(format!(
+                return Ok(format!(
                     "{sign} and had been idle for {}; a --ready option is surer",
                     Brief(quiet)
-                )));
+                ));
             }
             if now - began >= BUSY_FOR_GOOD && (address.is_some() || members.iter().all(takes)) {
-                return Ok(Ok(format!(
-                    "{sign}, though it never went idle; a --ready option is surer"
-                )));
+                return Ok(format!("{sign}, though it never went idle; a --ready option is surer"));
             }
             looks.retain(|(at, _)| now - *at <= LAST_TOUCHES);
-            if let Some(unready) = self.retry(LOOK, deadline).await? {
-                return Ok(Err(unready(
-                    "it never settled; say when it is ready with a --ready option".into(),
-                )));
-            }
+            let lacking = "it never settled; say when it is ready with a --ready option";
+            self.retry(LOOK, deadline, lacking.into()).await?;
         }
     }
 }

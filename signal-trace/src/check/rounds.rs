@@ -135,12 +135,12 @@ impl Check {
                     stage
                         .until(sent + stage.plan.rules.react, |stage| stage.has_exited(stage.main))
                         .await?;
-                    let readiness = if stage.has_exited(stage.main) {
-                        Err(Unready::Ended)
+                    let unready = if stage.has_exited(stage.main) {
+                        Some(Unready::Ended)
                     } else {
-                        stage.still_ready().await?
+                        stage.trouble().await?
                     };
-                    trouble = readiness.err().map(|unready| match unready {
+                    trouble = unready.map(|unready| match unready {
                         Unready::Ended => {
                             format!("It {} after the {which} SIGHUP.", stage.service.ending())
                         }

@@ -11,9 +11,9 @@ use super::{
     job::{Job, Launch},
 };
 use crate::{
-    engine::{Engine, Output, Rules},
+    engine::Rules,
     host::{self, Member},
-    model::{EndReason, Event, Moment, Runtime, Signal, Update, Verdict},
+    model::{EndReason, Moment, Runtime, Signal, Update, Verdict},
 };
 
 /// How often processes are looked at while waiting for them to go quiet.
@@ -35,15 +35,11 @@ pub(super) struct Stage<'a> {
     pub updates: Vec<Update>,
     /// By pid.
     pub open: HashMap<u32, Arc<Verdict>>,
-    engine: Engine,
-    out: Output,
 }
 
 impl<'a> Stage<'a> {
     pub async fn open(plan: &'a Plan, rig: &'a mut Rig, rules: Rules) -> Result<Self> {
-        let (mut engine, mut out) = (Engine::new(rules.clone()), Output::default());
-        let (start, header) = rig.begin(plan, rules)?;
-        engine.handle(start, &mut out);
+        let header = rig.begin(plan, rules)?;
         let launch = Launch {
             command: &plan.command,
             user: plan.user.as_deref(),
@@ -63,13 +59,11 @@ impl<'a> Stage<'a> {
             work: None,
             updates: Vec::new(),
             open: HashMap::default(),
-            engine,
-            out,
         })
     }
 
     pub fn now(&self) -> Moment {
-        self.rig.feed.now()
+        self.rig.pump.feed.now()
     }
 
     pub fn set_main(&mut self, pid: u32) -> Result<()> {
@@ -117,9 +111,8 @@ impl<'a> Stage<'a> {
         // One timer for the whole wait: a new one after each burst of output might never get to fire.
         let mut timer = std::pin::pin!(tokio::time::sleep(deadline - self.now()));
         while !done(self) {
-            let due = self.engine.due().into_iter().chain(self.rig.taps.due()).min();
             tokio::select! {
-                waited = self.rig.feed.wait(due) => waited?,
+                waited = self.rig.pump.wait(None) => waited?,
                 () = self.service.changed() => continue,
                 Some(()) = async { self.work.as_mut()?.changed().await; Some(()) } => continue,
                 () = &mut timer => {}
@@ -158,7 +151,7 @@ impl<'a> Stage<'a> {
 
     /// Whether every stop so far has its final verdict.
     pub fn is_settled(&self) -> bool {
-        self.engine.is_settled()
+        self.rig.pump.engine.is_settled()
     }
 
     pub fn has_exited(&self, pid: u32) -> bool {
@@ -173,32 +166,21 @@ impl<'a> Stage<'a> {
     /// Closes the stops that are still open. What happens afterwards is cleaning up, and is not judged.
     pub fn end(&mut self) -> Result<()> {
         self.pump()?;
-        self.handle(self.rig.feed.end(EndReason::Command))?;
+        self.rig.pump.end(EndReason::Command)?;
         self.collect();
         Ok(())
     }
 
     pub fn pump(&mut self) -> Result<()> {
-        for event in self.rig.feed.read()? {
-            self.handle(event)?;
-        }
+        self.rig.pump.run()?;
         self.collect();
-        self.rig.taps.tend(self.now(), &self.engine)
-    }
-
-    fn handle(&mut self, event: Event) -> Result<()> {
-        self.rig.taps.write(&event, &self.engine)?;
-        self.engine.handle(event, &mut self.out);
         Ok(())
     }
 
     fn collect(&mut self) {
         /// A service that is flooded with signals must not fill memory.
         const SIGNALS: usize = 10_000;
-        for probe in self.out.probes.drain(..) {
-            self.rig.feed.probe(probe);
-        }
-        for update in self.out.updates.drain(..) {
+        for update in self.rig.pump.out.updates.drain(..) {
             match &update {
                 Update::Progress(verdict) => {
                     _ = self.open.insert(verdict.process.id.pid, Arc::clone(verdict));

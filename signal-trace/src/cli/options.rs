@@ -79,7 +79,13 @@ impl TargetOptions {
         Ok(targets)
     }
 
-    pub fn into_targets(self) -> Targets {
+    /// The paths in a capture are whole, whatever namespace it is read in.
+    pub fn in_a_capture(mut self) -> Targets {
+        self.cgroup.iter_mut().for_each(|cgroup| cgroup.rooted = true);
+        self.into_targets()
+    }
+
+    fn into_targets(self) -> Targets {
         Targets {
             pids: self.pid,
             names: self.name,

@@ -35,15 +35,14 @@ pub(super) struct CaptureOptions {
 }
 
 impl CaptureOptions {
-    pub fn open(self) -> Result<(replay::Replay, Scope, Option<Gate>)> {
+    pub fn open(self, verdicts_only: bool) -> Result<(replay::Replay, Scope, Option<Gate>)> {
         ensure!(
             self.since.zip(self.until).is_none_or(|(since, until)| since <= until),
             "--since is later than --until"
         );
-        let mut targets = self.targets.into_targets();
-        // The paths in a capture are whole, whatever namespace it is read in.
-        targets.cgroups.iter_mut().for_each(|cgroup| cgroup.rooted = true);
-        let scope = Scope { since: self.since, until: self.until, boot: self.boot, targets };
+        let targets = self.targets.in_a_capture();
+        let scope =
+            Scope { since: self.since, until: self.until, boot: self.boot, targets, verdicts_only };
         let gate = self.judging.fail_on;
         Ok((
             replay::Replay::open(&self.files, self.judging.overrides(), scope.clone())?,
@@ -67,7 +66,7 @@ pub(super) struct Replay {
 
 impl Replay {
     pub fn run(self) -> Result<u8> {
-        let (mut replay, scope, gate) = self.captures.open()?;
+        let (mut replay, scope, gate) = self.captures.open(false)?;
         let mut summary = Summary::default();
         let mut coverage = if self.display.wants_tui() {
             super::block_on(async {

@@ -49,7 +49,7 @@ impl Report {
         output.check()?;
         let format = self.format.unwrap_or_else(|| format_of(&output));
 
-        let (mut replay, scope, gate) = self.captures.open()?;
+        let (mut replay, scope, gate) = self.captures.open(true)?;
         let (began, mut bar) = (Instant::now(), None);
         let (mut stops, mut summary) = (Vec::new(), Summary::default());
         while let Some(updates) = replay.next()? {

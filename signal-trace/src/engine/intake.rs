@@ -23,10 +23,9 @@ impl Engine {
         if let Some(evidence) = Evidence::of(&sent) {
             self.learn(at, id, evidence, false, out);
         }
-        let time = self.clock.time(at);
         let matters = self.stops.get(id).is_some() || self.can_open(&sent);
         if sent.disposition != Disposition::TooLate && matters {
-            self.file(Entry::new(at, time, &sent), &sent, out);
+            self.file(Entry::new(at, self.clock.time(at), &sent), &sent, out);
         }
         if sent.from.is(sent.to.parent)
             && sent.signal != Signal::KILL
@@ -34,9 +33,12 @@ impl Engine {
         {
             remember(&mut parent.signalled, id);
         }
+        if out.verdicts_only {
+            return;
+        }
         let to = Peer { id, host: None, name: sent.to.name, ns_pid: sent.to.ns_pid };
         let line = SignalLine {
-            time,
+            time: self.clock.time(at),
             signal: sent.signal,
             from: sent.from,
             to,

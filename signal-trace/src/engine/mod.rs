@@ -39,6 +39,8 @@ pub struct Output {
     pub updates: Vec<Update>,
     /// The readings that it would like. It does without them.
     pub probes: Vec<Probe>,
+    /// Set by a caller that has no use for the lines of signals, which are most of the work.
+    pub verdicts_only: bool,
 }
 
 pub struct Engine {

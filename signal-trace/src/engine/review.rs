@@ -145,12 +145,12 @@ impl Engine {
                 .any(|&(kind, severity)| kind == finding.kind && severity >= finding.severity)
             {
                 stop.alerted.push((finding.kind, finding.severity));
-                out.updates.push(Update::Finding(Alert {
+                out.updates.push(Update::Finding(Box::new(Alert {
                     stop: verdict.id,
                     time: self.clock.time(self.now),
                     finding: finding.clone(),
                     process: verdict.process.clone(),
-                }));
+                })));
             }
         }
     }

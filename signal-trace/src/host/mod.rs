@@ -51,6 +51,15 @@ pub fn is_nested() -> bool {
     std::fs::metadata("/proc/self/ns/pid").is_ok_and(|link| link.ino() != INITIAL)
 }
 
+/// Hands the heap's free pages back to the kernel, which glibc does not do by itself.
+pub fn release_memory() {
+    // SAFETY: it touches only free memory.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::malloc_trim(0)
+    };
+}
+
 /// Whether the tool itself ignores SIGHUP.
 pub fn ignores_hangup() -> bool {
     let status = Process::myself()

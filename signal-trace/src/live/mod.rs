@@ -3,6 +3,7 @@
 mod command;
 mod command_output;
 mod feed;
+mod pump;
 mod steward;
 mod taps;
 
@@ -11,19 +12,21 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
-use self::steward::{News, Order, Steward};
 pub use self::{
     command::{Command, Identity, Streams, prepare},
     command_output::CommandOutput,
-    feed::Feed,
+    pump::Pump,
     steward::StopSignals,
+};
+use self::{
+    feed::Feed,
+    steward::{News, Order, Steward},
     taps::Taps,
 };
 use crate::{
-    capture::{Destination, Header, Recent, Recorder, Setup, Sorter},
-    engine::{Engine, Output},
+    capture::{Destination, Recent, Recorder, Setup},
     host::{self, Hierarchies, Sampler},
-    model::{EndReason, Event, Exit, Moment, Name, Ready, Update},
+    model::{EndReason, Exit, Moment, Name, Ready, Update},
     supervisors::Supervision,
     targets::Targets,
     trace::{Filter, Marks, Requests, Roles, Tracer},
@@ -48,7 +51,7 @@ pub struct Plan {
 
 /// The programs, attached, and the ends of them that the tool holds.
 pub struct Attached {
-    pub feed: Feed,
+    pub pump: Pump,
     pub ready: Ready,
     pub marks: Marks,
     requests: Requests,
@@ -70,7 +73,7 @@ pub fn attach(
     })?;
     let sampler = Sampler::start(tracer.clock, keep_arguments)?;
     let ready = host::describe(targets)?;
-    Ok(Attached { feed: Feed::new(tracer, sampler), ready, marks, requests, roles })
+    Ok(Attached { pump: Pump::new(Feed::new(tracer, sampler)), ready, marks, requests, roles })
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -86,10 +89,7 @@ pub struct Session {
     pub unmatched: Vec<Name>,
     /// Counts every update that leaves the session.
     pub metrics: Option<crate::metrics::Metrics>,
-    feed: Feed,
-    engine: Engine,
-    taps: Taps,
-    out: Output,
+    pump: Pump,
     orders: UnboundedSender<Order>,
     news: UnboundedReceiver<News>,
     command: CommandState,
@@ -103,17 +103,16 @@ impl Session {
     /// Attaches, and then starts the command. Nothing that happens afterwards is missed.
     pub async fn start(mut plan: Plan) -> Result<Self> {
         let mut supervision = Supervision::begin(plan.targets.containers.clone());
-        let Attached { mut feed, mut ready, mut marks, requests, roles } =
+        let Attached { mut pump, mut ready, mut marks, requests, roles } =
             attach(&plan.targets, &plan.setup, Some(&supervision.hierarchies))?;
         let mut unmatched = host::seed(&plan.targets, |pid, flags| marks.add(pid, flags))?;
         supervision.inform(roles);
-        ready.unreached = supervision.settle().await;
+        ready.unreached = supervision.settle().await.into_keys().collect();
         unmatched.extend(supervision.unmatched());
-        feed.supervise(supervision);
+        pump.feed.supervise(supervision);
         let signals = StopSignals::catch()?;
-        let (start, ready) = feed.begin(ready);
-        let header = Header::new(start.at, &ready, &plan.setup);
-        let recent = plan.remember.then(|| Recent::new(header.clone()));
+        let header = pump.begin(ready, &plan.setup);
+        pump.taps.recent = plan.remember.then(|| Recent::new(header.clone()));
         // A mistyped command must not cost the file that `--force` would replace. The ring holds
         // whatever happens meanwhile.
         let replaces = |destination: &mut Destination| matches!(destination, Destination::File(_));
@@ -125,26 +124,22 @@ impl Session {
         let mut child = plan.command.map(Command::spawn).transpose()?;
         let file = open(file)
             .inspect_err(|_| _ = child.as_mut().map(tokio::process::Child::start_kill))?;
-        let taps = Taps { recent, recorder: file.or(folder), sorter: Sorter::default() };
+        pump.taps.recorder = file.or(folder);
 
         let (orders, steward_orders) = unbounded_channel();
         let (steward_news, news) = unbounded_channel();
-        let mut session = Self {
+        let session = Self {
             unmatched,
             metrics: None,
-            feed,
-            taps,
-            out: Output::default(),
+            pump,
             orders,
             news,
             command: if child.is_some() { CommandState::Running } else { CommandState::None },
             react: plan.setup.rules.react,
             command_grace: plan.setup.rules.grace.unwrap_or(COMMAND_GRACE),
-            deadline: plan.duration.map(|duration| (start.at + duration, EndReason::Duration)),
-            engine: Engine::new(plan.setup.rules),
+            deadline: plan.duration.map(|duration| (header.at + duration, EndReason::Duration)),
             ended: false,
         };
-        session.engine.handle(start, &mut session.out);
         let steward = Steward {
             signals,
             requests,
@@ -157,25 +152,18 @@ impl Session {
     }
 
     pub fn now(&self) -> Moment {
-        self.feed.now()
+        self.pump.feed.now()
     }
 
     /// The next updates, or `None` after the summary. Safe to cancel.
     pub async fn next(&mut self) -> Result<Option<Vec<Update>>> {
-        while self.out.updates.is_empty() {
+        while self.pump.out.updates.is_empty() {
             if self.ended {
                 return Ok(None);
             }
-            let due = self
-                .engine
-                .due()
-                .into_iter()
-                .chain(self.deadline.map(|(at, _)| at))
-                .chain(self.taps.due())
-                .chain(self.settled())
-                .min();
+            let due = self.deadline.map(|(at, _)| at).into_iter().chain(self.settled()).min();
             tokio::select! {
-                waited = self.feed.wait(due) => waited?,
+                waited = self.pump.wait(due) => waited?,
                 Some(news) = self.news.recv() => match news {
                     News::Quit => self.quit(),
                     News::CommandEnded(exit) => {
@@ -183,12 +171,12 @@ impl Session {
                     }
                 },
             }
-            self.pump()?;
+            self.advance()?;
         }
         if let Some(metrics) = &self.metrics {
-            metrics.count(&self.out.updates);
+            metrics.count(&self.pump.out.updates);
         }
-        Ok(Some(std::mem::take(&mut self.out.updates)))
+        Ok(Some(std::mem::take(&mut self.pump.out.updates)))
     }
 
     fn settled(&self) -> Option<Moment> {
@@ -198,38 +186,27 @@ impl Session {
         }
     }
 
-    fn pump(&mut self) -> Result<()> {
+    fn advance(&mut self) -> Result<()> {
         let now = self.now();
-        for event in self.feed.read()? {
-            self.handle(event)?;
-        }
-        for probe in self.out.probes.drain(..) {
-            self.feed.probe(probe);
-        }
+        self.pump.run()?;
         let settled = self.settled().is_some_and(|settled| {
-            settled <= now || (self.feed.is_idle() && self.engine.is_settled())
+            settled <= now || (self.pump.feed.is_idle() && self.pump.engine.is_settled())
         });
         let due = self.deadline.filter(|(at, _)| *at <= now).map(|(_, reason)| reason);
-        let Some(reason) = due.or(settled.then_some(EndReason::Command)) else {
-            return self.taps.tend(now, &self.engine);
-        };
-        self.ended = true;
-        self.handle(self.feed.end(reason))?;
-        self.taps.finish()
-    }
-
-    fn handle(&mut self, event: Event) -> Result<()> {
-        self.taps.write(&event, &self.engine)?;
-        self.engine.handle(event, &mut self.out);
+        if let Some(reason) = due.or(settled.then_some(EndReason::Command)) {
+            self.ended = true;
+            self.pump.end(reason)?;
+            self.pump.taps.finish()?;
+        }
         Ok(())
     }
 
     /// Writes the recent past as a capture, and returns where.
     pub fn save(&mut self) -> Result<std::path::PathBuf> {
         if !self.ended {
-            self.pump()?;
+            self.advance()?;
         }
-        self.taps.save()
+        self.pump.taps.save()
     }
 
     /// Ends the run once what has been recorded is read.

@@ -14,7 +14,7 @@ use crate::{
 pub struct Taps {
     pub recorder: Option<Recorder>,
     pub recent: Option<Recent>,
-    pub sorter: Sorter,
+    sorter: Sorter,
 }
 
 impl Taps {

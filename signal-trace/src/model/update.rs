@@ -21,7 +21,7 @@ pub enum Update {
     },
     Signal(SignalLine),
     /// An early warning, and provisional.
-    Finding(Alert),
+    Finding(Box<Alert>),
     /// How an open stop stands. For a live view; it is no line.
     #[serde(skip)]
     Progress(Arc<Verdict>),

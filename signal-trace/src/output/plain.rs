@@ -31,7 +31,8 @@ impl Plain {
                 self.begin(*time, signal, out)?;
                 writeln!(out, "{to} from {from}: {disposition}")
             }
-            Update::Finding(Alert { time, finding, process, .. }) => {
+            Update::Finding(alert) => {
+                let Alert { time, finding, process, .. } = &**alert;
                 self.begin(*time, finding.severity, out)?;
                 writeln!(out, "{process} {}: {}", finding.kind, finding.message)
             }

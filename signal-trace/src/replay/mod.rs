@@ -75,6 +75,10 @@ impl Replay {
                     let until =
                         times.get(1).map(|(time, _)| *time).into_iter().chain(next_start).min();
                     self.advance(index, until.unwrap_or(i64::MAX), &mut updates)?;
+                    // Its reader has progress to show, if nothing else.
+                    if self.scope.verdicts_only {
+                        break;
+                    }
                 }
                 _ => match self.waiting.pop() {
                     Some(recording) => self.open.push(Run::start(

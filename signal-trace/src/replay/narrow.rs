@@ -21,6 +21,8 @@ pub struct Scope {
     pub until: Option<Timestamp>,
     pub boot: Option<Boot>,
     pub targets: Targets,
+    /// Leaves out the signals, but for those within stops.
+    pub verdicts_only: bool,
 }
 
 impl Scope {

@@ -18,7 +18,7 @@ use crate::{
     output::words,
 };
 
-/// The updates that are gathered before they are handed on.
+/// The steps that are taken before their updates are handed on.
 const BATCH: usize = 1024;
 
 pub(super) struct Run {
@@ -65,7 +65,7 @@ impl Run {
             ending: None,
             joined: Vec::new(),
             is_exhausted: false,
-            out: Output::default(),
+            out: Output { verdicts_only: scope.verdicts_only, ..Output::default() },
             header,
         };
         run.engine.handle(run.header.start(), &mut run.out);
@@ -104,10 +104,9 @@ impl Run {
         scope: &Scope,
         notices: &mut Vec<String>,
     ) -> Result<Vec<Update>> {
-        loop {
+        for _ in 0..BATCH {
             self.step(notices)?;
             if self.is_exhausted
-                || self.out.updates.len() >= BATCH
                 || (until != i64::MAX && (!self.out.updates.is_empty() || self.next_time() > until))
             {
                 break;

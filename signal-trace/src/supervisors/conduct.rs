@@ -29,10 +29,10 @@ impl Conduct {
         match name {
             "ExecStop" => self.has_stop_command = !commands(value)?.is_empty(),
             "ExecReload" => {
-                self.reloads_with_hangup = commands(value)?.iter().any(|it| hangs_up(it))
+                self.reloads_with_hangup = commands(value)?.iter().any(|it| hangs_up(it));
             }
             "KillMode" => {
-                self.signals_all = value.read_variant()? == Variant::String("control-group")
+                self.signals_all = value.read_variant()? == Variant::String("control-group");
             }
             _ => self.hangs_up = value.read_variant()? == Variant::Bool(true),
         }

@@ -62,13 +62,13 @@ pub(super) async fn look_up(place: &Place) -> Result<Option<Service>> {
     let endpoint = sockets::configured(place.supervisor).unwrap_or_default();
     // Only this host's engine can know its containers, so no name is resolved.
     let local = endpoint.replace("localhost", "127.0.0.1");
-    let answer = match local.strip_prefix("tcp://").map(str::parse::<SocketAddr>) {
-        Some(Ok(address)) => inspect(TcpStream::connect(address).await?, &place.id).await?,
-        _ => {
+    let answer =
+        if let Some(Ok(address)) = local.strip_prefix("tcp://").map(str::parse::<SocketAddr>) {
+            inspect(TcpStream::connect(address).await?, &place.id).await?
+        } else {
             let connect = async |socket| Ok(UnixStream::connect(socket).await?);
             inspect(sockets::first(place, connect).await?, &place.id).await?
-        }
-    };
+        };
     answer.map(|answer| describe(place, &answer)).transpose()
 }
 

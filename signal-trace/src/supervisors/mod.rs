@@ -6,6 +6,7 @@
 
 mod client;
 mod conduct;
+mod contact;
 mod cri;
 mod dbus;
 mod engine_api;
@@ -25,7 +26,7 @@ use tokio::{
     time::timeout,
 };
 
-use self::{client::Answer, tracked::Tracked};
+use self::{client::Answer, contact::Unreached, tracked::Tracked};
 pub use self::{client::Client, conduct::Conduct, place::Place};
 use crate::{
     host::Hierarchies,
@@ -54,7 +55,7 @@ pub struct Supervision {
     pub client: Arc<Client>,
     channel: (UnboundedSender<Answer>, UnboundedReceiver<Answer>),
     facts: Vec<Fact>,
-    unreached: BTreeMap<Supervisor, Name>,
+    unreached: Unreached,
     /// Whether `unreached` may be out of date.
     has_news: bool,
     /// When the hierarchies may next be walked, and whether a lost record calls for that.
@@ -73,7 +74,7 @@ impl Supervision {
             client: Arc::default(),
             channel: unbounded_channel(),
             facts: Vec::new(),
-            unreached: BTreeMap::new(),
+            unreached: Unreached::default(),
             has_news: false,
             walk: Default::default(),
         };
@@ -90,8 +91,8 @@ impl Supervision {
         }
     }
 
-    /// Waits for the first answers, and returns the supervisors that gave none.
-    pub async fn settle(&mut self) -> Vec<Supervisor> {
+    /// Waits for the first answers, and returns the supervisors that gave none, with the reasons.
+    pub async fn settle(&mut self) -> BTreeMap<Supervisor, Name> {
         while self.services.values().any(Tracked::is_pending) {
             if timeout(PATIENCE, self.hear()).await.is_err() {
                 let silent = self.services.values_mut().filter(|tracked| tracked.is_pending());
@@ -99,8 +100,8 @@ impl Supervision {
             }
         }
         self.services.values_mut().for_each(|tracked| tracked.is_overdue = true);
-        self.review_contact();
-        self.unreached.keys().copied().collect()
+        self.facts.extend(self.unreached.review(self.services.values()));
+        self.unreached.0.clone()
     }
 
     pub fn services(&self) -> impl Iterator<Item = (&Place, &Arc<Service>)> {
@@ -109,7 +110,8 @@ impl Supervision {
 
     /// The container targets that match nothing yet, in words.
     pub fn unmatched(&self) -> Vec<Name> {
-        self.targets.unmatched(self.services.values().map(|tracked| &tracked.service.names))
+        let names: Vec<_> = self.services().map(|(_, service)| &service.names).collect();
+        self.targets.unmatched(&names)
     }
 
     /// Waits for an answer and takes it. Safe to cancel.
@@ -159,7 +161,7 @@ impl Supervision {
     /// The answers to enquiries, and any change in which supervisors answer.
     pub fn take_facts(&mut self) -> Vec<Fact> {
         if std::mem::take(&mut self.has_news) {
-            self.review_contact();
+            self.facts.extend(self.unreached.review(self.services.values()));
         }
         std::mem::take(&mut self.facts)
     }
@@ -169,8 +171,12 @@ impl Supervision {
         let found = self.hierarchies.walk();
         let gone: Vec<_> =
             self.cgroups.keys().filter(|id| !found.contains_key(id)).copied().collect();
-        gone.into_iter().for_each(|id| self.remove(id));
-        found.into_iter().for_each(|(id, path)| self.add(id, path, now));
+        for id in gone {
+            self.remove(id);
+        }
+        for (id, path) in found {
+            self.add(id, path, now);
+        }
     }
 
     fn add(&mut self, id: u64, path: String, now: Moment) {
@@ -248,26 +254,6 @@ impl Supervision {
         };
         for id in &tracked.cgroups {
             roles.set(*id, declared.without(SignalSet::REQUESTS), watched);
-        }
-    }
-
-    /// A supervisor stays unreached until it answers, even if its services go.
-    fn review_contact(&mut self) {
-        let (mut problems, mut answering) = (BTreeMap::new(), Vec::new());
-        for tracked in self.services.values() {
-            let supervisor = tracked.service.supervisor;
-            problems.extend(tracked.problem().map(|problem| (supervisor, problem)));
-            answering.extend(tracked.is_answered.then_some(supervisor));
-        }
-        let is_back =
-            |it: &Supervisor, _: &mut Name| answering.contains(it) && !problems.contains_key(it);
-        for (supervisor, _) in self.unreached.extract_if(.., is_back) {
-            self.facts.push(Fact::Contact { supervisor, problem: None });
-        }
-        for (supervisor, problem) in problems {
-            if self.unreached.insert(supervisor, problem.clone()).is_none() {
-                self.facts.push(Fact::Contact { supervisor, problem: Some(problem.clone()) });
-            }
         }
     }
 }

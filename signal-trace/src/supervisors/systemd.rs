@@ -105,7 +105,7 @@ impl Unit {
             }
             ("KillSignal", Variant::I32(number)) => terms.signal = Signal::new(number),
             ("RestartKillSignal", Variant::I32(number)) => {
-                terms.restart_signal = Signal::new(number)
+                terms.restart_signal = Signal::new(number);
             }
             ("FinalKillSignal", Variant::I32(number)) => self.final_signal = Signal::new(number),
             ("WatchdogSignal", Variant::I32(number)) => terms.watchdog = Signal::new(number),

@@ -100,11 +100,8 @@ impl Containers {
     }
 
     /// Those that select none of the services, in words.
-    pub fn unmatched<'a>(
-        &self,
-        services: impl Iterator<Item = &'a ServiceNames> + Clone,
-    ) -> Vec<Name> {
-        let unmatched = self.0.iter().filter(|it| !services.clone().any(|names| it.selects(names)));
+    pub fn unmatched(&self, services: &[&ServiceNames]) -> Vec<Name> {
+        let unmatched = self.0.iter().filter(|it| !services.iter().any(|names| it.selects(names)));
         unmatched.map(|target| target.to_string().as_str().into()).collect()
     }
 }

@@ -70,7 +70,7 @@ impl Marks {
     pub fn remove(&mut self, pid: u32) {
         match self.seat(pid) {
             Ok(seat) if seat.pid == u64::from(pid) => {
-                _ = self.set_seat(pid, Seat { pid: 0, ..seat })
+                _ = self.set_seat(pid, Seat { pid: 0, ..seat });
             }
             _ => _ = self.standing.remove(&pid),
         }

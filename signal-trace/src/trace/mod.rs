@@ -25,7 +25,7 @@ pub use self::{
 };
 use self::{decode::Decoder, maps::Losses};
 use crate::{
-    host::Hierarchies,
+    host::{self, Hierarchies},
     model::{Event, Moment, SignalSet},
     targets::Targets,
 };
@@ -85,11 +85,8 @@ impl Tracer {
         if log::log_enabled!(log::Level::Debug) {
             relay_diagnostics(&mut ebpf)?;
         }
-        // SAFETY: it only hands free memory, here the parsed BTF's, back to the kernel.
-        #[cfg(target_env = "gnu")]
-        unsafe {
-            libc::malloc_trim(0)
-        };
+        // The parsed BTF took twice what the tool needs from here on.
+        host::release_memory();
         let marks = Marks::take(&mut ebpf)?;
         let requests = Requests(maps::take(&mut ebpf, "LAST_REQUEST")?);
         let roles = Roles::take(&mut ebpf)?;

@@ -64,6 +64,8 @@ fn a_stop_across_segments_is_one_stop_and_no_segment_blames_it() {
     let lab = Lab::open();
     let pid = lab.record(OPTIONS, || {
         let mut server = lab.start("server --drain-until done --workers 2");
+        // Each of the three says so, in any order.
+        (0..2).for_each(|_| server.expect("ready"));
         server.signal(Signal::SIGTERM);
         rotate(&lab, 3, || _ = lab.stop("server --workers 10"));
         lab.write("done", "");
