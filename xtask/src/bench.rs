@@ -10,7 +10,7 @@ mod table;
 mod tracer;
 pub mod workload;
 
-use std::{env, num::NonZeroU32, path::PathBuf};
+use std::{env, path::PathBuf};
 
 use anyhow::Result;
 use clap::ValueEnum;
@@ -50,7 +50,8 @@ pub struct Args {
     tool: Vec<PathBuf>,
     /// How many turns each contender gets
     #[arg(long, value_name = "N", default_value = "9")]
-    rounds: NonZeroU32,
+    #[arg(value_parser = clap::value_parser!(u32).range(3..))]
+    rounds: u32,
 }
 
 #[derive(clap::Subcommand)]
@@ -127,8 +128,8 @@ pub fn measure(args: &Args) -> Result<()> {
         Tracer::Tool { name, path: path.clone() }
     });
     let tracers: Vec<_> = tools.chain(args.peers.iter().copied().map(Tracer::Peer)).collect();
-    cost::measure(rows, &tracers, args.rounds.get())?;
-    footprint::measure(rows, &tracers, args.rounds.get())
+    cost::measure(rows, &tracers, args.rounds)?;
+    footprint::measure(rows, &tracers, args.rounds)
 }
 
 impl Row {

@@ -2,7 +2,9 @@
 
 use std::{
     collections::{HashMap, hash_map::Entry},
-    iter, thread,
+    iter,
+    sync::Once,
+    thread,
     time::{Duration, Instant},
 };
 
@@ -221,6 +223,7 @@ fn turn(
 /// Repeats `measure` until no other copy of the tool is attached before it or after. Any copy adds
 /// to the cost of every signal on the host.
 fn undisturbed<T>(mut measure: impl FnMut() -> Result<T>) -> Result<T> {
+    static TOLD: Once = Once::new();
     let is_alone = || {
         let linked: Vec<_> = loaded_links().flatten().map(|link| link.program_id()).collect();
         let mut programs = loaded_programs().flatten();
@@ -235,7 +238,7 @@ fn undisturbed<T>(mut measure: impl FnMut() -> Result<T>) -> Result<T> {
             }
         }
         ensure!(started.elapsed() < Duration::from_mins(5), "another signal-trace is running");
-        eprint!("waiting for another signal-trace to end\r");
+        TOLD.call_once(|| eprintln!("measuring only while no other signal-trace is running"));
         thread::sleep(Duration::from_millis(100));
     }
 }
