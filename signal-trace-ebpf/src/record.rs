@@ -192,6 +192,8 @@ impl Generated {
     pub const TO_SERVER: u32 = 1 << 7;
     /// A fatal signal whose receiver has no handler for SIGINT either.
     pub const TO_BARE: u32 = 1 << 8;
+    /// The receiver is watched for no more than its cgroup's role.
+    pub const TO_LODGER: u32 = 1 << 9;
 }
 
 impl Delivered {

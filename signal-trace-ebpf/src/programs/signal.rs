@@ -102,6 +102,7 @@ fn generate(ctx: &BtfTracePointContext) -> Option<()> {
     flags |= flag(from.is_some(), Generated::FROM_PROCESS)
         | flag(current.is_exiting(), Generated::FROM_EXIT)
         | flag(ctx.arg::<u32>(3) == 0, Generated::TO_THREAD)
+        | flag(!in_own_right, Generated::TO_LODGER)
         | flag(road.hangup, Generated::HANGUP);
 
     let draft = Draft {

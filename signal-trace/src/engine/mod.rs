@@ -104,6 +104,12 @@ impl Engine {
             }
             Fact::Sampled { process, reading: Reading::Gone, .. } => self.gone(at, process, None),
             Fact::Supervised { process, service } => self.supervised(process, service),
+            Fact::Withdrawn(process) => {
+                if let Some(stop) = self.stops.get(process).filter(|stop| !stop.reported) {
+                    out.updates.extend(stop.number.map(Update::Withdrawn));
+                    self.stops.remove(process);
+                }
+            }
             Fact::Contact { supervisor, problem } => {
                 let time = self.clock.time(at);
                 out.updates.push(match problem {
@@ -153,6 +159,7 @@ impl Engine {
             | Fact::Runs { process, .. }
             | Fact::Exited { process, .. }
             | Fact::Supervised { process, .. }
+            | Fact::Withdrawn(process)
             | Fact::Sampled { process, .. } => known(*process),
             Fact::Lost { critical, .. } => *critical > 0,
             Fact::Start(_)

@@ -44,10 +44,8 @@ impl Figures {
         self.totals.add(update);
         if let Update::Stop(verdict) = update {
             let process = &verdict.process;
-            let (kind, name) = match process.service {
-                Some(_) => (Kind::Supervised, &process.within.workload()),
-                None => (Kind::Loose, process.service()),
-            };
+            let kind = if process.service.is_some() { Kind::Supervised } else { Kind::Loose };
+            let name = &process.workload();
             let claim = Claim {
                 kind,
                 worst: verdict.severity().unwrap_or(Severity::Note),

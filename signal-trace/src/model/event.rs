@@ -57,6 +57,8 @@ pub enum Fact {
         process: ProcessId,
         service: Arc<Service>,
     },
+    /// A process was watched while its container had no name, and has proved to be no target.
+    Withdrawn(ProcessId),
     /// A supervisor has services here and does not answer, or, with no problem, answers again.
     Contact {
         supervisor: Supervisor,

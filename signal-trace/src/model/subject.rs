@@ -109,6 +109,12 @@ impl Subject {
         self.service.as_ref().unwrap_or(&self.title)
     }
 
+    /// The same, but one for all the pods of a workload.
+    #[must_use]
+    pub fn workload(&self) -> Name {
+        if self.service.is_some() { self.within.workload() } else { self.title.clone() }
+    }
+
     /// Whether another process answers for its service.
     #[must_use]
     pub fn is_subordinate(&self) -> bool {

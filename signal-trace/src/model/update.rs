@@ -25,6 +25,9 @@ pub enum Update {
     /// How an open stop stands. For a live view; it is no line.
     #[serde(skip)]
     Progress(Arc<Verdict>),
+    /// The stop with this id has proved to be no target's, and gets no verdict.
+    #[serde(skip)]
+    Withdrawn(u64),
     /// The last word on a stop.
     Stop(Arc<Verdict>),
     Lost {

@@ -7,7 +7,11 @@ use serde::Serialize;
 use crate::model::{Update, is_printable};
 
 pub(super) fn write(update: &Update, out: &mut Vec<u8>) -> io::Result<()> {
-    if matches!(update, Update::Progress(_)) { Ok(()) } else { write_line(update, out) }
+    if matches!(update, Update::Progress(_) | Update::Withdrawn(_)) {
+        Ok(())
+    } else {
+        write_line(update, out)
+    }
 }
 
 pub fn write_line(value: &impl Serialize, out: &mut impl Write) -> io::Result<()> {

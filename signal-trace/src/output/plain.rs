@@ -36,7 +36,7 @@ impl Plain {
                 self.begin(*time, finding.severity, out)?;
                 writeln!(out, "{process} {}: {}", finding.kind, finding.message)
             }
-            Update::Progress(_) => Ok(()),
+            Update::Progress(_) | Update::Withdrawn(_) => Ok(()),
             Update::Stop(verdict) => {
                 self.recap.add(verdict);
                 self.stop(verdict, out)

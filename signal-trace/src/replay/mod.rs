@@ -135,6 +135,7 @@ impl Replay {
             })
         };
         match update {
+            Update::Withdrawn(id) => *id = number(*id),
             Update::Signal(line) => line.to.host = host,
             Update::Finding(alert) => (alert.stop, alert.process.host) = (number(alert.stop), host),
             Update::Progress(verdict) | Update::Stop(verdict) => {

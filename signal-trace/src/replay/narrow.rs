@@ -33,7 +33,7 @@ impl Scope {
     /// A stop is in if any of it is. Each run's own summary is replaced by one of them all.
     pub(super) fn includes(&self, update: &Update) -> bool {
         let time = match update {
-            Update::Ready { .. } => return true,
+            Update::Ready { .. } | Update::Withdrawn(_) => return true,
             Update::Summary(_) => return false,
             Update::Progress(verdict) | Update::Stop(verdict) => {
                 return self.overlaps(verdict.time, verdict.ended());

@@ -157,7 +157,7 @@ impl Report {
         let bad = self.stops.iter().filter(|verdict| verdict.is_bad()).map(|verdict| {
             let earlier = seen
                 .entry((
-                    verdict.process.service(),
+                    verdict.process.workload(),
                     verdict.severity().map(|severity| severity as u8),
                 ))
                 .or_default();

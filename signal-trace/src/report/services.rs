@@ -85,7 +85,7 @@ impl Service {
         let process = &verdicts[0].process;
         let Summary { stops, errors, warnings, .. } = summary;
         Self {
-            name: process.service().clone(),
+            name: process.workload(),
             workers: process.is_subordinate(),
             stops,
             errors,
@@ -101,7 +101,7 @@ pub(super) fn of(stops: &[Arc<Verdict>]) -> Vec<Service> {
     let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for verdict in stops {
         groups
-            .entry((verdict.process.service(), verdict.process.is_subordinate()))
+            .entry((verdict.process.workload(), verdict.process.is_subordinate()))
             .or_default()
             .push(Arc::clone(verdict));
     }

@@ -30,9 +30,9 @@ use self::{client::Answer, contact::Unreached, tracked::Tracked};
 pub use self::{client::Client, conduct::Conduct, place::Place};
 use crate::{
     host::Hierarchies,
-    model::{Event, Fact, Moment, Name, Service, SignalSet, Supervisor},
+    model::{Event, Fact, Moment, Name, Sent, Service, SignalSet, Supervisor, Terms},
     targets::Containers,
-    trace::{Batch, CgroupChange, Roles},
+    trace::{Batch, CgroupChange, Receiver, Roles},
 };
 
 /// How long the start waits for the next answer.
@@ -134,18 +134,11 @@ impl Supervision {
                 self.add(*id, format!("{}/{name}", parent.path), now);
             }
         }
-        let signals = batch.events.iter_mut().filter_map(|event| match event {
-            Event { at, fact: Fact::Sent(sent) } => Some((*at, sent)),
-            _ => None,
+        let mut receivers = batch.receivers.iter();
+        batch.events.retain_mut(|Event { at, fact }| match fact {
+            Fact::Sent(sent) => receivers.next().is_none_or(|it| self.admit(*at, sent, it)),
+            _ => true,
         });
-        for ((at, sent), ids) in signals.zip(&batch.receivers) {
-            let places = ids.iter().filter_map(|id| self.cgroups.get(id)?.place.as_ref());
-            let place = places.min_by_key(|place| place.supervisor == Supervisor::Systemd);
-            if let Some(tracked) = place.and_then(|place| self.services.get_mut(place)) {
-                tracked.annotate(at, sent);
-                self.has_news |= !tracked.is_answered;
-            }
-        }
         for change in &batch.cgroups {
             if let CgroupChange::Removed(id) = change {
                 self.remove(*id);
@@ -156,6 +149,21 @@ impl Supervision {
             self.walk = (now + WALK_EVERY, false);
             self.reconcile(now);
         }
+    }
+
+    /// Gives a signal its service. Returns false if its container has since proved to be no target.
+    fn admit(&mut self, at: Moment, sent: &mut Sent, receiver: &Receiver) -> bool {
+        let places = receiver.cgroups.iter().filter_map(|id| self.cgroups.get(id)?.place.as_ref());
+        let place = places.min_by_key(|place| place.supervisor == Supervisor::Systemd);
+        let Some(tracked) = place.and_then(|place| self.services.get_mut(place)) else {
+            return true;
+        };
+        if receiver.is_lodger && !tracked.is_target(&self.targets) {
+            return false;
+        }
+        tracked.annotate(at, sent, receiver.is_lodger);
+        self.has_news |= !tracked.is_answered;
+        true
     }
 
     /// The answers to enquiries, and any change in which supervisors answer.
@@ -226,7 +234,7 @@ impl Supervision {
         };
         let is_back = answer.service.is_ok() && tracked.problem().is_some();
         self.has_news |= !tracked.is_answered;
-        self.facts.extend(tracked.learn(answer));
+        self.facts.extend(tracked.learn(answer, &self.targets));
         if tracked.is_gone() {
             self.services.remove(&place);
         }
@@ -239,19 +247,13 @@ impl Supervision {
         }
     }
 
-    /// Tells the kernel a service's stop signals, and whether it is a target. A container is one
-    /// until its supervisor says otherwise.
+    /// Tells the kernel a service's stop signals, and whether it is a target.
     fn publish(&mut self, place: &Place) {
         let Some((roles, tracked)) = self.roles.as_mut().zip(self.services.get(place)) else {
             return;
         };
-        let service = &tracked.service;
-        let declared = service.terms.as_ref().map(crate::model::Terms::signals).unwrap_or_default();
-        let watched = if tracked.is_answered {
-            self.targets.select(&service.names)
-        } else {
-            self.targets.may_select(service.supervisor)
-        };
+        let declared = tracked.service.terms.as_ref().map(Terms::signals).unwrap_or_default();
+        let watched = tracked.is_target(&self.targets);
         for id in &tracked.cgroups {
             roles.set(*id, declared.without(SignalSet::REQUESTS), watched);
         }

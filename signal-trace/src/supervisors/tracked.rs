@@ -2,11 +2,16 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use tokio::sync::watch;
 
 use super::client::Answer;
 use crate::model::{Fact, Moment, Name, ProcessId, Sent, Service, Signal, SignalSet, Supervisor};
+
+use crate::targets::Containers;
+
+/// The processes of one container whose stops can be withdrawn.
+const ON_TRUST: usize = 1 << 10;
 
 pub(super) struct Tracked {
     pub service: Arc<Service>,
@@ -20,6 +25,8 @@ pub(super) struct Tracked {
     asked: watch::Sender<Moment>,
     /// The processes whose signals have an enquiry open, with the time of the last.
     waiting: HashMap<ProcessId, Moment>,
+    /// The processes whose stops count only if it proves to be a target.
+    on_trust: HashSet<ProcessId>,
 }
 
 impl Tracked {
@@ -32,6 +39,7 @@ impl Tracked {
             is_overdue: false,
             asked,
             waiting: HashMap::default(),
+            on_trust: HashSet::default(),
         }
     }
 
@@ -41,6 +49,15 @@ impl Tracked {
 
     pub fn is_gone(&self) -> bool {
         self.cgroups.is_empty() && self.waiting.is_empty()
+    }
+
+    /// A container is one until its supervisor says otherwise, so that a slow answer costs no event.
+    pub fn is_target(&self, targets: &Containers) -> bool {
+        if self.is_answered {
+            targets.select(&self.service.names)
+        } else {
+            targets.may_select(self.service.supervisor)
+        }
     }
 
     /// Whether its first lookup has yet to succeed or fail.
@@ -62,13 +79,16 @@ impl Tracked {
     }
 
     /// Tells a signal what is known, and asks again where that can have changed.
-    pub fn annotate(&mut self, at: Moment, sent: &mut Sent) {
+    pub fn annotate(&mut self, at: Moment, sent: &mut Sent, is_lodger: bool) {
         let service = &self.service;
         let matters = sent.signal == Signal::KILL
             || SignalSet::REQUESTS.contains(sent.signal)
             || service.terms.as_ref().is_some_and(|terms| terms.mentions(sent.signal));
         if matters || sent.to.lineage.is_some() {
             sent.to.join(Arc::clone(service));
+        }
+        if matters && is_lodger && !self.is_answered && self.on_trust.len() < ON_TRUST {
+            self.on_trust.insert(sent.to.id);
         }
         if !matters || sent.from.is(sent.to.id) {
             return;
@@ -87,7 +107,11 @@ impl Tracked {
     }
 
     /// Takes an answer, and returns it for each process that was waiting for it.
-    pub fn learn(&mut self, Answer { after, service, .. }: Answer) -> Vec<Fact> {
+    pub fn learn(
+        &mut self,
+        Answer { after, service, .. }: Answer,
+        targets: &Containers,
+    ) -> Vec<Fact> {
         match service {
             Ok(Some(mut new)) => {
                 // A service that has just stopped has no main process, and may be forgotten already.
@@ -100,9 +124,13 @@ impl Tracked {
             Ok(None) => self.is_answered = true,
             Err(error) => self.fail(&error),
         }
+        let is_stranger = !self.is_target(targets);
+        let trusted =
+            if self.is_answered { std::mem::take(&mut self.on_trust) } else { HashSet::default() };
+        let withdrawn = trusted.into_iter().filter(|_| is_stranger).map(Fact::Withdrawn);
         let answered = self.waiting.extract_if(|_, asked| *asked <= after);
-        answered
-            .map(|(process, _)| Fact::Supervised { process, service: Arc::clone(&self.service) })
-            .collect()
+        let answers = answered
+            .map(|(process, _)| Fact::Supervised { process, service: Arc::clone(&self.service) });
+        withdrawn.chain(answers).collect()
     }
 }

@@ -28,6 +28,13 @@ pub(super) struct Decoder {
     unclaimed: Vec<KernelKill>,
 }
 
+/// What only the supervisors' lookups need to know of a signal's receiver.
+pub struct Receiver {
+    pub cgroups: [u64; 2],
+    /// It is watched for no more than its container.
+    pub is_lodger: bool,
+}
+
 pub enum CgroupChange {
     Made { id: u64, parent: u64, name: String },
     Removed(u64),
@@ -145,7 +152,9 @@ impl Decoder {
             });
         }
         let to = &record.to;
-        self.batch.receivers.push(to.cgroups);
+        self.batch
+            .receivers
+            .push(Receiver { cgroups: to.cgroups, is_lodger: has(Generated::TO_LODGER) });
         let placed = self.lineages.iter().position(|(placed, _)| *placed == id(to.id));
         let lineage = placed
             .and_then(|index| self.lineages.remove(index))

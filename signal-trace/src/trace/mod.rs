@@ -20,7 +20,7 @@ use tokio::io::{Interest, unix::AsyncFd};
 
 pub use self::{
     automata::Automata,
-    decode::CgroupChange,
+    decode::{CgroupChange, Receiver},
     maps::{KernelClock, Marks, Requests, Roles},
 };
 use self::{decode::Decoder, maps::Losses};
@@ -59,8 +59,8 @@ pub struct Tracer {
 #[derive(Default)]
 pub struct Batch {
     pub events: Vec<Event>,
-    /// For each signal among the events, the ids of its receiver's cgroups.
-    pub receivers: Vec<[u64; 2]>,
+    /// One for each signal among the events.
+    pub receivers: Vec<Receiver>,
     pub cgroups: Vec<CgroupChange>,
     pub reach: Reach,
     pub lost: u64,

@@ -68,6 +68,10 @@ impl History {
                 push(&mut self.signals, line, SIGNALS);
             }
             Update::Finding(_) | Update::Lost { .. } | Update::Summary(_) => {}
+            Update::Withdrawn(id) => {
+                self.open.remove(&id);
+                self.stops.remove(&id);
+            }
             Update::Progress(verdict) => {
                 self.open.insert(verdict.id);
                 self.stops.insert(verdict.id, Stop { verdict, open: true });

@@ -88,6 +88,11 @@ impl Host {
     }
 }
 
+fn await_return(trace: &mut Trace) {
+    let is_reached = |line: &String| line.contains(r#""reached""#);
+    trace.wait_for("the engine's return", |it| it.lines.iter().any(is_reached).then_some(()));
+}
+
 fn grace(stop: &Stop) -> (Option<f64>, &str) {
     let grace = stop.grace.as_ref().expect("a grace");
     (grace.seconds, &grace.source)
@@ -154,9 +159,7 @@ fn an_engine_that_hangs_costs_no_event_and_is_named() {
     assert_eq!(grace(&trace.stop(first)), (Some(30.0), "assumed"));
 
     drop(hanging);
-    trace.wait_for("its return", |it| {
-        it.lines.iter().find(|line| line.contains(r#""reached""#)).map(drop)
-    });
+    await_return(&mut trace);
     let second = host.stop(second);
     let report = host.end(trace);
     assert_eq!(report.stop(first).process.container_id, Some(engine::id("web")));
@@ -177,6 +180,22 @@ fn a_quick_stop_waits_for_a_slow_answer() {
     drop(busy);
     assert_eq!(grace(&trace.stop(pid)), (Some(7.0), "docker"));
     assert!(host.end(trace).unreached.is_empty());
+}
+
+#[test]
+fn a_stop_that_proves_to_be_a_neighbours_is_withdrawn() {
+    let host = Host::new();
+    let engine = host.engine();
+    let hanging = engine.write();
+    let (web, other) = (host.container("web", ""), host.container("other", "--handler ignore"));
+    let mut trace = host.watch("--container web");
+    host.signal(SIGTERM, &other);
+    trace.finding("stop-ignored");
+    drop(hanging);
+    await_return(&mut trace);
+    let pid = host.stop(web);
+    let report = host.end(trace);
+    assert_eq!(report.stops.iter().map(|stop| stop.process.pid).collect::<Vec<_>>(), [pid]);
 }
 
 #[test]

@@ -40,6 +40,7 @@ enum Kind {
     Sample,
     Gone,
     Service,
+    Withdrawn,
     Contact,
     Lost,
     Clock,

@@ -54,6 +54,7 @@ impl Line {
                 reading: Reading::Alive(Box::new(self.sample?.0)),
             },
             Kind::Service => Fact::Supervised { process: self.process?, service: self.service? },
+            Kind::Withdrawn => Fact::Withdrawn(self.process?),
             Kind::Contact => Fact::Contact { supervisor: self.supervisor?, problem: self.problem },
             Kind::Lost => {
                 Fact::Lost { events: self.events?, critical: self.critical, until: self.until? }

@@ -42,6 +42,7 @@ impl Line {
             Fact::Supervised { process, service } => {
                 Self { service: Some(service), ..about(Kind::Service, process) }
             }
+            Fact::Withdrawn(process) => about(Kind::Withdrawn, process),
             Fact::Contact { supervisor, problem } => {
                 Self { supervisor: Some(supervisor), problem, ..line(Kind::Contact) }
             }
