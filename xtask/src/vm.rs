@@ -84,11 +84,12 @@ pub fn main(workspace: &Workspace, args: &Args) -> Result<()> {
         });
         passed.with_context(|| format!("guest {}", machine.name))
     };
-    let mut results: Vec<_> = thread::scope(|scope| {
-        let running: Vec<_> = bare.iter().map(|machine| scope.spawn(|| run(machine))).collect();
-        running.into_iter().map(join).collect()
+    let results: Vec<_> = thread::scope(|scope| {
+        let supervised = scope.spawn(|| boots.iter().map(run).sum());
+        let mut results: Vec<_> = bare.iter().map(run).collect();
+        results.push(join(supervised));
+        results
     });
-    results.push(boots.iter().map(run).sum());
 
     let failures = results.iter().filter_map(|result| result.as_ref().err());
     let failures: Vec<_> = failures.map(|error| format!("{error:#}")).collect();

@@ -31,13 +31,14 @@ fn docker_stop_with_a_shorter_time() {
 
 #[test]
 fn a_pre_stop_hook_uses_part_of_the_grace() {
-    let hook = json!({"preStop": {"exec": {"command": ["/bin/sleep", "10"]}}});
-    let service = Service::under(Kubernetes).grace(25).with(&hook.to_string());
+    let hook = json!({"preStop": {"exec": {"command": ["/bin/sleep", "16"]}}});
+    let service = Service::under(Kubernetes).grace(20).with(&hook.to_string());
     let server = service.start("--drain forever");
     service.stop();
     let stop = server.stop();
     service.assert_judged(&stop, "killed, error grace-overrun");
-    assert!(killed_after(&stop) < 22.0);
+    assert!(killed_after(&stop) < 20.0);
+    assert!(stop.findings[0].message.contains("preStop"));
 }
 
 #[test]
@@ -84,7 +85,7 @@ fn gate_a_stack(api: &str, api_grace: u32, status: i32) -> Vec<String> {
     };
     let services = json!({"api": member(api, api_grace), "db": member("", AMPLE)});
     stack.lab.write("compose.yaml", &json!({"name": project, "services": services}).to_string());
-    stack.lab.run("docker compose up --detach");
+    guest::in_turn(|| stack.lab.run("docker compose up --detach"));
     let servers = [stack.next_server(), stack.next_server()];
 
     let gate = format!("--compose {project} --fail-on error -- docker compose down");
@@ -126,7 +127,7 @@ fn from_a_privileged_container_in_the_hosts_pid_namespace() {
          {IMAGE} signal-trace --json",
         tool.display()
     );
-    let mut trace = lab.command(&inside).trace();
+    let mut trace = guest::in_turn(|| lab.command(&inside).trace());
     for (service, server) in services.iter().zip(servers) {
         service.stop();
         service.assert_judged(&trace.stop(server.pid), "drained");

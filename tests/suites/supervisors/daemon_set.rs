@@ -36,7 +36,7 @@ fn deploy(lab: &Lab) {
 fn its_pod_reports_the_overrun_of_another() {
     let victim = Service::untraced(Kubernetes).grace(SHORT);
     let lab = &victim.lab;
-    deploy(&guest::lab());
+    guest::in_turn(|| deploy(&guest::lab()));
     let server = victim.start("--drain forever");
     until("the pod's metrics", || TcpStream::connect(METRICS).is_ok());
     victim.stop();

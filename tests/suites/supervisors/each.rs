@@ -3,7 +3,7 @@
 use signal_trace_tests::{
     Signal::{SIGQUIT, SIGTERM, SIGUSR1, SIGWINCH},
     pause,
-    report::Party,
+    report::{Party, Severity},
     send,
 };
 
@@ -86,7 +86,7 @@ fn a_swallowed_repeat(supervisor: Supervisor) {
     // Any sooner, and it would be a duplicate.
     pause("300ms");
     send(SIGTERM, server.pid);
-    guest::await_finding(server.pid, "swallowed-repeat");
+    guest::await_finding(server.pid, Severity::Error, "swallowed-repeat");
     service.finish_drain();
     service.assert_judged(&server.stop(), "drained, error swallowed-repeat");
     client.wait();
@@ -116,7 +116,7 @@ fn a_target_follows_a_restart(supervisor: Supervisor) {
         // The kubelet restarts a container that exits.
         send(SIGTERM, first.pid);
     } else {
-        service.order("restart");
+        guest::in_turn(|| service.order("restart"));
     }
     let second = service.next_server();
     service.stop();

@@ -6,7 +6,10 @@ use std::{
     sync::{LazyLock, Mutex, PoisonError},
 };
 
-use signal_trace_tests::{Lab, Report, Trace, eventually, report::Stop};
+use signal_trace_tests::{
+    Lab, Report, Trace, eventually,
+    report::{Severity, Stop},
+};
 
 /// In the environment of every service, and never to be in any output.
 pub const SECRET: &str = "correct-horse-battery";
@@ -30,6 +33,14 @@ static WHOLE_HOST: LazyLock<(Lab, Mutex<Trace>)> = LazyLock::new(|| {
 pub fn lab() -> Lab {
     assert!(Path::new("/opt/guest/run.sh").exists(), "these tests need `cargo xtask vm`");
     Lab::open()
+}
+
+/// Does what takes seconds under emulation, when no other test does. Side by side it is no faster,
+/// and keeps the supervisors from answering the tool.
+pub fn in_turn<T>(work: impl FnOnce() -> T) -> T {
+    static TURN: Mutex<()> = Mutex::new(());
+    let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+    work()
 }
 
 /// Starts the shared trace, unless it runs already.
@@ -60,9 +71,10 @@ pub fn stop_of(pid: i32) -> Stop {
 
 /// Waits for the early warning of a finding about a process.
 #[track_caller]
-pub fn await_finding(pid: i32, name: &str) {
+pub fn await_finding(pid: i32, severity: Severity, name: &str) {
     wait_for(format_args!("{name} of {pid}"), |report| {
-        let mut named = report.findings.iter().filter(|finding| finding.name == name);
+        let mut named =
+            report.findings.iter().filter(|it| it.name == name && it.severity == severity);
         named.any(|finding| finding.process.as_ref().is_some_and(|it| it.pid == pid)).then_some(())
     });
 }

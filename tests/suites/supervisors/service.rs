@@ -78,8 +78,16 @@ impl Service {
     /// Starts a command that runs [`Self::fixture`].
     #[track_caller]
     pub fn start_command(&self, command: &str) -> Server {
-        self.lab.run(&self.supervisor.start(self, command));
-        self.next_server()
+        guest::in_turn(|| {
+            self.lab.run(&self.supervisor.start(self, command));
+            let server = self.next_server();
+            if self.supervisor == Supervisor::Podman {
+                // Its API starts on demand, and here that can outlast a container's whole life.
+                let api = "--unix-socket /run/podman/podman.sock localhost";
+                self.lab.run(&format!("curl -sf -o /dev/null {api}/containers/{}/json", self.name));
+            }
+            server
+        })
     }
 
     /// Waits for a fixture to start and be ready.

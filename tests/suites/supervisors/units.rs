@@ -2,7 +2,12 @@
 
 use std::fs;
 
-use signal_trace_tests::{Signal::SIGTERM, pause, report::Stop, send};
+use signal_trace_tests::{
+    Signal::SIGTERM,
+    pause,
+    report::{Severity, Stop},
+    send,
+};
 
 use crate::{
     guest::{self, TESTER, grace, roles},
@@ -119,7 +124,7 @@ fn an_extended_timeout_is_no_error() {
     let service = unit("-p NotifyAccess=main").grace(SHORT);
     let mut server = service.start("--notify EXTEND_TIMEOUT_USEC=600000000 --drain-until DONE");
     let _client = service.begin_stop(&mut server);
-    guest::await_finding(server.pid, "grace-overrun");
+    guest::await_finding(server.pid, Severity::Warning, "grace-overrun");
     pause("2s");
     service.finish_drain();
     service.assert_judged(&server.stop(), "drained, warning grace-overrun");

@@ -45,7 +45,6 @@ pub fn boot(
         kernel: kernel.into(),
         initramfs: initramfs::write(scratch, include_str!("init.sh"), &files, &command)?,
         disk: None,
-        cpus: 1,
         memory: "1G",
     })
 }

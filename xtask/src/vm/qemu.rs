@@ -30,7 +30,6 @@ pub struct Machine {
     pub kernel: PathBuf,
     pub initramfs: PathBuf,
     pub disk: Option<PathBuf>,
-    pub cpus: u8,
     pub memory: &'static str,
 }
 
@@ -60,11 +59,19 @@ impl Qemu {
         }
     }
 
+    /// Emulated processors spend much of their time waiting for one another.
+    fn cpus(self) -> &'static str {
+        match self {
+            Self::Kvm => "2",
+            Self::Tcg => "1",
+        }
+    }
+
     /// Shows the console until the guest ends, and returns its lines.
     pub fn boot(self, machine: &Machine, limit: Duration) -> Result<Vec<String>> {
-        let Machine { name, cpus, memory, .. } = machine;
+        let Machine { name, memory, .. } = machine;
         let mut qemu = self.command(&machine.kernel, limit);
-        qemu.args(["-smp", &cpus.to_string(), "-m", memory, "-initrd"]).arg(&machine.initramfs);
+        qemu.args(["-smp", self.cpus(), "-m", memory, "-initrd"]).arg(&machine.initramfs);
         if let Some(disk) = &machine.disk {
             // The one kind of disk that the kernel drives with no module.
             let file = disk.display().to_string().replace(',', ",,");

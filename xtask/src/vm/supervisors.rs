@@ -64,7 +64,6 @@ pub fn boots(
             kernel: folder.join("vmlinuz"),
             initramfs: initramfs::write(scratch, INIT, &files, command)?,
             disk: Some(disk.clone()),
-            cpus: 2,
             memory: "3G",
         })
     };
@@ -74,7 +73,7 @@ pub fn boots(
 /// A command for each boot. `run.sh` defines what they call, and ends them at the first failure.
 fn commands(job: &Job) -> Vec<String> {
     let tests = |threads, filters: &[&str]| run_tests("supervisor-tests", threads, filters);
-    let together = |filter| tests(8, &[filter, "--skip", "alone::", "--skip", "reboot::"]);
+    let together = |filter| tests(6, &[filter, "--skip", "alone::", "--skip", "reboot::"]);
     let with_reboots = |first: String| {
         vec![
             format!("{first}; {}; reboot_afterwards", tests(1, &["reboot::first"])),

@@ -41,6 +41,13 @@ StandardError=inherit
 END
     start_at_boot guest.service
 
+    # By default it ends when idle, and it is slow to start.
+    put /etc/systemd/system/podman.service.d/stay.conf <<'END'
+[Service]
+ExecStart=
+ExecStart=/usr/bin/podman system service --time 0
+END
+
     put /etc/containerd/config.toml <<'END'
 version = 2
 [plugins."io.containerd.grpc.v1.cri"]
