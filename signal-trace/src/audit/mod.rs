@@ -5,7 +5,7 @@ mod rules;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use signal_trace_ebpf::config::Mark;
 
 use self::rules::Suspect;
@@ -13,7 +13,7 @@ use crate::{
     engine::Rules,
     host::{self, Examiner},
     model::{Finding, Name, Service, Signal, Subject, Supervisor},
-    supervisors::{Conduct, Supervision},
+    supervisors::Supervision,
     targets::Targets,
 };
 
@@ -38,7 +38,7 @@ pub struct Audited {
 }
 
 /// A main process, with its service if it has one.
-type Mains = BTreeMap<u32, Option<(Arc<Service>, Conduct)>>;
+type Mains = BTreeMap<u32, Option<Arc<Service>>>;
 
 impl Audit {
     pub async fn run(targets: &Targets, rules: &Rules) -> Result<Self> {
@@ -50,17 +50,14 @@ impl Audit {
         unmatched.extend(supervision.unmatched());
 
         let mut mains = Mains::new();
-        for (place, service) in supervision.services() {
+        for service in supervision.services() {
             let is_target = |main: &u32| {
                 targets.is_whole_host()
                     || selected.contains_key(main)
                     || targets.containers.select(&service.names)
             };
             if let Some(main) = service.terms.as_ref().and_then(|it| it.main).filter(is_target) {
-                let conduct = supervision.client.conduct(place, service).await;
-                let conduct =
-                    conduct.with_context(|| format!("cannot ask about {}", service.names))?;
-                mains.insert(main, Some((Arc::clone(service), conduct)));
+                mains.insert(main, Some(Arc::clone(service)));
             }
         }
         // With no supervisor to name one, the topmost process of a cgroup is its main one.
@@ -97,22 +94,22 @@ fn judge(mains: &Mains, rules: &Rules) -> Vec<Audited> {
 fn look(
     reader: &mut Examiner,
     pid: u32,
-    service: Option<&(Arc<Service>, Conduct)>,
+    service: Option<&Arc<Service>>,
     rules: &Rules,
 ) -> Option<Audited> {
     let mut examined = reader.examine(pid)?;
-    examined.process.service = service.map(|(service, _)| Arc::clone(service));
+    examined.process.service = service.cloned();
     let process = Subject::of(&examined.process, examined.sample.program.as_ref(), true);
     let Some(awaited) = examined.awaited else {
         let doubt = Some("it is another user's, so only root can examine it".into());
         return Some(Audited { process, findings: Vec::new(), doubt, is_readable: false });
     };
-    let declared = examined.process.terms().and_then(|terms| terms.signal);
+    let terms = examined.process.terms().cloned().unwrap_or_default();
     let suspect = Suspect {
         examined: &examined,
         awaited,
-        signal: rules.declared.iter().next().or(declared).unwrap_or(Signal::TERM),
-        conduct: service.map(|(_, conduct)| *conduct).unwrap_or_default(),
+        signal: rules.declared.iter().next().or(terms.signal).unwrap_or(Signal::TERM),
+        terms: &terms,
     };
     let mut findings = suspect.findings();
     rules.settle(&mut findings, &process.names());

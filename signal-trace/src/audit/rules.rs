@@ -3,8 +3,10 @@
 use crate::{
     catalog::raise,
     host::Examined,
-    model::{Finding, FindingKind, Network, Runtime, Severity, Signal, SignalSet, ThreadState},
-    supervisors::Conduct,
+    model::{
+        Finding, FindingKind, KillMode, Network, Runtime, Severity, Signal, SignalSet, Terms,
+        ThreadState,
+    },
 };
 
 /// What would become of a signal.
@@ -22,16 +24,25 @@ pub(super) struct Suspect<'a> {
     pub examined: &'a Examined,
     pub awaited: SignalSet,
     pub signal: Signal,
-    pub conduct: Conduct,
+    pub terms: &'a Terms,
 }
 
 impl Suspect<'_> {
     pub fn findings(self) -> Vec<Finding> {
-        let mut stop: Vec<_> =
-            [self.landing(), self.not_forwarded()].into_iter().flatten().collect();
-        for finding in stop.iter_mut().filter(|_| self.conduct.has_stop_command) {
-            finding.severity = Severity::Note;
-            finding.message += " Its stop command runs first, and may stop it another way.";
+        let is_asked = self.signal != Signal::KILL && self.terms.kill_mode != KillMode::None;
+        let found = [self.landing(), self.not_forwarded()].into_iter().flatten();
+        let mut stop: Vec<_> = found.filter(|_| is_asked).collect();
+        let excuse = if self.terms.stop_command {
+            Some(" Its stop command runs first, and may stop it another way.")
+        } else {
+            (self.signals_all() && !self.examined.sample.children.is_empty())
+                .then_some(" Its children get the signal too, and it may end with them.")
+        };
+        if let Some(excuse) = excuse {
+            for finding in &mut stop {
+                finding.severity = Severity::Note;
+                finding.message += excuse;
+            }
         }
         stop.into_iter().chain(self.died_on_reload()).collect()
     }
@@ -44,6 +55,10 @@ impl Suspect<'_> {
             let signal = self.signal;
             format!("the {runtime} runtime has a handler for {signal} in any case, so only `check` can judge it")
         })
+    }
+
+    fn signals_all(self) -> bool {
+        self.terms.kill_mode == KillMode::ControlGroup
     }
 
     fn runtime(self) -> Option<Runtime> {
@@ -61,7 +76,7 @@ impl Suspect<'_> {
             () if (sample.ignored | SignalSet::IGNORED_BY_DEFAULT).contains(signal) => {
                 Fate::Ignored
             }
-            () if process.ns_pid.unwrap_or(process.id.pid) == 1 => Fate::Shielded,
+            () if process.is_init() => Fate::Shielded,
             () => Fate::Fatal,
         }
     }
@@ -72,7 +87,7 @@ impl Suspect<'_> {
         Some(match self.fate(signal) {
             Fate::Taken => return None,
             // That is how a login shell is ended.
-            Fate::Ignored if self.conduct.hangs_up && hangup_lands => return None,
+            Fate::Ignored if self.terms.hangs_up && hangup_lands => return None,
             Fate::Ignored => raise(
                 FindingKind::StopIgnored,
                 format!("It ignores {signal}, so a stop would end in SIGKILL."),
@@ -101,7 +116,7 @@ impl Suspect<'_> {
             && matches!(self.fate(self.signal), Fate::Fatal | Fate::Shielded);
         let children = &self.examined.sample.children;
         let server = children.iter().find(|child| child.network == Network::Server)?;
-        (is_bare_shell && !self.conduct.signals_all).then(|| {
+        (is_bare_shell && !self.signals_all()).then(|| {
             let (name, pid, signal) = (&server.name, server.pid, self.signal);
             raise(
                 FindingKind::NotForwarded,
@@ -111,7 +126,7 @@ impl Suspect<'_> {
     }
 
     fn died_on_reload(self) -> Option<Finding> {
-        (self.conduct.reloads_with_hangup && self.fate(Signal::HUP) == Fate::Fatal).then(|| {
+        (self.terms.reloads_with_hangup && self.fate(Signal::HUP) == Fate::Fatal).then(|| {
             let message = "Its unit's ExecReload sends SIGHUP, and it has no handler, so a reload would kill it.";
             raise(FindingKind::DiedOnReload, message.into())
         })

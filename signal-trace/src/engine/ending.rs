@@ -34,7 +34,7 @@ impl<'a> Case<'a> {
             Some(signal) if SignalSet::CRASHES.contains(signal) && !timeline.asked_with(signal) => {
                 Ending::Crashed
             }
-            Some(_) if self.never_drained() => Ending::Terminated,
+            Some(_) if self.was_hung_up() || self.never_drained() => Ending::Terminated,
             _ if self.abort().is_some() => Ending::Aborted,
             _ if self.is_orderly(exit) => Ending::Drained,
             _ => Ending::Failed,
@@ -47,6 +47,13 @@ impl<'a> Case<'a> {
         let is_allowed = |code| self.terms().is_some_and(|terms| terms.success.contains(&code));
         matches!(exit, Exit::Code(code) if code == 0 || is_allowed(code))
             || signal.is_some_and(|signal| self.stop.timeline.asked_with(signal))
+    }
+
+    /// Whether it died of the SIGHUP that a unit with `SendSIGHUP` gets along with its request.
+    pub fn was_hung_up(self) -> bool {
+        let mut others = self.stop.timeline.with_role(Role::Other);
+        self.stop.exit().is_some_and(|(_, exit)| exit.signal() == Some(Signal::HUP))
+            && others.any(|entry| entry.signal == Signal::HUP && self.is_from_supervisor(entry))
     }
 
     /// Whether no code of the program's own can have answered the request.

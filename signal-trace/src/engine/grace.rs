@@ -7,7 +7,7 @@ use super::{
     findings::MOST_OF_THE_GRACE,
     timeline::{Entry, SAME_REQUEST},
 };
-use crate::model::{Grace, GraceSource, Moment, Role, Service, Supervisor, Terms};
+use crate::model::{Grace, GraceSource, Moment, Role, Sender, Service, Supervisor, Terms};
 
 /// The ancestors whose stops are looked at for a supervisor's request.
 const GENERATIONS: usize = 6;
@@ -136,17 +136,25 @@ impl<'a> Case<'a> {
     /// Whether a new request is only the supervisor's next phase: its signal after a stop command or
     /// a hook, or systemd's sweep of what the main process left.
     pub fn is_sweep(self, new: &Entry) -> bool {
-        let Some(service) = self.service().filter(|_| self.is_from_supervisor(new)) else {
+        let (first, Some(sender)) = (self.first(), new.from.sender()) else {
             return false;
         };
-        let first = self.first();
-        let is_its_first = !self.stop.timeline.requests().any(|it| self.is_from_supervisor(it));
-        match service.supervisor {
-            Supervisor::Systemd => {
+        let is_same = |it: &Entry| it.from.sender().is_some_and(|it| it.name == sender.name);
+        let is_its_first = !self.stop.timeline.requests().any(is_same);
+        // The systemd of a system container is not asked, and is known only by its stop command.
+        let is_its_command = |it: &Sender| it.parent == sender.id.pid && it.run_by.is_some();
+        let ran_the_first = Supervisor::Systemd.acts_through(&sender.name)
+            && first.from.sender().is_some_and(is_its_command);
+        let service = self.service().filter(|_| self.is_from_supervisor(new));
+        match service.map(|service| service.supervisor) {
+            _ if is_its_first && ran_the_first => true,
+            Some(Supervisor::Systemd) => {
                 !self.was_active(first.at) && (is_its_first || !self.stop.process.main)
             }
-            Supervisor::Kubernetes => is_its_first && self.terms().is_some_and(|terms| terms.hook),
-            Supervisor::Docker | Supervisor::Podman => false,
+            Some(Supervisor::Kubernetes) => {
+                is_its_first && self.terms().is_some_and(|terms| terms.stop_command)
+            }
+            _ => false,
         }
     }
 }

@@ -15,7 +15,7 @@ use crate::model::{Alert, Moment, Probe, ProcessId, Role, Signal, Update, Verdic
 const SETTLE: Duration = Duration::from_millis(20);
 /// A stop with no exit is closed this long after its deadline.
 const GIVE_UP_AFTER: Duration = Duration::from_mins(10);
-/// The same, for a stop that has no deadline.
+/// The longest that a supervisor is taken to wait, for that purpose.
 const LONGEST_STOP: Duration = Duration::from_hours(24);
 /// How long the verdict on a process that has gone waits for its supervisor's answer.
 const ENQUIRY_TIME: Duration = Duration::from_secs(3);
@@ -76,7 +76,8 @@ impl Engine {
             Life::Exited(at, _) => at + SETTLE,
             Life::Alive if stop.is_certain() => {
                 let deadline = self.case(stop, false).deadline();
-                deadline.map_or(stop.began() + LONGEST_STOP, |deadline| deadline + GIVE_UP_AFTER)
+                let latest = stop.began() + LONGEST_STOP.max(grace);
+                deadline.map_or(latest, |deadline| deadline.min(latest)) + GIVE_UP_AFTER
             }
             Life::Alive => {
                 stop.timeline.requests().next_back().map_or(stop.began(), |last| last.at) + grace

@@ -58,11 +58,11 @@ impl Engine {
             let asks = sent.signal == Signal::INT || self.is_stop_signal(sent);
             return if asks { again() } else { bystander };
         }
-        if is_watchdog(sent) {
-            return Some(Effect::Open(Basis::Watchdog, Role::Kill));
-        }
         if !own && self.is_firm(entry, sent) {
             return Some(Effect::Open(Basis::Firm, Role::Request));
+        }
+        if is_watchdog(sent) {
+            return Some(Effect::Open(Basis::Watchdog, Role::Kill));
         }
         if sent.disposition.is_discarded() || !self.can_ask(sent) {
             return bystander;
@@ -102,8 +102,10 @@ impl Engine {
     }
 }
 
+/// Whether its supervisor is aborting it: for its watchdog, or at the timeout of a stop command.
 fn is_watchdog(sent: &Sent) -> bool {
-    sent.to.terms().is_some_and(|it| it.watchdog == Some(sent.signal)) && sent.is_from_supervisor()
+    let by_watchdog = sent.to.terms().is_some_and(|it| it.watchdog == Some(sent.signal));
+    (by_watchdog && sent.is_from_supervisor()) || is_final(sent)
 }
 
 /// Whether it is what its supervisor sends at the deadline in place of SIGKILL.

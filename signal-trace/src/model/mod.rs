@@ -17,7 +17,7 @@ pub use process::{
     Ancestor, Asked, Cause, Exit, Lineage, Process, ProcessId, Program, Runtime, Sender, Source,
 };
 pub use sample::{Child, Network, Probe, Reading, Sample, ThreadState, Threads};
-pub use service::{Service, ServiceNames, Supervisor, Terms};
+pub use service::{KillMode, Service, ServiceNames, Supervisor, Terms};
 pub use signal::{Disposition, Signal, SignalSet};
 pub use subject::Subject;
 pub use time::Moment;

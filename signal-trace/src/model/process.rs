@@ -82,6 +82,12 @@ impl Process {
         read.or_else(|| crate::interpreter::runtime_of(self.name.raw()))
     }
 
+    /// Whether it is PID 1 of its namespace.
+    #[must_use]
+    pub fn is_init(&self) -> bool {
+        self.ns_pid.unwrap_or(self.id.pid) == 1
+    }
+
     /// Whether its master may retire it as it pleases.
     #[must_use]
     pub fn is_worker(&self) -> bool {

@@ -93,9 +93,17 @@ pub struct Terms {
     /// The pid of a unit's main process, or of a container's init.
     #[serde(skip_serializing_if = "is_default")]
     pub main: Option<u32>,
-    /// A pod's preStop hook runs before the signal, within the same grace.
+    /// An `ExecStop` or a preStop hook runs before the signal.
     #[serde(skip_serializing_if = "is_default")]
-    pub hook: bool,
+    pub stop_command: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub kill_mode: KillMode,
+    /// A SIGHUP follows the stop signal.
+    #[serde(skip_serializing_if = "is_default")]
+    pub hangs_up: bool,
+    /// `ExecReload` sends the main process a SIGHUP.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reloads_with_hangup: bool,
     /// The exit codes that a unit counts as success, besides 0.
     #[serde(skip_serializing_if = "is_default")]
     pub success: Vec<u8>,
@@ -108,6 +116,20 @@ pub struct Terms {
     /// When that was complete.
     #[serde(skip_serializing_if = "is_default")]
     pub stopped: Option<Moment>,
+}
+
+/// Which of a service's processes its supervisor signals, in systemd's words.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::EnumString)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum KillMode {
+    ControlGroup,
+    /// The main process is asked, and the rest are killed after it, as in a container.
+    #[default]
+    Mixed,
+    /// The rest are meant to outlive it.
+    Process,
+    None,
 }
 
 impl Terms {
@@ -148,8 +170,23 @@ impl ServiceNames {
     #[must_use]
     pub fn workload(&self) -> Name {
         let pod = self.pod.as_ref().map(|pod| without_generated_suffixes(pod.raw()).into());
-        Self { pod, ..self.clone() }.to_string().as_str().into()
+        // Each pod has a sandbox with no name, and each connection to a socket may have a unit.
+        let container =
+            self.container.clone().or(self.container_id.as_ref().map(|_| "(unnamed)".into()));
+        let unit = self.unit.as_ref().map(|unit| match unit.raw().split_once('@') {
+            Some((template, instance)) if is_a_connection(instance) => {
+                format!("{template}@.service").as_str().into()
+            }
+            _ => unit.clone(),
+        });
+        Self { unit, container, pod, ..self.clone() }.to_string().as_str().into()
     }
+}
+
+/// systemd names such an instance with a count, and then the peer.
+fn is_a_connection(instance: &str) -> bool {
+    instance.split_once('-').is_some_and(|(count, _)| count.parse::<u32>().is_ok())
+        && instance.matches('-').count() > 1
 }
 
 /// Controllers end a pod's name with five random letters. Before those, a Deployment puts the hash
@@ -197,5 +234,15 @@ mod tests {
             let names = ServiceNames { container, pod, namespace, ..ServiceNames::default() };
             assert_eq!(names.workload().raw(), workload);
         }
+    }
+
+    #[test]
+    fn what_comes_and_goes_with_each_use_is_one_workload() {
+        let unit =
+            |name: &str| ServiceNames { unit: Some(name.into()), ..Default::default() }.workload();
+        assert_eq!(unit("sshd@7-10.0.0.1:22-10.0.0.9:5110.service").raw(), "sshd@.service");
+        assert_eq!(unit("queue@7.service").raw(), "queue@7.service");
+        let sandbox = ServiceNames { container_id: Some("3f4e".into()), ..Default::default() };
+        assert_eq!(sandbox.workload().raw(), "(unnamed)");
     }
 }

@@ -8,7 +8,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{Conduct, Place, cri, engine_api, systemd::Managers};
+use super::{Place, cri, engine_api, systemd::Managers};
 use crate::model::{Moment, Service, Supervisor, time::Brief};
 
 /// An engine answers for a container only once it has finished starting it.
@@ -25,7 +25,7 @@ const LAST_LOOK_FOR_MAIN: Duration = Duration::from_secs(8);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(640);
 
-pub struct Client {
+pub(super) struct Client {
     systemd: Managers,
     docker: Semaphore,
     podman: Semaphore,
@@ -48,7 +48,7 @@ impl Default for Client {
 
 impl Client {
     /// `None` if its supervisor does not know it.
-    pub async fn look_up(&self, place: &Place, now: Moment) -> Result<Option<Service>> {
+    async fn look_up(&self, place: &Place, now: Moment) -> Result<Option<Service>> {
         let lookup = async {
             let turns = match place.supervisor {
                 Supervisor::Systemd => return self.systemd.look_up(place, now).await,
@@ -66,20 +66,8 @@ impl Client {
         timeout(TIME_LIMIT, Box::pin(lookup)).await.unwrap_or_else(|_| Err(silence(TIME_LIMIT)))
     }
 
-    /// How a service's supervisor goes about a stop.
-    pub async fn conduct(&self, place: &Place, service: &Service) -> Result<Conduct> {
-        let has_stop_command = service.terms.as_ref().is_some_and(|terms| terms.hook);
-        let mut conduct = Conduct { has_stop_command, ..Conduct::default() };
-        if place.supervisor == Supervisor::Systemd {
-            let lookup =
-                self.systemd.get(place, &Conduct::PROPERTIES, |name, it| conduct.read(name, it));
-            timeout(TIME_LIMIT, lookup).await.map_err(|_| silence(TIME_LIMIT))??;
-        }
-        Ok(conduct)
-    }
-
     /// Looks a service up now, and again each time that it is `asked`, until that is closed.
-    pub(super) async fn follow(
+    pub async fn follow(
         self: Arc<Self>,
         place: Place,
         mut asked: watch::Receiver<Moment>,
@@ -89,14 +77,11 @@ impl Client {
         loop {
             let after = *asked.borrow_and_update();
             let service = self.look_up(&place, after).await;
-            let is_wanting = match &service {
-                Ok(Some(Service { terms: Some(terms), .. })) => {
-                    terms.main.is_none()
-                        && !place.id.ends_with("scope")
-                        && retry <= LAST_LOOK_FOR_MAIN
-                }
-                answer => answer.is_err(),
-            };
+            // CRI-O makes a container's cgroup before it knows of the container.
+            let is_wanting = service.as_ref().map_or(true, |service| {
+                let main = service.as_ref().and_then(|service| service.terms.as_ref()?.main);
+                main.is_none() && !place.is_scope() && retry <= LAST_LOOK_FOR_MAIN
+            });
             if answers.send(Answer { place: place.clone(), after, service }).is_err() {
                 return;
             }

@@ -122,7 +122,10 @@ pub(super) async fn look_up(place: &Place) -> Result<Option<Service>> {
         let name = if status.image_ref.is_empty() { &status.image.name } else { &status.image_ref };
         let request = ImageRequest { image: Image { name: name.clone() }, verbose: true };
         let image: Option<ImageResponse> =
-            call(&mut runtime, "/runtime.v1.ImageService/ImageStatus", request).await?;
+            call(&mut runtime, "/runtime.v1.ImageService/ImageStatus", request)
+                .await
+                .ok()
+                .flatten();
         signal = image.and_then(|it| Info::of(&it.info).image_spec.config.stop_signal.parse().ok());
     }
 
@@ -140,7 +143,7 @@ pub(super) async fn look_up(place: &Place) -> Result<Option<Service>> {
         grace: Some(Duration::from_secs(grace.max(SHORTEST_GRACE))),
         signal: signal.or(Some(Signal::TERM)),
         main: Some(Info::of(&info).pid).filter(|pid| *pid != 0),
-        hook: status.annotations.contains_key("io.kubernetes.container.preStopHandler"),
+        stop_command: status.annotations.contains_key("io.kubernetes.container.preStopHandler"),
         ..Terms::default()
     });
     Ok(Some(service))

@@ -89,7 +89,7 @@ async fn authenticated(socket: &Path) -> Result<UnixStream> {
     let uid: String = geteuid().to_string().chars().flat_map(|digit| ['3', digit]).collect();
     server.write_all(format!("\0AUTH EXTERNAL {uid}\r\n").as_bytes()).await?;
     let mut answer = String::new();
-    server.read_line(&mut answer).await?;
+    (&mut server).take(512).read_line(&mut answer).await?;
     ensure!(answer.starts_with("OK "), "it does not admit this user");
     let (client, mut relay) = UnixStream::pair()?;
     tokio::spawn(async move {

@@ -60,15 +60,15 @@ struct Labels {
 /// `None` for a container that the engine does not know.
 pub(super) async fn look_up(place: &Place) -> Result<Option<Service>> {
     let endpoint = sockets::configured(place.supervisor).unwrap_or_default();
-    // Only this host's engine can know its containers, so no name is resolved.
+    // Only this host's engine can know its containers.
     let local = endpoint.replace("localhost", "127.0.0.1");
-    let answer =
-        if let Some(Ok(address)) = local.strip_prefix("tcp://").map(str::parse::<SocketAddr>) {
-            inspect(TcpStream::connect(address).await?, &place.id).await?
-        } else {
-            let connect = async |socket| Ok(UnixStream::connect(socket).await?);
-            inspect(sockets::first(place, connect).await?, &place.id).await?
-        };
+    let address = local.strip_prefix("tcp://").and_then(|it| it.parse::<SocketAddr>().ok());
+    let answer = if let Some(address) = address.filter(|address| address.ip().is_loopback()) {
+        inspect(TcpStream::connect(address).await?, &place.id).await?
+    } else {
+        let connect = async |socket| Ok(UnixStream::connect(socket).await?);
+        inspect(sockets::first(place, connect).await?, &place.id).await?
+    };
     answer.map(|answer| describe(place, &answer)).transpose()
 }
 

@@ -5,11 +5,11 @@
 //! event of its own. Nothing here changes anything in a supervisor.
 
 mod client;
-mod conduct;
 mod contact;
 mod cri;
 mod dbus;
 mod engine_api;
+mod exec;
 mod place;
 mod sockets;
 mod systemd;
@@ -26,11 +26,15 @@ use tokio::{
     time::timeout,
 };
 
-use self::{client::Answer, contact::Unreached, tracked::Tracked};
-pub use self::{client::Client, conduct::Conduct, place::Place};
+use self::{
+    client::{Answer, Client},
+    contact::Unreached,
+    place::Place,
+    tracked::Tracked,
+};
 use crate::{
     host::Hierarchies,
-    model::{Event, Fact, Moment, Name, Sent, Service, SignalSet, Supervisor, Terms},
+    model::{Event, Fact, Moment, Name, Sent, Service, SignalSet, Supervisor},
     targets::Containers,
     trace::{Batch, CgroupChange, Receiver, Roles},
 };
@@ -52,7 +56,7 @@ pub struct Supervision {
     services: HashMap<Place, Tracked>,
     /// `None` until the programs are loaded.
     roles: Option<Roles>,
-    pub client: Arc<Client>,
+    client: Arc<Client>,
     channel: (UnboundedSender<Answer>, UnboundedReceiver<Answer>),
     facts: Vec<Fact>,
     unreached: Unreached,
@@ -104,13 +108,13 @@ impl Supervision {
         self.unreached.0.clone()
     }
 
-    pub fn services(&self) -> impl Iterator<Item = (&Place, &Arc<Service>)> {
-        self.services.iter().map(|(place, tracked)| (place, &tracked.service))
+    pub fn services(&self) -> impl Iterator<Item = &Arc<Service>> {
+        self.services.values().map(|tracked| &tracked.service)
     }
 
     /// The container targets that match nothing yet, in words.
     pub fn unmatched(&self) -> Vec<Name> {
-        let names: Vec<_> = self.services().map(|(_, service)| &service.names).collect();
+        let names: Vec<_> = self.services().map(|service| &service.names).collect();
         self.targets.unmatched(&names)
     }
 
@@ -196,7 +200,9 @@ impl Supervision {
             let tracked = self.services.entry(place.clone());
             // A service that restarts gets a new cgroup, and has a new main process.
             let tracked = tracked.and_modify(|tracked| {
-                if !tracked.is_pending() && path.contains(&place.id) {
+                let is_its_own =
+                    path.rsplit('/').next().is_some_and(|leaf| leaf.contains(&place.id));
+                if is_its_own && !tracked.is_pending() {
                     tracked.ask(now);
                 }
             });
@@ -207,7 +213,9 @@ impl Supervision {
                 Tracked::new(place.service(), ask)
             });
             tracked.cgroups.push(id);
-            self.publish(place);
+            if let Some(roles) = &mut self.roles {
+                roles.set(id, tracked.declared(), tracked.is_target(&self.targets));
+            }
         }
         self.cgroups.insert(id, Cgroup { path, place });
     }
@@ -252,10 +260,9 @@ impl Supervision {
         let Some((roles, tracked)) = self.roles.as_mut().zip(self.services.get(place)) else {
             return;
         };
-        let declared = tracked.service.terms.as_ref().map(Terms::signals).unwrap_or_default();
-        let watched = tracked.is_target(&self.targets);
+        let (declared, watched) = (tracked.declared(), tracked.is_target(&self.targets));
         for id in &tracked.cgroups {
-            roles.set(*id, declared.without(SignalSet::REQUESTS), watched);
+            roles.set(*id, declared, watched);
         }
     }
 }

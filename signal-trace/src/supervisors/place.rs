@@ -27,9 +27,16 @@ impl Place {
             container(above, level).map(|(supervisor, id)| place(above, supervisor, id))
         });
         container.or_else(|| {
-            from_the_leaf()
-                .find_map(|(above, level)| Some(place(above, Supervisor::Systemd, unit(level)?)))
+            // Below anything else, a unit is that of another systemd, such as an LXC guest's.
+            let is_managed =
+                |level: &&str| has_suffix(level, "slice") || user_manager(level).is_some();
+            let mut units = from_the_leaf().filter(|(above, _)| above.iter().all(is_managed));
+            units.find_map(|(above, level)| Some(place(above, Supervisor::Systemd, unit(level)?)))
         })
+    }
+
+    pub fn is_scope(&self) -> bool {
+        has_suffix(&self.id, "scope")
     }
 
     /// What is known before its supervisor answers.
@@ -64,9 +71,13 @@ fn container<'a>(above: &[&str], level: &'a str) -> Option<(Supervisor, &'a str)
 fn unit(level: &str) -> Option<&str> {
     // systemd puts `_` before a name that a controller's files could clash with.
     let name = level.strip_prefix('_').unwrap_or(level);
-    let (_, kind) = name.rsplit_once('.')?;
     // `init.scope` holds the manager itself.
-    (matches!(kind, "service" | "scope") && name != "init.scope").then_some(name)
+    ((has_suffix(name, "service") || has_suffix(name, "scope")) && name != "init.scope")
+        .then_some(name)
+}
+
+fn has_suffix(name: &str, kind: &str) -> bool {
+    name.rsplit_once('.').is_some_and(|(_, suffix)| suffix == kind)
 }
 
 fn user_manager(level: &str) -> Option<u32> {
@@ -131,6 +142,7 @@ mod tests {
             ("/system.slice/systemd-udevd.service/udev", "systemd-udevd.service", None),
             ("/system.slice/system-getty.slice/getty@tty1.service", "getty@tty1.service", None),
             ("/system.slice/_memory.service", "memory.service", None),
+            ("/machine.slice/box.service/payload/system.slice/nginx.service", "box.service", None),
             (&format!("{user}/init.scope"), "user@1000.service", None),
             (&format!("{user}/app.slice/sync.service"), "sync.service", Some(1000)),
         ] {
@@ -138,7 +150,14 @@ mod tests {
         }
         let rootless = format!("{user}/user.slice/libpod-ID.scope/container");
         assert_eq!(place(&rootless), Some((Podman, "ID".into(), Some(1000))));
-        for path in ["/", "/init.scope", "/system.slice", "/docker", "/jobs/ID"] {
+        for path in [
+            "/",
+            "/init.scope",
+            "/system.slice",
+            "/docker",
+            "/jobs/ID",
+            "/lxc.payload.a/system.slice/nginx.service",
+        ] {
             assert_eq!(place(path), None, "{path}");
         }
     }

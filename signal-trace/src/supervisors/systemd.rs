@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use tokio::sync::Mutex;
 use tokio_dbus::{Body, Variant, ty};
 
-use super::{Place, dbus::Bus, sockets};
+use super::{Place, dbus::Bus, exec, sockets};
 use crate::model::{Moment, Service, Signal, Terms};
 
 /// A unit is marked as stopping only once its processes have been signalled.
@@ -26,7 +26,7 @@ pub(super) struct Managers(Mutex<HashMap<Option<u32>, Weak<Shared>>>);
 impl Managers {
     /// `None` for a unit that is gone. `now` is no later than the answer.
     pub async fn look_up(&self, place: &Place, now: Moment) -> Result<Option<Service>> {
-        let kind = if place.id.ends_with("scope") { "Scope" } else { "Service" };
+        let kind = if place.is_scope() { "Scope" } else { "Service" };
         let own = [
             "TimeoutStopUSec",
             "TimeoutStopFailureMode",
@@ -35,13 +35,19 @@ impl Managers {
             "FinalKillSignal",
             "WatchdogSignal",
             "SuccessExitStatus",
+            "WatchdogUSec",
             "MainPID",
+            "KillMode",
+            "SendSIGHUP",
+            "ExecStop",
+            "ExecReload",
         ];
         let common = [
             "LoadState",
             "ActiveEnterTimestampMonotonic",
             "ActiveExitTimestampMonotonic",
             "InactiveEnterTimestampMonotonic",
+            "InactiveExitTimestampMonotonic",
         ];
         let properties = [&own.map(|name| (kind, name))[..], &common.map(|name| ("Unit", name))];
         let mut unit = Unit::default();
@@ -49,7 +55,7 @@ impl Managers {
         Ok(unit.exists.then(|| Service { terms: Some(unit.terms(now)), ..place.service() }))
     }
 
-    pub async fn get(
+    async fn get(
         &self,
         place: &Place,
         properties: &[(&str, &str)],
@@ -79,23 +85,37 @@ struct Unit {
     terms: Terms,
     final_signal: Option<Signal>,
     aborts_at_timeout: bool,
+    has_watchdog: bool,
     /// Each is zero if it has never happened.
     active_entered: Moment,
     active_left: Moment,
     inactive_entered: Moment,
+    inactive_left: Moment,
 }
 
 impl Unit {
     fn read(&mut self, name: &str, value: &mut Body<'_>) -> tokio_dbus::Result<()> {
         let terms = &mut self.terms;
-        if name == "SuccessExitStatus" {
-            let (mut codes, _) = value.read_variant_as::<(ty::Array<i32>, ty::Array<i32>)>()?;
-            while let Some(code) = codes.load()? {
-                terms.success.extend(u8::try_from(code));
+        match name {
+            "SuccessExitStatus" => {
+                let (mut codes, _) = value.read_variant_as::<(ty::Array<i32>, ty::Array<i32>)>()?;
+                while let Some(code) = codes.load()? {
+                    terms.success.extend(u8::try_from(code));
+                }
             }
-            return Ok(());
+            "ExecStop" => terms.stop_command = !exec::commands(value)?.is_empty(),
+            "ExecReload" => {
+                terms.reloads_with_hangup =
+                    exec::commands(value)?.iter().any(|it| exec::hangs_up(it));
+            }
+            _ => self.read_plain(name, value.read_variant()?),
         }
-        match (name, value.read_variant()?) {
+        Ok(())
+    }
+
+    fn read_plain(&mut self, name: &str, value: Variant<'_>) {
+        let terms = &mut self.terms;
+        match (name, value) {
             ("LoadState", Variant::String(state)) => self.exists = state == "loaded",
             ("TimeoutStopUSec", Variant::U64(micros)) => {
                 terms.grace = (micros != u64::MAX).then(|| Duration::from_micros(micros));
@@ -115,20 +135,31 @@ impl Unit {
             ("InactiveEnterTimestampMonotonic", Variant::U64(at)) => {
                 self.inactive_entered = Moment(at);
             }
+            ("InactiveExitTimestampMonotonic", Variant::U64(at)) => self.inactive_left = Moment(at),
+            ("WatchdogUSec", Variant::U64(micros)) => {
+                self.has_watchdog = !matches!(micros, 0 | u64::MAX);
+            }
+            ("KillMode", Variant::String(mode)) => {
+                terms.kill_mode = mode.parse().unwrap_or_default();
+            }
+            ("SendSIGHUP", Variant::Bool(sends)) => terms.hangs_up = sends,
             _ => {}
         }
-        Ok(())
     }
 
     fn terms(self, now: Moment) -> Terms {
-        let Self { mut terms, active_entered, active_left, inactive_entered, .. } = self;
+        let Self {
+            mut terms, active_entered, active_left, inactive_entered, inactive_left, ..
+        } = self;
         terms.restart_signal.take_if(|signal| Some(*signal) == terms.signal);
         let abort = terms.watchdog.filter(|_| self.aborts_at_timeout);
         let last = abort.into_iter().chain(self.final_signal);
         terms.final_signals = last.filter(|signal| *signal != Signal::KILL).collect();
         // A watchdog that uses an everyday signal cannot be told from a stop.
         let everyday = terms.signals();
-        terms.watchdog.take_if(|signal| *signal == Signal::KILL || everyday.contains(*signal));
+        terms
+            .watchdog
+            .take_if(|it| !self.has_watchdog || *it == Signal::KILL || everyday.contains(*it));
 
         let happened = |at: Moment| (at != Moment::default()).then_some(at);
         let until = if active_left < active_entered {
@@ -138,9 +169,10 @@ impl Unit {
         };
         terms.active = happened(active_entered).map(|from| from..=until);
         terms.stopping = happened(active_left);
-        terms.stopped = terms
-            .stopping
-            .and_then(|from| [inactive_entered, active_entered].into_iter().find(|at| *at >= from));
+        // After a start that failed, the last time that it became inactive ends that start.
+        let later = [inactive_entered, inactive_left, active_entered];
+        terms.stopped =
+            terms.stopping.and_then(|from| later.into_iter().filter(|at| *at >= from).min());
         terms
     }
 }

@@ -6,7 +6,9 @@ use foldhash::{HashMap, HashSet};
 use tokio::sync::watch;
 
 use super::client::Answer;
-use crate::model::{Fact, Moment, Name, ProcessId, Sent, Service, Signal, SignalSet, Supervisor};
+use crate::model::{
+    Fact, Moment, Name, ProcessId, Sent, Service, Signal, SignalSet, Supervisor, Terms,
+};
 
 use crate::targets::Containers;
 
@@ -60,6 +62,16 @@ impl Tracked {
         }
     }
 
+    /// Its stop signals that the kernel would not otherwise take for requests.
+    pub fn declared(&self) -> SignalSet {
+        self.service
+            .terms
+            .as_ref()
+            .map(Terms::signals)
+            .unwrap_or_default()
+            .without(SignalSet::REQUESTS)
+    }
+
     /// Whether its first lookup has yet to succeed or fail.
     pub fn is_pending(&self) -> bool {
         !self.is_answered && self.failure.is_none()
@@ -94,9 +106,12 @@ impl Tracked {
             return;
         }
         // Only systemd can tell whether it is stopping the service, and its settings can be reloaded.
-        let may_have_changed = service.supervisor == Supervisor::Systemd
-            && (sent.to.main || sent.is_from_supervisor());
-        if may_have_changed || !self.is_answered {
+        let may_have_changed = service.terms.as_ref().is_none_or(|terms| {
+            let is_stopping = terms.stopping.is_some() && terms.stopped.is_none();
+            service.supervisor == Supervisor::Systemd
+                && (is_stopping || sent.to.main || sent.is_from_supervisor())
+        });
+        if may_have_changed {
             self.ask(at);
             self.is_overdue = true;
             sent.enquiry = self.problem().is_none();
@@ -117,7 +132,10 @@ impl Tracked {
                 // A service that has just stopped has no main process, and may be forgotten already.
                 if let Some((new, old)) = new.terms.as_mut().zip(self.service.terms.as_ref()) {
                     new.main = new.main.or(old.main);
-                    new.stopping = new.stopping.or(old.stopping);
+                    new.watchdog = new.watchdog.or(old.watchdog);
+                    if new.stopping.is_none() {
+                        (new.stopping, new.stopped) = (old.stopping, old.stopped.or(Some(after)));
+                    }
                 }
                 (self.service, self.is_answered) = (Arc::new(new), true);
             }

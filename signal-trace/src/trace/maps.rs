@@ -1,50 +1,16 @@
 //! The kernel's maps that the tool reads or writes while it runs.
 
-use std::time::Duration;
-
 use anyhow::{Context as _, Result};
 use aya::{
     Ebpf,
     maps::{Array, HashMap, Map, MapData, MapError, PerCpuArray},
 };
-use nix::time::{ClockId, clock_gettime};
-use signal_trace_ebpf::config::{Home, LastRequest, Mark, Priority, Role, Seat, slot};
+use signal_trace_ebpf::config::{LastRequest, Mark, Priority, Role, Seat, slot};
 
 use crate::model::{Moment, SignalSet};
 
 pub(super) fn take<M: TryFrom<Map, Error = MapError>>(ebpf: &mut Ebpf, name: &str) -> Result<M> {
     Ok(ebpf.take_map(name).with_context(|| format!("no {name} map"))?.try_into()?)
-}
-
-/// The clock that stamps the records.
-#[derive(Clone, Copy)]
-pub struct KernelClock {
-    /// What a time namespace adds to the tool's clock.
-    skew: i64,
-}
-
-impl KernelClock {
-    /// The tool's own clock, which is the kernel's outside a time namespace.
-    pub(super) const OWN: Self = Self { skew: 0 };
-
-    /// `before` is what the tool's clock read before the `locate` program ran.
-    pub(super) fn new(ebpf: &Ebpf, before: Moment) -> Result<Self> {
-        let after = Self::OWN.now();
-        let homes: Array<_, [u8; size_of::<Home>()]> =
-            ebpf.map("HOME").context("no HOME map")?.try_into()?;
-        let kernel = Moment::from_nanos(bytemuck::cast::<_, Home>(homes.get(&0, 0)?).clock);
-        if (before..=after).contains(&kernel) {
-            return Ok(Self::OWN);
-        }
-        // Erring this way makes `now` lag a little, and never run ahead of a record.
-        Ok(Self { skew: after.0.wrapping_sub(kernel.0).cast_signed() })
-    }
-
-    pub fn now(self) -> Moment {
-        let own = Moment::default()
-            + clock_gettime(ClockId::CLOCK_MONOTONIC).map_or(Duration::ZERO, Duration::from);
-        Moment(own.0.wrapping_sub(self.skew.cast_unsigned()))
-    }
 }
 
 /// Which processes are watched. A mark is in its pid's seat, unless another pid's is.

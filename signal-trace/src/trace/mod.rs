@@ -2,6 +2,7 @@
 
 mod automata;
 mod btf;
+mod clock;
 mod decode;
 mod diagnose;
 mod load;
@@ -20,8 +21,9 @@ use tokio::io::{Interest, unix::AsyncFd};
 
 pub use self::{
     automata::Automata,
+    clock::KernelClock,
     decode::{CgroupChange, Receiver},
-    maps::{KernelClock, Marks, Requests, Roles},
+    maps::{Marks, Requests, Roles},
 };
 use self::{decode::Decoder, maps::Losses};
 use crate::{

@@ -10,8 +10,8 @@ use crate::{
         timeline::SAME_REQUEST,
     },
     model::{
-        Ending, Finding, FindingKind, Name, Network, ProcessId, Severity, Signal, SignalSet,
-        time::Brief,
+        Ending, Finding, FindingKind, KillMode, Name, Network, ProcessId, Runtime, Severity,
+        Signal, SignalSet, time::Brief,
     },
 };
 
@@ -69,10 +69,15 @@ pub(super) fn not_forwarded(case: Case<'_>, _: Ending) -> Option<Finding> {
 }
 
 /// A client that is left to run usually finishes by itself, and `nohup` detaches a server on purpose.
+/// So does a unit such as cron's, whose jobs are meant to outlive it.
 fn severity(case: Case<'_>, child: &Neglected<'_>) -> Severity {
+    let is_left_on_purpose =
+        case.terms().is_some_and(|it| matches!(it.kill_mode, KillMode::Process | KillMode::None))
+            && case.runtime() != Some(Runtime::Shell);
     match child.network {
         Network::None => Severity::Note,
         _ if child.killed => Severity::Error,
+        _ if is_left_on_purpose => Severity::Note,
         _ if child.ignores.contains(Signal::HUP) && !case.stop.process.main => Severity::Note,
         Network::Client => Severity::Warning,
         Network::Server => Severity::Error,

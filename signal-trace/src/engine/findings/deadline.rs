@@ -18,6 +18,9 @@ use crate::{
 pub(in crate::engine) const MOST_OF_THE_GRACE: f64 = 0.8;
 pub(in crate::engine) const UNKILLABLE_AFTER: Duration = Duration::from_secs(5);
 
+/// The time that a busy runtime may take to send its SIGKILL.
+const KILL_TIME: Duration = Duration::from_secs(2);
+
 /// One SIGKILL gives one finding.
 pub(super) fn killed(case: Case<'_>, _: Ending) -> Option<Finding> {
     let (kill, killer) = case.killer().filter(|_| case.stop.basis != Basis::Watchdog)?;
@@ -41,6 +44,9 @@ pub(super) fn killed(case: Case<'_>, _: Ending) -> Option<Finding> {
     let hasty = elapsed < case.rules.react;
     let draining = case.stop.timeline.taken().is_some();
     Some(match killer {
+        _ if hasty && grace.period == Some(Duration::ZERO) => {
+            without_warning(case, format!("{timing}; it is given no grace."))
+        }
         Killer::Timeout => raise(FindingKind::GraceOverrun, timed_out(case, kill)),
         _ if killer == Killer::Deadline || is_late || grace.source == GraceSource::Observed => {
             raise(FindingKind::GraceOverrun, format!("{timing}; {}.", allowed(grace)))
@@ -72,7 +78,7 @@ fn timed_out(case: Case<'_>, kill: &Entry) -> String {
     let early = match supervisor {
         _ if grace.killed_after.is_none() => "",
         _ if grace.source == GraceSource::Flag => " Its supervisor waited less than that.",
-        _ if case.terms().is_some_and(|terms| terms.hook) => {
+        Supervisor::Kubernetes if case.terms().is_some_and(|terms| terms.stop_command) => {
             " Its preStop hook counts against that."
         }
         Supervisor::Kubernetes => {
@@ -130,8 +136,20 @@ pub(super) fn overrun(case: Case<'_>, _: Ending) -> Option<Finding> {
     let message =
         format!("{state} {} after {first}; {}.", Brief(case.ran_after(first)), allowed(grace));
     let finding = raise(FindingKind::GraceOverrun, message);
-    // A service can extend its supervisor's timeout, and that cannot be seen.
-    Some(if grace.source == GraceSource::Flag { finding } else { finding.at(Severity::Warning) })
+    Some(match grace.source {
+        GraceSource::Flag => finding,
+        // No container can put off its SIGKILL, so this stop was given longer, as by `stop -t`.
+        GraceSource::Set(Supervisor::Docker | Supervisor::Podman | Supervisor::Kubernetes)
+            if case
+                .stop
+                .exit()
+                .is_some_and(|(at, _)| Some(at) > case.deadline().map(|it| it + KILL_TIME)) =>
+        {
+            finding.at(Severity::Note)
+        }
+        // A unit can extend its timeout, and that cannot be seen.
+        _ => finding.at(Severity::Warning),
+    })
 }
 
 pub(super) fn near_miss(case: Case<'_>, ending: Ending) -> Option<Finding> {

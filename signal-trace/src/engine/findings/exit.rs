@@ -19,6 +19,9 @@ pub(super) fn ended_badly(case: Case<'_>, ending: Ending) -> Option<Finding> {
             format!("{ended}, which should only make it reload."),
         )),
         Ending::Crashed => Some(raise(FindingKind::CrashedInDrain, format!("{ended}."))),
+        Ending::Terminated if case.was_hung_up() => {
+            Some(raise(FindingKind::NoDrain, format!("{ended}, which sends both at once.")))
+        }
         Ending::Terminated if taken.is_some() => Some(raise(
             FindingKind::NoDrain,
             format!("{ended}: its handler only raised the signal again."),

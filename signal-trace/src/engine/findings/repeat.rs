@@ -26,9 +26,9 @@ pub(super) fn swallowed(case: Case<'_>, ending: Ending) -> Option<Finding> {
     let next = case.stop.timeline.with_role(Role::Repeat).find(|next| next.at > repeat.at);
     let next_aborted = ending == Ending::Aborted
         && case.abort().zip(next).is_some_and(|(abort, next)| abort.at == next.at);
-    if next_aborted
-        || (matches!(repeat.handler, Handler::OneShot | Handler::Removed) && !is_init(case))
-    {
+    // The default action does nothing to PID 1, so restoring it is no answer.
+    let restored = matches!(repeat.handler, Handler::OneShot | Handler::Removed);
+    if next_aborted || (restored && !case.stop.process.is_init()) {
         let then = if next_aborted {
             "the next one ended the drain"
         } else {
@@ -73,12 +73,6 @@ fn survived_repeat(case: Case<'_>) -> Option<&Entry> {
     // A process with much memory to release dies slowly, but it is dying.
     (repeat.disposition != Disposition::Default && case.ran_after(repeat) >= case.rules.react)
         .then_some(repeat)
-}
-
-/// The default action does nothing to PID 1, so restoring it is no answer.
-fn is_init(case: Case<'_>) -> bool {
-    let process = &case.stop.process;
-    process.ns_pid.unwrap_or(process.id.pid) == 1
 }
 
 /// A wrapper is not to blame when the program behind it got the same repeat and swallowed it. A

@@ -23,6 +23,7 @@ pub(super) fn watchdog(case: Case<'_>, _: Ending) -> Option<Finding> {
                 Brief(grace)
             ),
         ),
+        None if case.terms()?.watchdog != Some(first.signal) => return None,
         None => raise(
             FindingKind::WatchdogAbort,
             format!("{first}, the unit's watchdog signal, came outside any stop."),
@@ -53,7 +54,7 @@ pub(super) fn slow_stop_command(case: Case<'_>, _: Ending) -> Option<Finding> {
 
 /// How long its unit had been stopping before the first signal, if that is most of the timeout; and the timeout.
 fn spent_unsignalled(case: Case<'_>) -> Option<(Duration, Duration)> {
-    let (began, grace) = (case.stop.began(), case.terms()?.grace?);
+    let (began, grace) = (case.stop.began(), case.terms().filter(|it| it.stop_command)?.grace?);
     let spent = began - case.stopping_since(began)?;
     (spent >= grace.mul_f64(MOST_OF_THE_GRACE)).then_some((spent, grace))
 }

@@ -101,7 +101,7 @@ prop_compose! {
     fn terms()(grace in option::of(0..5_000_u64), stop in signal(), final_signals in signals(), main in option::of(pid()), active in option::of((moment(), moment())), stopping in option::of(moment()), stopped in option::of(moment())) -> Terms {
         Terms {
             grace: grace.map(Duration::from_millis), signal: Some(stop), watchdog: Some(Signal::ABRT),
-            final_signals, main, stopping, stopped, active: active.map(|(from, to)| from..=to),
+            stop_command: true, final_signals, main, stopping, stopped, active: active.map(|(from, to)| from..=to),
             ..Terms::default()
         }
     }

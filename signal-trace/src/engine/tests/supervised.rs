@@ -6,8 +6,8 @@ use super::script::{END, Script, child, died_of, from, ms, process, systemd, usu
 use crate::{
     engine::Rules,
     model::{
-        Cause, Disposition, Exit, Fact, Process, Service, ServiceNames, Signal, Source, Supervisor,
-        Terms,
+        Cause, Disposition, Exit, Fact, KillMode, Network, Process, Program, Sample, Service,
+        ServiceNames, Signal, Source, Supervisor, Terms,
     },
 };
 
@@ -24,7 +24,7 @@ fn terms() -> Terms {
 }
 
 fn stopping(at: u64) -> Terms {
-    Terms { stopping: Some(ms(at)), watchdog: Some(Signal::ABRT), ..terms() }
+    Terms { stopping: Some(ms(at)), watchdog: Some(Signal::ABRT), stop_command: true, ..terms() }
 }
 
 fn service(supervisor: Supervisor, terms: Terms) -> Arc<Service> {
@@ -201,4 +201,62 @@ fn a_job_that_merely_runs_in_a_unit_keeps_its_own_name() {
     let script = Script::new().term(0, operator(), &job).exit(9, &job, OK);
     let subject = &verdicts(&script.run(Rules::default(), 100, END))[0].process;
     assert_eq!((subject.heading().as_str(), subject.within.unit.is_some()), ("backup", true));
+}
+
+#[test]
+fn a_container_that_was_plainly_given_longer_is_not_blamed() {
+    let api = container(Supervisor::Docker);
+    let exits = |at| usual(Script::new().term(0, runc(20), &api).exit(at, &api, OK));
+    assert_eq!(exits(5_100), ["api drained warning:grace-overrun"]);
+    assert_eq!(exits(15_000), ["api drained note:grace-overrun"]);
+}
+
+#[test]
+fn a_grace_of_zero_cannot_be_overrun() {
+    let none = Terms { grace: Some(Duration::ZERO), ..terms() };
+    let api = under(Supervisor::Docker, none, process(10, "api"));
+    let script = Script::new().term(0, runc(20), &api).kill(20, runc(21), &api);
+    assert_eq!(usual(script), ["api killed warning:killed-without-warning"]);
+}
+
+#[test]
+fn an_abort_is_no_watchdogs_where_none_is_set() {
+    let final_signals = [Signal::ABRT].into_iter().collect();
+    let api = unit(Terms { watchdog: None, final_signals, ..stopping(100) });
+    let script = Script::new().send(100, Signal::ABRT, systemd(), &api, Disposition::Default);
+    assert_eq!(usual(script.exit(101, &api, died_of(Signal::ABRT))), ["api crashed"]);
+}
+
+#[test]
+fn a_hangup_that_comes_with_the_request_is_no_dirty_exit() {
+    let api = unit(stopping(0));
+    let script = Script::new().term(0, systemd(), &api);
+    let script = script.send(0, Signal::HUP, systemd(), &api, Disposition::Default);
+    assert_eq!(usual(script.exit(1, &api, died_of(Signal::HUP))), ["api terminated note:no-drain"]);
+}
+
+#[test]
+fn a_job_may_outlive_a_unit_that_means_it_to() {
+    let outcome = |kill_mode| {
+        let cron = unit(Terms { kill_mode, ..stopping(0) });
+        let job = child(&cron, 11, "job");
+        let left = Fact::Orphaned { parent: cron.id, child: job.id, name: job.name.clone() };
+        let script = Script::new().term(0, systemd(), &cron).at(1, left).exit(1, &cron, OK);
+        let program =
+            Some(Program { name: job.name.clone(), script: None, line: None, runtime: None });
+        usual(script.sample(
+            9,
+            &job,
+            Sample { network: Network::Server, program, ..Sample::default() },
+        ))
+    };
+    assert_eq!(outcome(KillMode::Process), ["api drained note:not-forwarded"]);
+    assert_eq!(outcome(KillMode::Mixed), ["api drained error:not-forwarded"]);
+}
+
+#[test]
+fn the_longest_grace_does_not_keep_a_stop_open_for_ever() {
+    let api = unit(Terms { grace: Some(Duration::from_micros(u64::MAX)), ..stopping(0) });
+    let updates = Script::new().term(0, systemd(), &api).run(Rules::default(), 1 << 43, Fact::Tick);
+    assert_eq!(verdicts(&updates).len(), 1);
 }

@@ -1,47 +1,11 @@
-//! What a supervisor does besides sending its stop signal to the main process.
+//! A unit's commands, such as `ExecReload`. They can hold secrets, so only what they do is kept.
 
-use tokio_dbus::{Alignment, Body, Signature, Variant, ty};
+use tokio_dbus::{Alignment, Body, Signature, ty};
 
 use crate::model::Signal;
 
-#[derive(Clone, Copy, Default)]
-#[expect(clippy::struct_excessive_bools, reason = "they are independent settings")]
-pub struct Conduct {
-    /// An `ExecStop` or a preStop hook runs first, and may stop the service by other means.
-    pub has_stop_command: bool,
-    /// Every process gets the stop signal.
-    pub signals_all: bool,
-    /// A SIGHUP follows the stop signal.
-    pub hangs_up: bool,
-    /// `ExecReload` sends the main process a SIGHUP.
-    pub reloads_with_hangup: bool,
-}
-
-impl Conduct {
-    pub(super) const PROPERTIES: [(&str, &str); 4] = [
-        ("Service", "ExecStop"),
-        ("Service", "ExecReload"),
-        ("Service", "KillMode"),
-        ("Service", "SendSIGHUP"),
-    ];
-
-    pub(super) fn read(&mut self, name: &str, value: &mut Body<'_>) -> tokio_dbus::Result<()> {
-        match name {
-            "ExecStop" => self.has_stop_command = !commands(value)?.is_empty(),
-            "ExecReload" => {
-                self.reloads_with_hangup = commands(value)?.iter().any(|it| hangs_up(it));
-            }
-            "KillMode" => {
-                self.signals_all = value.read_variant()? == Variant::String("control-group");
-            }
-            _ => self.hangs_up = value.read_variant()? == Variant::Bool(true),
-        }
-        Ok(())
-    }
-}
-
 /// The command lines of an `Exec` property, whose type is `a(sasbttttuii)`.
-fn commands(value: &mut Body<'_>) -> tokio_dbus::Result<Vec<String>> {
+pub(super) fn commands(value: &mut Body<'_>) -> tokio_dbus::Result<Vec<String>> {
     value.read::<Signature>()?;
     let mut array = value.load_raw_array(Alignment::U64)?;
     let mut commands = Vec::new();
@@ -65,7 +29,7 @@ fn commands(value: &mut Body<'_>) -> tokio_dbus::Result<Vec<String>> {
 }
 
 /// Whether a command line, a shell's included, has a `kill` that sends SIGHUP to `$MAINPID`.
-fn hangs_up(line: &str) -> bool {
+pub(super) fn hangs_up(line: &str) -> bool {
     line.split([';', '&', '|']).any(|command| {
         let words = command.split([' ', '=', '"', '\'']);
         let mut after_kill = words.skip_while(|word| word.rsplit('/').next() != Some("kill"));
