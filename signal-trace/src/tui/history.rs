@@ -1,6 +1,7 @@
 //! What the TUI remembers of a run, within bounds.
 
 use std::{
+    cell::OnceCell,
     collections::{BTreeMap, BTreeSet, VecDeque},
     sync::Arc,
     time::Duration,
@@ -19,9 +20,15 @@ pub(super) struct Stop {
     pub verdict: Arc<Verdict>,
     /// Its verdict is provisional.
     pub open: bool,
+    /// What a filter searches. Making it anew for every stop would take most of a frame.
+    pub searchable: OnceCell<String>,
 }
 
 impl Stop {
+    fn new(verdict: Arc<Verdict>, open: bool) -> Self {
+        Self { verdict, open, searchable: OnceCell::new() }
+    }
+
     pub fn is_running(&self) -> bool {
         self.open && self.verdict.ending == Ending::Running
     }
@@ -74,13 +81,13 @@ impl History {
             }
             Update::Progress(verdict) => {
                 self.open.insert(verdict.id);
-                self.stops.insert(verdict.id, Stop { verdict, open: true });
+                self.stops.insert(verdict.id, Stop::new(verdict, true));
             }
             Update::Stop(verdict) => {
                 self.open.remove(&verdict.id);
                 let older = push(&mut self.newest, (verdict.is_bad(), verdict.id), NEWEST_STOPS);
                 self.closed.extend(older);
-                self.stops.insert(verdict.id, Stop { verdict, open: false });
+                self.stops.insert(verdict.id, Stop::new(verdict, false));
                 if self.closed.len() + self.newest.len() > STOPS
                     && let Some((_, forgotten)) = self.closed.pop_first()
                 {

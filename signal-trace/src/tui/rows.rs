@@ -17,15 +17,16 @@ pub(super) struct Filter {
 }
 
 impl Filter {
-    /// Whether a row's text has every word of the filter's, in any letter case.
-    fn matcher(&self) -> impl Fn(&dyn Fn() -> String) -> bool {
-        let words: Vec<_> = self.text.split_whitespace().map(str::to_lowercase).collect();
-        move |text| {
-            words.is_empty() || {
-                let text = text().to_lowercase();
-                words.iter().all(|word| text.contains(word))
-            }
-        }
+    fn words(&self) -> Vec<String> {
+        self.text.split_whitespace().map(str::to_lowercase).collect()
+    }
+}
+
+/// Whether a row's text, in lower case, has every word. With no word, the text is never made.
+fn matches<T: AsRef<str>>(words: &[String], text: impl FnOnce() -> T) -> bool {
+    words.is_empty() || {
+        let text = text();
+        words.iter().all(|word| text.as_ref().contains(word))
     }
 }
 
@@ -59,7 +60,7 @@ pub(super) fn stops<'a>(
         }
     }
 
-    let matches = filter.matcher();
+    let words = filter.words();
     let mut rows = Vec::new();
     for stop in masters {
         let key = stop.verdict.id;
@@ -76,7 +77,8 @@ pub(super) fn stops<'a>(
             },
         };
         if (filter.findings_only && !row.has_finding())
-            || !family().any(|stop| matches(&|| searchable(stop)))
+            || !family()
+                .any(|stop| matches(&words, || stop.searchable.get_or_init(|| searchable(stop))))
         {
             continue;
         }
@@ -100,22 +102,24 @@ fn searchable(stop: &Stop) -> String {
         .collect();
     let names: Vec<_> = verdict.process.names().into_iter().map(ToString::to_string).collect();
     format!("{} {} {ending} {}", verdict.process, names.join(" "), findings.join(" "))
+        .to_lowercase()
 }
 
 pub(super) fn signals(history: &History, filter: &Filter) -> Vec<Row> {
-    let matches = filter.matcher();
+    let words = filter.words();
     numbered(&history.signals, history.signals_seen)
         .filter(|(_, line)| {
-            matches(&|| format!("{} {} {} {}", line.signal, line.from, line.to, line.disposition))
+            let text = || format!("{} {} {} {}", line.signal, line.from, line.to, line.disposition);
+            matches(&words, || text().to_lowercase())
         })
         .map(|(number, _)| Row::plain(number))
         .collect()
 }
 
 pub(super) fn output(history: &History, filter: &Filter) -> Vec<Row> {
-    let matches = filter.matcher();
+    let words = filter.words();
     numbered(&history.output, history.lines_seen)
-        .filter(|(_, line)| matches(&|| line.to_string()))
+        .filter(|(_, line)| matches(&words, || line.to_string().to_lowercase()))
         .map(|(number, _)| Row::plain(number))
         .collect()
 }
