@@ -34,6 +34,7 @@ struct Stretch {
 impl Postmortem {
     /// Of the boot before this one, which one run of the recorder must have seen to its end.
     fn of_last_boot(lab: &Lab) -> Self {
+        await_recorder(lab);
         let json = lab.run(&format!("signal-trace report {RECORDINGS} --boot -1 --format json"));
         let report: Self = serde_json::from_str(&json).expect("a report");
         let runs: Vec<_> = report.coverage.iter().map(|it| (it.ending.as_str(), it.lost)).collect();
@@ -55,6 +56,13 @@ impl Postmortem {
     }
 }
 
+/// Waits until this boot is in the recordings. Until then, `--boot -1` counts from the one before.
+fn await_recorder(lab: &Lab) {
+    let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").expect("a boot id");
+    let report = format!("signal-trace report {RECORDINGS} --boot {boot}");
+    until("the recorder", || lab.command(&report).finish().status.success());
+}
+
 fn named(supervisor: Supervisor, name: &str) -> Service {
     let mut service = Service::untraced(supervisor);
     service.name = name.into();
@@ -66,7 +74,7 @@ fn first_a_service_is_left_to_hang() {
     let service = named(Systemd, "hangs").grace(SHORT);
     service.lab.run(&format!("rm -rf {RECORDINGS}"));
     service.lab.run("systemctl enable --now signal-trace");
-    until("the recorder", || fs::read_dir(RECORDINGS).is_ok_and(|mut it| it.next().is_some()));
+    await_recorder(&service.lab);
     service.start("--drain forever");
 }
 
@@ -78,7 +86,7 @@ fn second_the_report_names_what_held_up_the_reboot() {
         report.outline("hangs.service"),
         format!("killed, error grace-overrun; {SHORT} s by systemd")
     );
-    assert_eq!(report.with_errors().len(), 1, "{:#?}", report.with_errors());
+    assert_eq!(report.with_errors().len(), 1, "{:?}", report.with_errors());
     let text = lab.run(&format!("signal-trace report {RECORDINGS} --boot -1"));
     assert!(text.contains("hangs.service"), "{text}");
 }
@@ -93,6 +101,11 @@ fn second_each_supervisor_stops_one_service_and_leaves_one_running() {
         named(supervisor, &format!("left{index}")).start("--drain 200ms");
         stopped.begin_stop(&mut server).wait();
     }
+}
+
+#[test]
+fn second_a_process_is_left_for_the_last_sweep() {
+    named(Systemd, "swept").with("-p KillMode=none").start("--drain 1s");
 }
 
 #[test]
@@ -132,7 +145,7 @@ fn second_people_log_in_and_work() {
 #[test]
 fn third_healthy_services_raised_no_error() {
     let report = Postmortem::of_last_boot(&guest::lab());
-    assert!(report.with_errors().is_empty(), "{:#?}", report.with_errors());
+    assert!(report.with_errors().is_empty(), "{:?}", report.with_errors());
     // The unit's hardening lets it reach every supervisor.
     for (index, supervisor) in ALL.into_iter().enumerate() {
         let stopped = report.outline(&supervisor.label(&format!("stopped{index}")));
@@ -144,4 +157,6 @@ fn third_healthy_services_raised_no_error() {
     for unit in ["docker", "kubelet", "dbus", "systemd-logind", "systemd-journald"] {
         report.outline(&format!("{unit}.service"));
     }
+    // The last sweep reaches the recorder too, so it sees the signal and not the exit.
+    assert_eq!(report.outline("swept.service"), "running; 30 s by assumed");
 }
