@@ -8,13 +8,22 @@ mod programs;
 mod qemu;
 mod supervisors;
 
-use std::{panic, path::PathBuf, thread, time::Duration};
+use std::{
+    iter,
+    num::NonZeroUsize,
+    panic,
+    path::{Path, PathBuf},
+    sync::Mutex,
+    thread,
+    time::Duration,
+};
 
 use anyhow::{Context as _, Result, ensure};
 
 use self::{
     programs::Programs,
     qemu::{Machine, Qemu},
+    supervisors::{REBOOTS, SUPERVISORS},
 };
 use crate::{
     host::apt::{self, Need},
@@ -30,9 +39,9 @@ const NEEDS: &[Need] = &[
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A guest to boot: the series of a kernel, or "supervisors"
+    /// A guest to boot: "supervisors", "reboots", or the series of a kernel
     #[arg(long, alias = "kernel", value_name = "NAME")]
-    #[arg(default_values = ["6.1", "6.12", supervisors::NAME])]
+    #[arg(default_values = [SUPERVISORS, REBOOTS, "6.12", "6.1"])]
     guest: Vec<String>,
     /// Run this shell command in the guest, in place of the tests
     #[arg(long, value_name = "COMMAND", conflicts_with = "filter")]
@@ -56,26 +65,11 @@ enum Job<'a> {
 pub fn main(workspace: &Workspace, args: &Args) -> Result<()> {
     ensure!(cfg!(target_arch = "x86_64"), "this takes an x86_64 host");
     apt::require(&workspace.sh, NEEDS)?;
-    let (supervised, series): (Vec<_>, Vec<_>) =
-        args.guest.iter().partition(|name| *name == supervisors::NAME);
-    let kernels = series.iter().map(|it| kernel::fetch(workspace, it));
-    let kernels = kernels.collect::<Result<Vec<_>>>()?;
-    let cache = workspace.cache()?;
-    let (programs, disk) = thread::scope(|scope| {
-        let disk = scope.spawn(|| supervised.first().map(|_| supervisors::fetch(&cache)));
-        (Programs::build(workspace, args.tool.as_deref()), join(disk).transpose())
-    });
-    let (programs, scratch) = (programs?, workspace.scratch()?);
-
     let job = args.exec.as_deref().map_or(Job::Tests(args.filter.as_deref()), Job::Exec);
-    let bare = series.iter().zip(&kernels);
-    let bare = bare.map(|(name, kernel)| bare::boot(name, kernel, &programs, &job, scratch.path()));
-    let bare = bare.collect::<Result<Vec<_>>>()?;
-    let boots =
-        disk?.map(|disk| supervisors::boots(workspace, &disk, &programs, &job, scratch.path()));
-    let boots = boots.transpose()?.unwrap_or_default();
+    let scratch = workspace.scratch()?;
+    let guests = prepare(workspace, args, &job, scratch.path())?;
 
-    let qemu = Qemu::probe(&bare.iter().chain(&boots).next().context("no guest")?.kernel);
+    let qemu = Qemu::probe(&guests.iter().flatten().next().context("nothing to boot")?.kernel);
     let run = |machine: &Machine| {
         let console = qemu.boot(machine, Duration::from_secs(args.timeout));
         let passed = console.and_then(|lines| console::judge(&lines)).and_then(|passed| {
@@ -84,18 +78,45 @@ pub fn main(workspace: &Workspace, args: &Args) -> Result<()> {
         });
         passed.with_context(|| format!("guest {}", machine.name))
     };
-    let results: Vec<_> = thread::scope(|scope| {
-        let supervised = scope.spawn(|| boots.iter().map(run).sum());
-        let mut results: Vec<_> = bare.iter().map(run).collect();
-        results.push(join(supervised));
-        results
-    });
+    let results: Vec<Result<usize>> = on_each_core(&guests, |boots| boots.iter().map(run).sum());
 
     let failures = results.iter().filter_map(|result| result.as_ref().err());
     let failures: Vec<_> = failures.map(|error| format!("{error:#}")).collect();
     ensure!(failures.is_empty(), "{}", failures.join("; "));
     ensure!(args.exec.is_some() || results.iter().flatten().sum::<usize>() > 0, "no test ran");
     Ok(())
+}
+
+/// The boots of each guest.
+fn prepare(
+    workspace: &Workspace,
+    args: &Args,
+    job: &Job,
+    scratch: &Path,
+) -> Result<Vec<Vec<Machine>>> {
+    let has_disk = |name: &str| matches!(name, SUPERVISORS | REBOOTS);
+    let (cache, needs_disk) = (workspace.cache()?, args.guest.iter().any(|name| has_disk(name)));
+    let (programs, disk) = thread::scope(|scope| {
+        let disk = needs_disk.then(|| scope.spawn(|| supervisors::fetch(&cache)));
+        (Programs::build(workspace, args.tool.as_deref(), scratch), disk.map(join).transpose())
+    });
+    let (programs, disk) = (programs?, disk?);
+    let boots = |name: &String| match &disk {
+        Some(disk) if has_disk(name) => supervisors::boots(name, disk, &programs, job, scratch),
+        _ => Ok(vec![bare::boot(name, &kernel::fetch(workspace, name)?, &programs, job, scratch)?]),
+    };
+    args.guest.iter().map(boots).collect()
+}
+
+/// Does `work` on the items in their order, as many at once as there are cores.
+fn on_each_core<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    let queue = Mutex::new(items.iter());
+    let worker = || iter::from_fn(|| queue.lock().ok()?.next()).map(&work).collect::<Vec<_>>();
+    let cores = thread::available_parallelism().map_or(1, NonZeroUsize::get);
+    thread::scope(|scope| {
+        let workers: Vec<_> = (0..cores).map(|_| scope.spawn(worker)).collect();
+        workers.into_iter().flat_map(join).collect()
+    })
 }
 
 /// The shell command that runs the test executable `suite` with these arguments.

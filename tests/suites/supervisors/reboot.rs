@@ -5,7 +5,7 @@ use std::fs;
 
 use serde::Deserialize;
 use signal_trace_tests::{
-    Lab,
+    Lab, pause,
     report::{Severity, Stop},
     until,
 };
@@ -60,7 +60,11 @@ impl Postmortem {
 fn await_recorder(lab: &Lab) {
     let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").expect("a boot id");
     let report = format!("signal-trace report {RECORDINGS} --boot {boot}");
-    until("the recorder", || lab.command(&report).finish().status.success());
+    until("the recorder", || {
+        // Or the asking would starve it.
+        pause("1s");
+        lab.command(&report).finish().status.success()
+    });
 }
 
 fn named(supervisor: Supervisor, name: &str) -> Service {

@@ -6,18 +6,30 @@ use anyhow::Result;
 
 use super::{Job, initramfs, programs::Programs, qemu::Machine, run_tests};
 
-/// The tests that exercise the BPF programs. Under emulation the tool takes seconds to start, and
+/// Between them, these run every BPF program. Under emulation the tool takes seconds to start, and
 /// the rest of the suite is the same on any kernel.
 const KERNEL_DEPENDENT: &[&str] = &[
-    "scenarios::",
-    "dispositions::",
-    "causes::",
-    "names::a_script",
-    "names::a_process_that_renames",
-    "cgroups::members",
+    "causes::fault",
+    "causes::namespace_exit",
+    "causes::oom",
+    "causes::parent_death",
+    "causes::terminal_closing",
+    "cgroups::a_cgroup_that_is_removed",
     "cgroups::a_process_born",
-    "namespaces::the_whole_host",
+    "cgroups::members",
+    "dispositions::pending_and_merged",
+    "dispositions::shielded",
+    "dispositions::too_late",
+    "dispositions::waited",
+    "names::a_process_that_renames",
+    "names::a_script",
     "namespaces::a_process_in",
+    "namespaces::the_whole_host",
+    "scenarios::never_lands::launcher_leaves_its_listening_child",
+    "scenarios::nothing_wrong::a_hundred_threads_die",
+    "scenarios::nothing_wrong::execs_from_another_thread",
+    "scenarios::second_signal::handler_is_kept",
+    "scenarios::second_signal::wrapper_forwards_a_duplicate_late",
 ];
 
 /// The boot of `kernel` that does `job`.

@@ -5,10 +5,15 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use xshell::cmd;
 
-use crate::workspace::{Executables, STATIC, TESTS, Workspace};
+use crate::{
+    dist,
+    workspace::{Executables, STATIC, TESTS, Workspace},
+};
 
 pub struct Programs {
     pub tool: PathBuf,
+    pub tarball: PathBuf,
+    pub deb: PathBuf,
     pub busybox: PathBuf,
     pub fixture: PathBuf,
     pub kernel_tests: PathBuf,
@@ -16,16 +21,20 @@ pub struct Programs {
 }
 
 impl Programs {
-    /// Builds them, apart from the tool if one is given.
-    pub fn build(workspace: &Workspace, tool: Option<&Path>) -> Result<Self> {
+    /// Builds them, apart from the tool if one is given, and packages the tool in `scratch`.
+    pub fn build(workspace: &Workspace, tool: Option<&Path>, scratch: &Path) -> Result<Self> {
         let sh = &workspace.sh;
         let tests = Executables::build(
             cmd!(sh, "cargo build --target host-tuple --package {TESTS}")
                 .args(["--bin=fixture", "--test=kernel", "--test=supervisors"])
                 .env("CARGO_ENCODED_RUSTFLAGS", [STATIC, "-Cstrip=symbols"].join("\x1f")),
         )?;
+        let tool = workspace.static_tool(tool)?;
+        let (tarball, deb) = dist::package(workspace, &tool, &scratch.join("dist"))?;
         Ok(Self {
-            tool: workspace.static_tool(tool)?,
+            tool,
+            tarball,
+            deb,
             busybox: cmd!(sh, "sh -c 'command -v busybox'").read()?.into(),
             fixture: tests.get("fixture")?,
             kernel_tests: tests.get("kernel")?,

@@ -1,4 +1,4 @@
-//! The guest with real supervisors: systemd, Docker with Compose, Podman and a kubelet.
+//! The guests with real supervisors: systemd, Docker with Compose, Podman and a kubelet.
 
 use std::{
     fs,
@@ -10,9 +10,12 @@ use std::{
 use anyhow::Result;
 
 use super::{Job, initramfs, programs::Programs, qemu::Machine, run_tests};
-use crate::{dist, host, workspace::Workspace};
+use crate::host;
 
-pub const NAME: &str = "supervisors";
+/// The guest that runs most of the suite, in one boot.
+pub const SUPERVISORS: &str = "supervisors";
+/// The guest that runs the flight recorder over three boots.
+pub const REBOOTS: &str = "reboots";
 
 const MAKE_DISK: &str = include_str!("supervisors/disk.sh");
 const INIT: &str = include_str!("supervisors/init.sh");
@@ -25,7 +28,7 @@ const KEPT: &[&str] = &["PATH", "http_proxy", "https_proxy"];
 pub fn fetch(cache: &Path) -> Result<PathBuf> {
     let mut recipe = DefaultHasher::new();
     MAKE_DISK.hash(&mut recipe);
-    let folder = cache.join(format!("{NAME}-{:016x}", recipe.finish()));
+    let folder = cache.join(format!("{SUPERVISORS}-{:016x}", recipe.finish()));
     if !folder.exists() {
         eprintln!("making {}", folder.display());
         // Beside the folder, so that a rename makes it appear whole.
@@ -37,59 +40,58 @@ pub fn fetch(cache: &Path) -> Result<PathBuf> {
     Ok(folder)
 }
 
-/// The boots that do `job`, one after the other on a copy of the disk in `folder`.
+/// The boots in which the guest `name` does `job`, on a copy of the disk in `folder`.
 pub fn boots(
-    workspace: &Workspace,
+    name: &str,
     folder: &Path,
     programs: &Programs,
     job: &Job,
     scratch: &Path,
 ) -> Result<Vec<Machine>> {
-    let disk = scratch.join("disk");
+    let disk = scratch.join(name);
     host::run(Command::new("cp").arg(folder.join("disk")).arg(&disk), "copying the disk")?;
     let run = scratch.join("run.sh");
     fs::write(&run, RUN)?;
-    let (tarball, deb) = dist::package(workspace, &programs.tool, &scratch.join("dist"))?;
     let files = [
         ("run.sh", run.as_path()),
         ("busybox", &programs.busybox),
         ("fixture", &programs.fixture),
-        ("signal-trace.deb", &deb),
-        ("signal-trace.tar.gz", &tarball),
+        ("signal-trace.deb", &programs.deb),
+        ("signal-trace.tar.gz", &programs.tarball),
         ("supervisor-tests", &programs.supervisor_tests),
     ];
-    let boot = |command: &String| {
+    let boot = |steps: &Vec<String>| {
         Ok(Machine {
-            name: NAME.into(),
+            name: name.into(),
             kernel: folder.join("vmlinuz"),
-            initramfs: initramfs::write(scratch, INIT, &files, command)?,
+            initramfs: initramfs::write(scratch, INIT, &files, &steps.join("\n"))?,
             disk: Some(disk.clone()),
             memory: "3G",
         })
     };
-    commands(job).iter().map(boot).collect()
+    steps(name, job).iter().map(boot).collect()
 }
 
-/// A command for each boot. `run.sh` defines what they call, and ends them at the first failure.
-fn commands(job: &Job) -> Vec<String> {
+/// The commands of each boot. `run.sh` defines what they call, and ends them at the first failure.
+fn steps(name: &str, job: &Job) -> Vec<Vec<String>> {
     let tests = |threads, filters: &[&str]| run_tests("supervisor-tests", threads, filters);
     let together = |filter| tests(6, &[filter, "--skip", "alone::", "--skip", "reboot::"]);
-    let with_reboots = |first: String| {
-        vec![
-            format!("{first}; {}; reboot_afterwards", tests(1, &["reboot::first"])),
-            format!("booted; {}; reboot_afterwards", tests(2, &["reboot::second"])),
-            tests(1, &["reboot::third"]),
-        ]
-    };
-    match job {
-        Job::Exec(command) => vec![format!("prepare; set +eu; {command}")],
-        Job::Tests(None | Some("")) => {
-            with_reboots(format!("prepare; {}; {}", together(""), tests(1, &["alone::"])))
+    let (prepare, reboot) = (String::from("prepare"), String::from("reboot_afterwards"));
+    match (name, job) {
+        (_, Job::Exec(command)) => vec![vec![prepare, format!("set +eu; {command}")]],
+        (REBOOTS, Job::Tests(None | Some(""))) => vec![
+            vec![prepare, tests(1, &["reboot::first"]), reboot.clone()],
+            vec!["booted".into(), tests(2, &["reboot::second"]), reboot],
+            vec!["without_containers".into(), tests(1, &["reboot::third"])],
+        ],
+        // Each of its tests needs those before it.
+        (REBOOTS, _) => Vec::new(),
+        (_, Job::Tests(None | Some(""))) => {
+            vec![vec![prepare, together(""), tests(1, &["alone::"])]]
         }
-        Job::Tests(Some("reboot")) => with_reboots("prepare".into()),
-        Job::Tests(Some(filter)) if filter.starts_with("alone") => {
-            vec![format!("prepare; {}", tests(1, &[filter]))]
+        (_, Job::Tests(Some(filter))) if filter.starts_with("alone") => {
+            vec![vec![prepare, tests(1, &[filter])]]
         }
-        Job::Tests(Some(filter)) => vec![format!("prepare; {}", together(filter))],
+        (_, Job::Tests(Some(filter))) => vec![vec![prepare, together(filter)]],
     }
 }

@@ -29,6 +29,11 @@ prepare() (
     wait $!
 ) >/dev/null
 
+# Spares a boot that needs no container the time that their supervisors take to start.
+without_containers() {
+    systemctl stop --no-block kubelet docker docker.socket containerd podman podman.socket
+}
+
 ending='poweroff --force --force'
 
 # Has the guest end with an orderly reboot.
