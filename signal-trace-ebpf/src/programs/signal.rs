@@ -55,9 +55,9 @@ fn generate(ctx: &BtfTracePointContext) -> Option<()> {
         || (marks::watched_anyway(pid) && !task.is_kernel_thread())
         || (to.is_dead() && marks::flags(to, pid).is_some_and(is_target));
     let watched = in_own_right || (cgroups::is_watched(task) && pid != loaded!(CONFIG.own_pid));
-    let current = Task::current();
     // Of an unwatched process, only the requests that others send it are noted.
-    if !watched && (!is_request || current.tgid() == task.tgid()) {
+    let current = (watched || is_request).then(Task::current)?;
+    if !watched && current.tgid() == task.tgid() {
         return None;
     }
 

@@ -53,6 +53,9 @@ impl Case<'_> {
             return false;
         }
         let own_doing = self.first().from.is(self.stop.id());
+        // Nobody reads the status of what is left in a login session, and sshd's is 255.
+        let is_logged_out =
+            self.terms().is_some_and(|terms| terms.hangs_up) && self.timer().is_some();
         // These conclude from a signal that was not seen, and it may be among those lost.
         let rests_on_absence = matches!(
             kind,
@@ -66,6 +69,7 @@ impl Case<'_> {
             || own_doing
             || self.is_hangup()
             || (self.is_retired_worker() && !matches!(kind, K::GraceOverrun | K::CrashedInDrain))
+            || (kind == K::DirtyExit && is_logged_out)
             || (self.stop.loss.is_some() && rests_on_absence)
     }
 

@@ -233,6 +233,9 @@ fn a_hangup_that_comes_with_the_request_is_no_dirty_exit() {
     let script = Script::new().term(0, systemd(), &api);
     let script = script.send(0, Signal::HUP, systemd(), &api, Disposition::Default);
     assert_eq!(usual(script.exit(1, &api, died_of(Signal::HUP))), ["api terminated note:no-drain"]);
+    let sshd = unit(Terms { hangs_up: true, ..stopping(0) });
+    let script = Script::new().term(0, systemd(), &sshd).exit(1, &sshd, Exit::Code(255));
+    assert_eq!(usual(script), ["api failed note:dirty-exit"]);
 }
 
 #[test]
