@@ -43,6 +43,8 @@ pub(super) fn killed(case: Case<'_>, _: Ending) -> Option<Finding> {
     }
     let hasty = elapsed < case.rules.react;
     let draining = case.stop.timeline.taken().is_some();
+    // It was only told that its parent had gone, as `(sd-pam)` is just before systemd's sweep.
+    let is_leftover = matches!(first.from, Source::Kernel(Cause::ParentDeath));
     Some(match killer {
         _ if hasty && grace.period == Some(Duration::ZERO) => {
             without_warning(case, format!("{timing}; it is given no grace."))
@@ -51,7 +53,7 @@ pub(super) fn killed(case: Case<'_>, _: Ending) -> Option<Finding> {
         _ if killer == Killer::Deadline || is_late || grace.source == GraceSource::Observed => {
             raise(FindingKind::GraceOverrun, format!("{timing}; {}.", allowed(grace)))
         }
-        _ if hasty && (killer == Killer::Asker || !draining) => {
+        _ if hasty && (killer == Killer::Asker || !draining || is_leftover) => {
             without_warning(case, format!("{timing}, which left no time to drain."))
         }
         // The request never landed, which is a finding of its own; there was no drain to cut short.
