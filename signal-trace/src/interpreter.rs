@@ -47,12 +47,15 @@ pub fn before_script() -> String {
     format!("{DIRECTORY}(?:{})", each.join("|"))
 }
 
-/// What an executable's file name and a NUL-separated command line tell. The name never comes from
-/// the command line, which a process can fill with anything.
+/// What an executable's file name and a NUL-separated command line tell. No name but a shell's
+/// comes from the command line, which a process can fill with anything.
 pub fn program(exe: &[u8], command_line: &[u8], keep_arguments: bool) -> Program {
     const KEPT_BYTES: usize = 1024;
     let text = |bytes: &[u8]| Name::from_bytes(&bytes[..bytes.len().min(KEPT_BYTES)]);
-    let name = text(exe);
+    // Alpine's shell is BusyBox, under the name that it was called by.
+    let called = command_line.split(|byte| *byte == 0).next().and_then(file_name).map(text);
+    let name =
+        called.filter(|it| exe == b"busybox" && is_interpreter(it.raw())).unwrap_or(text(exe));
     let line = (keep_arguments && !command_line.is_empty()).then(|| {
         let arguments: Vec<_> = command_line.split(|byte| *byte == 0).collect();
         text(arguments.join(&b' ').trim_ascii_end())
@@ -66,7 +69,10 @@ fn script(command_line: &[u8]) -> Option<&[u8]> {
         Regex::new(&format!(r"(?-u)^{}([^-\x00][^\x00]*)\x00", before_script()))
             .expect("a fixed regex")
     });
-    let path = SCRIPT.captures(command_line)?.get(1)?.as_bytes();
+    file_name(SCRIPT.captures(command_line)?.get(1)?.as_bytes())
+}
+
+fn file_name(path: &[u8]) -> Option<&[u8]> {
     path.rsplit(|byte| *byte == b'/').find(|part| !part.is_empty())
 }
 
@@ -94,6 +100,13 @@ mod tests {
     fn script_of(line: &str) -> Option<String> {
         let line = format!("{}\0", line.replace(' ', "\0"));
         script(line.as_bytes()).map(|name| String::from_utf8_lossy(name).into_owned())
+    }
+
+    #[test]
+    fn busybox_is_a_shell_only_when_called_as_one() {
+        let runtime = |line: &str| program(b"busybox", line.as_bytes(), false).runtime;
+        assert_eq!(runtime("/bin/sh\0-c\0server\0"), Some(Runtime::Shell));
+        assert_eq!(runtime("httpd\0-f\0"), None);
     }
 
     #[test]

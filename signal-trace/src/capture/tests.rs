@@ -182,12 +182,10 @@ fn a_line_of_the_limit_is_skipped_and_a_longer_one_refused() {
     );
 }
 
-/// The sample is never rewritten: it is what users of that release have on their disks.
-#[test]
-fn version_1_opens_whole() {
-    let sample =
-        Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/src/capture/samples/version-1.jsonl"));
-    let (updates, replay) = replay(sample).unwrap();
+/// A sample's JSON lines. None is ever rewritten: each is what users of a release have on their disks.
+fn lines_of_sample(name: &str) -> String {
+    let samples = Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/src/capture/samples"));
+    let (updates, replay) = replay(&samples.join(name)).unwrap();
     assert_eq!(replay.coverage.notices, [""; 0]);
     let mut lines = Vec::new();
     for update in
@@ -195,5 +193,15 @@ fn version_1_opens_whole() {
     {
         json::write_line(update, &mut lines).unwrap();
     }
-    insta::assert_snapshot!(String::from_utf8(lines).unwrap());
+    String::from_utf8(lines).unwrap()
+}
+
+#[test]
+fn version_1_opens_whole() {
+    insta::assert_snapshot!(lines_of_sample("version-1.jsonl"));
+}
+
+#[test]
+fn version_1_with_services_opens_whole() {
+    insta::assert_snapshot!(lines_of_sample("version-1-supervised.jsonl"));
 }

@@ -54,15 +54,17 @@ pub fn limit(grace: Grace) -> String {
     grace.period.map_or("inf".into(), |period| Brief(period).to_string())
 }
 
-/// "30s", "30s, assumed", or "10s, Docker, killed at 2.0s".
+/// "30s", "30s, assumed", or "10s, Docker".
 pub fn period_of(grace: Grace) -> String {
-    let source = (grace.source != GraceSource::Flag).then(|| grace.source.to_string());
-    let early = grace.killed_after.map(|after| format!("killed at {}", Brief(after)));
-    [limit(grace)].into_iter().chain(source).chain(early).collect::<Vec<_>>().join(", ")
+    match grace.source {
+        GraceSource::Flag => limit(grace),
+        source => format!("{}, {source}", limit(grace)),
+    }
 }
 
 pub fn grace(grace: Grace) -> String {
-    format!("grace {}", period_of(grace))
+    let early = grace.killed_after.map(|after| format!(", killed at {}", Brief(after)));
+    format!("grace {}{}", period_of(grace), early.unwrap_or_default())
 }
 
 pub fn indented(text: &str, by: usize, width: usize) -> String {
@@ -165,7 +167,7 @@ pub fn whereabouts(verdict: &Verdict) -> Option<String> {
     let quoted = |name: &Name| Some(shlex::try_quote(&name.to_string()).ok()?.into_owned());
     let (namespace, pod) = (quoted(names.namespace.as_ref()?)?, quoted(names.pod.as_ref()?)?);
     Some(format!(
-        "Pod UID {}, {}. To tell a rollout from a failed probe or an eviction: \
+        "Pod UID {}, {}. To tell a rollout from a failed probe or an eviction:\n\
          kubectl get events -n {namespace} --field-selector involvedObject.name={pod}",
         names.pod_uid.as_ref()?,
         count(names.restarts.unwrap_or(0), "restart"),
@@ -191,7 +193,12 @@ pub fn findings(verdict: &Verdict, with_notes: bool, width: usize) -> Vec<String
         let fix = remedy.map(|remedy| fill(remedy.to_string(), "  "));
         [fill(self::finding(finding), "")].into_iter().chain(fix)
     });
-    lines.chain(remarks(verdict).map(|remark| fill(remark, ""))).collect()
+    // A command is on a line of its own, and stays whole so that it can be copied.
+    let remarks = remarks(verdict).map(|remark| match remark.split_once('\n') {
+        Some((text, command)) => format!("{}\n  {command}", fill(text.into(), "")),
+        None => fill(remark, ""),
+    });
+    lines.chain(remarks).collect()
 }
 
 /// What follows a stop's findings.
@@ -254,10 +261,11 @@ impl fmt::Display for Remedy {
 /// `None` for an overrun with no drain to shorten.
 pub fn remedy(verdict: &Verdict, kind: FindingKind) -> Option<Remedy> {
     let never_landed = |finding: &Finding| {
-        matches!(
-            finding.kind,
-            FindingKind::StopIgnored | FindingKind::StopBlocked | FindingKind::NotForwarded
-        )
+        finding.is_bad()
+            && matches!(
+                finding.kind,
+                FindingKind::StopIgnored | FindingKind::StopBlocked | FindingKind::NotForwarded
+            )
     };
     if kind == FindingKind::GraceOverrun && verdict.findings.iter().any(never_landed) {
         return None;
