@@ -15,7 +15,7 @@ pub struct Report {
     /// The sum of the `lost` lines.
     pub lost: usize,
     /// The supervisors that did not answer, at the start or later.
-    pub unreached: Vec<String>,
+    pub unreached: BTreeSet<String>,
     pub summary: Option<Summary>,
     /// Every line, as it was written.
     pub lines: Vec<String>,
@@ -205,10 +205,10 @@ impl Report {
         assert!(self.summary.is_none(), "the summary comes last: {text}");
         match line {
             Line::Ready(ready) => {
-                self.unreached.clone_from(&ready.unreached);
+                self.unreached.extend(ready.unreached.clone());
                 self.ready = Some(ready);
             }
-            Line::Unreached { supervisor } => self.unreached.push(supervisor),
+            Line::Unreached { supervisor } => _ = self.unreached.insert(supervisor),
             Line::Signal(sent) => self.signals.push(*sent),
             Line::Finding(finding) => self.findings.push(*finding),
             Line::Stop(stop) => self.stops.push(*stop),

@@ -65,3 +65,12 @@ fn an_unknown_finding_to_explain() {
         &["no-such-finding"],
     );
 }
+
+/// The verifier skips what a run's targets do not need, so each of these is another program to it.
+#[test]
+fn the_verifier_accepts_every_kind_of_target() {
+    let lab = Lab::open();
+    for targets in ["--container a", "--name a --cgroup /a --unit a --pod a --all-signals"] {
+        lab.watch(&format!("{targets} -- true")).ends_with(0);
+    }
+}

@@ -207,7 +207,7 @@ fn an_engine_that_is_absent_or_garbled_is_named() {
         let trace = host.watch("");
         let pid = host.stop(member);
         let report = host.end(trace);
-        assert!(report.unreached.contains(&"docker".into()));
+        assert!(report.unreached.contains("docker"));
         assert_eq!(report.stop(pid).verdict(), "drained");
     }
 }

@@ -50,7 +50,7 @@ fn assert_does_without_docker<T>(environment: &str, sabotage: impl FnOnce(&Lab) 
     unit.assert_judged(&trace.stop(native.pid), "drained");
     trace.wait_for("word of Docker", |report| report.unreached.first().cloned());
     let Report { unreached, lost, .. } = trace.end();
-    assert_eq!((unreached, lost), (vec!["docker".into()], 0));
+    assert_eq!((unreached, lost), (["docker".into()].into(), 0));
 
     let report = lab.run("signal-trace report capture.jsonl").to_lowercase();
     assert!(

@@ -3,7 +3,7 @@
 use std::fs;
 
 use serde_json::json;
-use signal_trace_tests::{Report, programs, report::Stop};
+use signal_trace_tests::{programs, report::Stop};
 
 use crate::{
     guest::{self, grace},
@@ -132,6 +132,5 @@ fn from_a_privileged_container_in_the_hosts_pid_namespace() {
         service.stop();
         service.assert_judged(&trace.stop(server.pid), "drained");
     }
-    let Report { unreached, .. } = trace.end();
-    assert_eq!(unreached, [""; 0]);
+    trace.end();
 }

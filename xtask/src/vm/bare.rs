@@ -30,6 +30,7 @@ const KERNEL_DEPENDENT: &[&str] = &[
     "scenarios::nothing_wrong::execs_from_another_thread",
     "scenarios::second_signal::handler_is_kept",
     "scenarios::second_signal::wrapper_forwards_a_duplicate_late",
+    "start_up::the_verifier_accepts",
 ];
 
 /// The boot of `kernel` that does `job`.
