@@ -112,12 +112,6 @@ impl Mark {
     pub const INTRODUCED: u32 = 1 << 4;
     /// It is watched for no more than its cgroup's [`Role`], which can be taken back.
     pub const LODGER: u32 = 1 << 5;
-
-    /// A fresh mark.
-    #[must_use]
-    pub const fn new(flags: u32) -> Self {
-        Self { deliveries: 0, burst_began: 0, burst: 0, flags }
-    }
 }
 
 /// A cgroup is known by its inode. This is added in the memory hierarchy of version 1, which numbers its own.

@@ -4,29 +4,34 @@ use aya_ebpf::helpers::generated::bpf_probe_read_kernel;
 use signal_trace_ebpf::{config::Priority, record::Placed};
 
 use crate::{
-    kernel::{Pointer, size},
+    kernel::{Pointer, Probed, size},
     loaded,
     matcher::{Owner, Text},
     ring,
     task::{Process, Task},
 };
 
-#[inline(always)]
-pub fn place(task: Task, process: Process, pid: u32) {
-    let Some(mut paths) = Text::new(Owner::Place).filter(|_| ring::is_quiet()) else {
-        return;
+/// A [global function](crate::verifier), which has to return a number: whether the record was sent.
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn place(task: u64, pid: u32) -> u32 {
+    let task = Task(Probed::new(task));
+    let Some(process) = task.process().filter(|_| ring::is_quiet()) else {
+        return 0;
     };
     let unified = task.cgroup();
-    paths.push_cgroup(unified);
     let memory = task.memory_controller().member(loaded!(LAYOUT.css_cgroup));
+    let root = |cgroup: Probed| cgroup.read::<u64>(loaded!(LAYOUT.cgroup_root));
+    let mut length = push_cgroup(0, unified.address());
     // Under version 2 the controller is on the unified path: there, or above it.
-    if memory.read::<u64>(loaded!(LAYOUT.cgroup_root))
-        != unified.read::<u64>(loaded!(LAYOUT.cgroup_root))
-    {
-        paths.push_cgroup(memory);
+    if root(memory) != root(unified) {
+        length = push_cgroup(length, memory.address());
     }
-    ring::send(Priority::Ordinary, |record: &mut Placed| {
-        record.header = ring::header(Placed::KIND, paths.length());
+    let Some(paths) = Text::new(Owner::Place) else {
+        return 0;
+    };
+    let sent = ring::send(Priority::Ordinary, |record: &mut Placed| {
+        record.header = ring::header(Placed::KIND, length);
         record.id = process.id(pid);
         // SAFETY: the size is the field's, and the text's buffer is longer.
         unsafe {
@@ -36,7 +41,7 @@ pub fn place(task: Task, process: Process, pid: u32) {
                 paths.as_ptr().cast(),
             )
         };
-        let mut last = Task(task.0.probed()).process();
+        let mut last = Some(process);
         for ancestor in &mut record.ancestors {
             last = last.and_then(Process::parent);
             ancestor.pid = last.and_then(Process::pid).unwrap_or(0).into();
@@ -45,4 +50,16 @@ pub fn place(task: Task, process: Process, pid: u32) {
             }
         }
     });
+    sent.into()
+}
+
+/// Appends a path to the text so far, and returns its new length. Another global function.
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn push_cgroup(length: u32, cgroup: u64) -> u32 {
+    Text::new(Owner::Place).map_or(0, |mut paths| {
+        paths.length = length as usize;
+        paths.push_cgroup(Probed::new(cgroup));
+        u32::try_from(paths.length).unwrap_or(u32::MAX)
+    })
 }

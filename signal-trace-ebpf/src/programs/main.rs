@@ -24,6 +24,8 @@ mod ring;
 mod signal;
 mod targets;
 mod task;
+mod verifier;
+mod victim;
 
 use core::mem::MaybeUninit;
 

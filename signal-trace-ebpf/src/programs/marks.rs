@@ -48,6 +48,15 @@ pub fn get(pid: u32) -> Option<&'static mut Mark> {
         .map(|mark| unsafe { &mut *mark })
 }
 
+/// A literal would be cleared by a loop, whose every turn the verifier counts.
+#[inline(always)]
+fn fresh(flags: u32) -> Mark {
+    static BLANK: u64 = 0;
+    // SAFETY: it is a reference.
+    let zero = unsafe { core::ptr::read_volatile(&raw const BLANK) };
+    Mark { deliveries: zero, burst_began: zero, burst: 0, flags }
+}
+
 /// The mark of `pid`, made with `flags` if it has none.
 #[inline(always)]
 pub fn obtain(pid: u32, flags: u32) -> Option<&'static mut Mark> {
@@ -57,13 +66,13 @@ pub fn obtain(pid: u32, flags: u32) -> Option<&'static mut Mark> {
     let seat = seat(pid)?;
     if seat.pid == 0 {
         // Only a pid that is 65,536 away, and is marked in the same instant, could contend for it.
-        (seat.mark, seat.pid) = (Mark::new(flags), pid.into());
+        (seat.mark, seat.pid) = (fresh(flags), pid.into());
         return Some(&mut seat.mark);
     }
     // Counted first, so that a mark is never there unseen.
     count_standing(seat, 1);
     // This fails too when another CPU has just made it, so only the lookup tells.
-    if STANDING.insert(pid, Mark::new(flags), BPF_NOEXIST.into()).is_err() {
+    if STANDING.insert(pid, fresh(flags), BPF_NOEXIST.into()).is_err() {
         count_standing(seat, -1);
     }
     let mark = get(pid);

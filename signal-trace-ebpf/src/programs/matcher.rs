@@ -37,7 +37,7 @@ pub enum Owner {
 /// A run of NUL-terminated strings.
 pub struct Text {
     bytes: &'static mut [[u8; TEXT_BYTES]; 2],
-    length: usize,
+    pub length: usize,
 }
 
 impl Text {
@@ -72,11 +72,6 @@ impl Text {
             // The parent is given as its `self` member, which comes first.
             cgroup = cgroup.member(loaded!(LAYOUT.cgroup_parent));
         }
-    }
-
-    #[inline(always)]
-    pub fn length(&self) -> u32 {
-        u32::try_from(self.length).unwrap_or(u32::MAX)
     }
 
     #[inline(always)]

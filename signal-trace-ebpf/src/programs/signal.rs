@@ -1,10 +1,6 @@
 //! The two signal tracepoints. Both run under the receiver's signal lock.
 
-use aya_ebpf::{
-    macros::{btf_tracepoint, map},
-    maps::PerCpuArray,
-    programs::BtfTracePointContext,
-};
+use aya_ebpf::{macros::btf_tracepoint, programs::BtfTracePointContext};
 use signal_trace_ebpf::{
     config::{Mark, Priority, signal_bit},
     record::{Asked, Delivered, Generated, Header, fate},
@@ -22,6 +18,8 @@ use crate::{
     relay::{self, Road},
     ring,
     task::{Process, Task},
+    verifier::hide,
+    victim,
 };
 
 // The `result` of `signal_generate`. Its other values mean queued.
@@ -49,17 +47,16 @@ fn generate(ctx: &BtfTracePointContext) -> Option<()> {
     }
     let to = task.process()?;
     let pid = to.pid()?;
-    let mark = marks::get(pid);
     let is_target = |flags| flags & Mark::LODGER == 0;
-    let in_own_right = mark.as_ref().is_some_and(|mark| is_target(mark.flags))
-        || (marks::watched_anyway(pid) && !task.is_kernel_thread())
-        || (to.is_dead() && marks::flags(to, pid).is_some_and(is_target));
+    let in_own_right = (marks::watched_anyway(pid) && !task.is_kernel_thread())
+        || marks::flags(to, pid).is_some_and(is_target);
     let watched = in_own_right || (cgroups::is_watched(task) && pid != loaded!(CONFIG.own_pid));
     // Of an unwatched process, only the requests that others send it are noted.
     let current = (watched || is_request).then(Task::current)?;
     if !watched && current.tgid() == task.tgid() {
         return None;
     }
+    let (is_request, watched, in_own_right) = *hide((is_request, watched, in_own_right))?;
 
     let code = code(ctx)?;
     if FAULTS & bit != 0
@@ -84,38 +81,41 @@ fn generate(ctx: &BtfTracePointContext) -> Option<()> {
         return None;
     }
 
+    let flags = flag(from.is_some(), Generated::FROM_PROCESS)
+        | flag(current.is_exiting(), Generated::FROM_EXIT)
+        | flag(ctx.arg::<u32>(3) == 0, Generated::TO_THREAD)
+        | flag(!in_own_right, Generated::TO_LODGER)
+        | flag(road.hangup, Generated::HANGUP);
     let fate = fate_when_sent(signal, ctx.arg(4), task, to);
+    let (sender_asked, code, mut flags, fate, is_request) =
+        *hide((road.sender_asked, code, flags, fate, is_request))?;
     // A process that is already leaving may be past its exit, and nothing would remove a new mark.
-    let mut mark = match mark {
-        None if fate != fate::TOO_LATE => marks::obtain(pid, flag(!in_own_right, Mark::LODGER)),
-        mark => mark,
+    let mut mark = if fate == fate::TOO_LATE {
+        marks::get(pid)
+    } else {
+        marks::obtain(pid, flag(flags & Generated::TO_LODGER != 0, Mark::LODGER))
     };
     let mut priority = Priority::Ordinary;
-    let mut flags = 0;
     let mut changed = 0;
     if let Some(mark) = &mut mark {
         let before = mark.flags;
         priority = follow(mark, at, signal, fate, is_request);
         changed = before ^ mark.flags;
-        flags = flag(mark.flags & Mark::MAIN != 0, Generated::TO_MAIN);
+        flags |= flag(mark.flags & Mark::MAIN != 0, Generated::TO_MAIN);
     }
-    flags |= flag(from.is_some(), Generated::FROM_PROCESS)
-        | flag(current.is_exiting(), Generated::FROM_EXIT)
-        | flag(ctx.arg::<u32>(3) == 0, Generated::TO_THREAD)
-        | flag(!in_own_right, Generated::TO_LODGER)
-        | flag(road.hangup, Generated::HANGUP);
 
     let draft = Draft {
         header: header(at, Generated::KIND, signal, fate, flags),
-        sender_asked: road.sender_asked,
+        sender_asked,
+        task: task.0.address(),
         code,
         pid,
         changed,
         critical: (priority == Priority::Critical).into(),
     };
-    let draft = forget(&draft)?;
+    let draft = hide(draft)?;
     if draft.changed != 0 {
-        lineage::place(task, to, draft.pid);
+        lineage::place(draft.task, draft.pid);
     }
     let sent = record(draft, task, to, current);
     let (bit, fate) = (signal_bit(draft.header.signal.into()), draft.header.fate);
@@ -134,24 +134,13 @@ fn generate(ctx: &BtfTracePointContext) -> Option<()> {
 struct Draft {
     header: Header,
     sender_asked: Asked,
+    /// The address of the receiver's task.
+    task: u64,
     code: i32,
     pid: u32,
     /// The flags that this signal added to its receiver's mark.
     changed: u32,
     critical: u32,
-}
-
-#[map]
-static DRAFT: PerCpuArray<Draft> = PerCpuArray::with_max_entries(1, 0);
-
-/// Passes a draft through memory that the verifier does not track. It would otherwise check all
-/// that follows once for each of the hundreds of ways to get here.
-#[inline(always)]
-fn forget(draft: &Draft) -> Option<&'static Draft> {
-    let slot = DRAFT.get_ptr_mut(0)?;
-    // SAFETY: the slot is valid for the whole run, and a program never interrupts itself.
-    unsafe { slot.write(*draft) };
-    DRAFT.get(0)
 }
 
 #[inline(always)]
@@ -164,10 +153,10 @@ fn record(draft: &Draft, task: Task, to: Process, current: Task) -> bool {
         record.limit_reached = 0;
         let signal = draft.header.signal.into();
         if draft.critical != 0 && matches!(signal, SIGKILL | SIGHUP) {
-            record.header.flags |= task.network();
+            record.header.flags |= victim::network(draft.task);
         }
         if signal == SIGKILL && draft.code == SI_KERNEL {
-            record.limit_reached = task.memory_limit_reached().unwrap_or(0);
+            record.limit_reached = victim::memory_limit_reached(draft.task);
         }
         if draft.header.fate == fate::DEFAULT {
             record.header.flags |= flag(task.handler(SIGINT) <= SIG_IGN, Generated::TO_BARE);
@@ -187,22 +176,12 @@ fn record(draft: &Draft, task: Task, to: Process, current: Task) -> bool {
 #[inline(always)]
 fn code(ctx: &BtfTracePointContext) -> Option<i32> {
     // Some verifiers take the argument for a valid pointer and drop any test of it as dead code.
-    // What comes back from a map is a plain number to them all.
-    let copy = INFO.get_ptr_mut(0)?;
-    // SAFETY: the place is valid for the whole run, and a program never interrupts itself.
-    let address = unsafe {
-        copy.write_volatile(ctx.arg(1));
-        copy.read_volatile()
-    };
-    Some(match address {
+    Some(match *hide::<u64>(ctx.arg(1))? {
         0 => SI_USER,
         1 => SI_KERNEL,
         info => Probed::new(info).read(loaded!(LAYOUT.siginfo_code)),
     })
 }
-
-#[map]
-static INFO: PerCpuArray<u64> = PerCpuArray::with_max_entries(1, 0);
 
 #[inline(always)]
 fn fate_when_sent(signal: u32, result: u32, task: Task, to: Process) -> u8 {

@@ -4,7 +4,7 @@ use aya_ebpf::helpers::bpf_get_current_task_btf;
 use signal_trace_ebpf::{
     config::LEGACY,
     layout::ABSENT,
-    record::{Comm, Generated, Id},
+    record::{Comm, Id},
 };
 
 use crate::{
@@ -96,37 +96,6 @@ impl<P: Pointer> Task<P> {
             .read(loaded!(LAYOUT.sighand_actions) + loaded!(LAYOUT.action_handler))
     }
 
-    /// The flags of [`Generated`] for the IPv4 and IPv6 sockets among its first descriptors.
-    #[inline(always)]
-    pub fn network(self) -> u32 {
-        const DESCRIPTORS: u32 = 32;
-        const AF_INET: u16 = 2;
-        const AF_INET6: u16 = 10;
-        /// The state of a UDP socket that has no peer.
-        const TCP_CLOSE: u8 = 7;
-        const TCP_LISTEN: u8 = 10;
-        let files = self.0.probed().member(loaded!(LAYOUT.task_files));
-        let table = files.member(loaded!(LAYOUT.files_table));
-        // A table never has fewer than 64 slots.
-        let slots = table.member(loaded!(LAYOUT.table_files));
-        let mut found = 0;
-        for descriptor in 0..DESCRIPTORS {
-            let file = slots.member(descriptor * 8);
-            let socket = file.member(loaded!(LAYOUT.file_private));
-            let sock = socket.member(loaded!(LAYOUT.socket_sock));
-            // Only a socket points back at its file from there.
-            if matches!(sock.read(loaded!(LAYOUT.sock_family)), AF_INET | AF_INET6)
-                && socket.read::<u64>(loaded!(LAYOUT.socket_file)) == file.address()
-            {
-                if matches!(sock.read(loaded!(LAYOUT.sock_state)), TCP_CLOSE | TCP_LISTEN) {
-                    return Generated::TO_SERVER;
-                }
-                found = Generated::TO_CLIENT;
-            }
-        }
-        found
-    }
-
     /// Its cgroup in the unified hierarchy.
     #[inline(always)]
     pub fn cgroup(self) -> Probed {
@@ -162,23 +131,6 @@ impl<P: Pointer> Task<P> {
                 .member(loaded!(LAYOUT.task_cgroups))
                 .member(loaded!(LAYOUT.css_set_controllers) + index * 8),
         }
-    }
-
-    /// The memory limit, in pages, that its cgroup or one above has reached.
-    #[inline(always)]
-    pub fn memory_limit_reached(self) -> Option<u32> {
-        /// A charge that fails can be as large as a huge page.
-        const SLACK: u64 = 512;
-        let memcg = Some(self.memory_controller()).filter(|memcg| memcg.address() != 0)?;
-        let mut counter = memcg.skip(loaded!(LAYOUT.memcg_counter).into());
-        for _ in 0..16 {
-            let max: u64 = counter.read(loaded!(LAYOUT.counter_max));
-            if counter.read::<u64>(loaded!(LAYOUT.counter_usage)) + SLACK >= max {
-                return Some(u32::try_from(max.max(1)).unwrap_or(u32::MAX));
-            }
-            counter = counter.follow(loaded!(LAYOUT.counter_parent))?;
-        }
-        None
     }
 }
 
