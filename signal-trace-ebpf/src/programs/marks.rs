@@ -112,7 +112,7 @@ fn remove(pid: u32) {
     match seat(pid) {
         Some(seat) if seat.pid == u64::from(pid) => seat.pid = 0,
         Some(seat) if seat.standing != 0 && STANDING.remove(pid).is_ok() => {
-            count_standing(seat, -1)
+            count_standing(seat, -1);
         }
         _ => {}
     }
