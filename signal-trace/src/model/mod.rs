@@ -6,6 +6,7 @@ mod process;
 mod sample;
 mod service;
 mod signal;
+mod source;
 mod subject;
 pub mod time;
 mod update;
@@ -13,12 +14,11 @@ mod verdict;
 
 pub use event::{EndReason, Event, Fact, Sent};
 pub use name::{Name, is_printable};
-pub use process::{
-    Ancestor, Asked, Cause, Exit, Lineage, Process, ProcessId, Program, Runtime, Sender, Source,
-};
+pub use process::{Ancestor, Exit, Lineage, Process, ProcessId, Program, Runtime};
 pub use sample::{Child, Network, Probe, Reading, Sample, ThreadState, Threads};
 pub use service::{KillMode, Service, ServiceNames, Supervisor, Terms};
 pub use signal::{Disposition, Signal, SignalSet};
+pub use source::{Asked, Cause, Sender, Source};
 pub use subject::Subject;
 pub use time::Moment;
 pub use update::{Alert, Peer, Ready, SignalLine, Summary, Update};
