@@ -20,7 +20,6 @@ const NEEDS: &[Need] = &[
     Need::program("bpftool", "bpftool"),
     Need::program("chromium", "chromium"),
     Need::program("curl", "curl"),
-    Need::program("faketime", "faketime"),
     Need::program("fish", "fish"),
     Need::program("gunicorn", "gunicorn"),
     Need::program("javac", "default-jdk-headless"),

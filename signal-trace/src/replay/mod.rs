@@ -43,7 +43,7 @@ impl Replay {
         let (progress, mut coverage) = (Progress::default(), Coverage::default());
         let mut waiting = files::recordings(paths, &progress, &mut coverage.notices)?;
         if let Some(boot) = &scope.boot {
-            boot.select(&mut waiting)?;
+            boot.select(&mut waiting, &mut coverage.notices)?;
         }
         waiting.sort_by_key(|recording| Reverse(recording.header().time));
         Ok(Self {

@@ -10,6 +10,7 @@ use regex::bytes::RegexSet;
 
 use super::files::Recording;
 use crate::{
+    host,
     model::{Fact, Name, Process, ProcessId, Program, Reading, Service, Update},
     output::words,
     targets::{self, Containers, Targets},
@@ -79,7 +80,11 @@ impl fmt::Display for Boot {
 }
 
 impl Boot {
-    pub(super) fn select(&self, recordings: &mut Vec<Recording>) -> Result<()> {
+    pub(super) fn select(
+        &self,
+        recordings: &mut Vec<Recording>,
+        notices: &mut Vec<String>,
+    ) -> Result<()> {
         recordings.sort_by_key(|recording| recording.header().time);
         let mut boots: HashMap<Name, Vec<Name>> = HashMap::default();
         for header in recordings.iter().map(Recording::header) {
@@ -87,6 +92,15 @@ impl Boot {
             if !boots.contains(&header.boot) {
                 boots.push(header.boot.clone());
             }
+        }
+        let here = host::describe(&Targets::default())?;
+        if matches!(self, Self::Offset(..=0))
+            && boots.get(&here.host).is_some_and(|it| !it.contains(&here.boot))
+        {
+            notices.push(format!(
+                "The running boot of {} is not in the capture, so --boot counts from the last that is.",
+                here.host
+            ));
         }
         recordings.retain(|recording| {
             let (boot, boots) = (&recording.header().boot, &boots[&recording.header().host]);

@@ -44,6 +44,7 @@ fn boots_count_as_in_journalctl() {
     {
         assert_eq!(lab.postmortem(&format!("c a b --boot {boot}")).pids(), [pid], "{boot}");
     }
+    assert!(lab.run("signal-trace report a b c --boot -1").contains("The running boot"));
     lab.attempt("report a b c --boot -3").refused("3 boots");
     assert!(lab.postmortem("a b c").gaps.iter().map(|gap| gap.reboot).eq([true, true]));
 }

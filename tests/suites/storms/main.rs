@@ -1,6 +1,5 @@
 //! Floods, crowds and stalls, which must cost no verdict and leave nothing uncounted.
 
-mod clock;
 mod crowds;
 mod soak;
 mod stalls;

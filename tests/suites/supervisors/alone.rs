@@ -1,11 +1,14 @@
 //! The tests that would disturb the others, or need them to have run. They run last, one at a time.
 
-use std::fs;
+use std::{
+    fs,
+    time::{Duration, Instant},
+};
 
 use signal_trace_tests::{
     Lab, Report,
     Signal::{SIGCONT, SIGSTOP, SIGTERM},
-    send,
+    pause, send,
 };
 
 use crate::{
@@ -67,6 +70,43 @@ fn a_docker_that_hangs() {
 #[test]
 fn a_docker_that_is_absent() {
     assert_does_without_docker("DOCKER_HOST=unix:///run/no-docker.sock", |_| ());
+}
+
+#[test]
+fn a_step_of_the_wall_clock_changes_no_drain_time() {
+    const HOUR: Duration = Duration::from_hours(1);
+    let lab = guest::lab();
+    let mut servers = [0, 1].map(|turn| lab.start(&format!("server --drain-until done{turn}")));
+    let [first, second] = [0, 1].map(|turn| servers[turn].pid());
+    let options = format!("--grace 10m --record c.jsonl --pid {first} --pid {second}");
+    let mut trace = lab.watch(&options);
+
+    for (turn, (server, offset)) in servers.iter_mut().zip(["+2 hours", "-2 hours"]).enumerate() {
+        let before = Instant::now();
+        server.signal(SIGTERM);
+        let asked = Instant::now();
+        trace.wait_for("the request", |report| report.received(server.pid()).pop());
+        lab.run(&format!("date --set '{offset}'"));
+        pause("600ms");
+        let least = asked.elapsed();
+        lab.write(&format!("done{turn}"), "");
+        server.wait();
+        let most = before.elapsed() + Duration::from_millis(1);
+
+        let stop = trace.stop(server.pid());
+        assert_eq!(stop.verdict(), "drained");
+        let drain = Duration::from_secs_f64(stop.drain_s.expect("a drain"));
+        assert!(least <= drain && drain <= most, "{drain:?} is not from {least:?} to {most:?}");
+    }
+
+    let report = trace.end();
+    let began = |pid| humantime::parse_rfc3339(&report.stop(pid).time).expect("a time");
+    let apart = began(second).duration_since(began(first)).expect("a later time");
+    assert!(apart > HOUR, "the tool saw no step");
+    assert_eq!(
+        Report::parse(&lab.run("signal-trace replay --json c.jsonl")).verdicts(),
+        report.verdicts()
+    );
 }
 
 /// The shared trace has seen the containers of the tests before this one.
