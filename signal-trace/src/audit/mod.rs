@@ -46,7 +46,7 @@ impl Audit {
         let mut selected = BTreeMap::new();
         let mut unmatched =
             host::seed(targets, |pid, flags| Ok(selected.insert(pid, flags).is_none()))?;
-        let unreached = supervision.settle().await;
+        let mut unreached = supervision.settle().await;
         unmatched.extend(supervision.unmatched());
 
         let mut mains = Mains::new();
@@ -68,6 +68,9 @@ impl Audit {
             }
         }
         mains.remove(&std::process::id());
+        // Any supervisor could be that of a process whose service is unknown.
+        let any_matters = targets.is_whole_host() || mains.values().any(Option::is_none);
+        unreached.retain(|supervisor, _| any_matters || targets.containers.may_select(*supervisor));
 
         Ok(Self { services: judge(&mains, rules), unreached, unmatched })
     }

@@ -223,3 +223,13 @@ fn a_unit_is_followed_by_its_cgroup_alone() {
     report.assert_only(pids);
     assert_eq!(report.stop(pids[2]).process.unit.as_deref(), Some("api@2.service"));
 }
+
+#[test]
+fn an_audit_names_only_the_unreached_supervisors_that_its_targets_need() {
+    let host = Host::new();
+    let _members = [host.container("web", ""), host.member("api.service", "")];
+    let audit = host.launch("signal-trace audit --container web --fail-on error").finish();
+    assert!(audit.stdout.contains("Docker was not reached"), "{audit:?}");
+    assert!(!audit.stdout.contains("systemd"), "{audit:?}");
+    assert_eq!(audit.status.code(), Some(2));
+}
