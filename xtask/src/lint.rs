@@ -12,8 +12,8 @@ use crate::{
 const NEEDS: &[Need] = &[
     apt::GO,
     Need::program("git", "git"),
-    Need::program("javac", "default-jdk-headless"),
-    Need::program("npm", "npm"),
+    apt::JAVAC,
+    apt::NPM,
     Need::program("pyflakes3", "pyflakes3"),
     Need::program("shellcheck", "shellcheck"),
     Need::program("yamllint", "yamllint"),

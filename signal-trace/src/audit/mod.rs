@@ -56,7 +56,7 @@ impl Audit {
                     || selected.contains_key(main)
                     || targets.containers.select(&service.names)
             };
-            if let Some(main) = service.terms.as_ref().and_then(|it| it.main).filter(is_target) {
+            if let Some(main) = service.main().filter(is_target) {
                 mains.insert(main, Some(Arc::clone(service)));
             }
         }

@@ -20,11 +20,11 @@ impl<'a> Case<'a> {
     }
 
     pub fn terms(self) -> Option<&'a Terms> {
-        self.service()?.terms.as_ref()
+        self.stop.process.terms()
     }
 
     pub fn is_from_supervisor(self, entry: &Entry) -> bool {
-        self.service().zip(entry.from.sender()).is_some_and(|(it, from)| it.is_supervised_by(from))
+        self.stop.process.is_supervised_by(&entry.from)
     }
 
     /// Whether its unit is known to have been running as usual.

@@ -1,9 +1,6 @@
 //! Reads the path given to `--cgroup`.
 
-use std::{
-    os::unix::fs::MetadataExt as _,
-    path::{Component, Path, PathBuf},
-};
+use std::path::{Component, Path, PathBuf};
 
 use procfs::process::{MountInfo, Process};
 
@@ -24,13 +21,12 @@ pub fn cgroup_target(text: &str) -> Result<CgroupTarget, String> {
         Component::Normal(level) => Some(targets::glob(&level.to_string_lossy())),
         _ => None,
     });
-    let namespace = std::fs::metadata("/proc/self/ns/cgroup").map(|link| link.ino());
     let levels: Vec<_> = levels.collect::<Result<_, _>>()?;
     let path: Vec<_> = levels.iter().map(globset::Glob::glob).collect();
     Ok(CgroupTarget {
         label: format!("cgroup /{}", path.join("/")),
         levels,
-        rooted: namespace.map_or(true, |inode| inode == INITIAL_NAMESPACE),
+        rooted: !super::has_left("cgroup", INITIAL_NAMESPACE),
     })
 }
 

@@ -2,7 +2,7 @@
 
 use procfs::process::{FDTarget, Process, Status};
 
-use super::{parse, program::Programs, read, sample::Reader, sockets::Sockets};
+use super::{parse, read, sample::Reader};
 use crate::model::{self, Probe, ProcessId, Reading, Sample, SignalSet};
 
 pub struct Examined {
@@ -16,14 +16,14 @@ pub struct Examiner(Reader);
 
 impl Examiner {
     pub fn new() -> Self {
-        Self(Reader { programs: Programs::new(false), sockets: Sockets::default() })
+        Self(Reader::new(false))
     }
 
     /// `None` for a process that has gone.
     pub fn examine(&mut self, pid: u32) -> Option<Examined> {
         let process = Process::new(pid.cast_signed()).ok()?;
         let (stat, status): (_, Status) = (process.stat().ok()?, parse(&process, "status")?);
-        let id = ProcessId { pid, start: super::sample::start_of(&stat) };
+        let id = ProcessId { pid, start: super::sample::forked_at(&stat) };
         let Reading::Alive(sample) = self.0.read(Probe { process: id, deep: true })? else {
             return None;
         };

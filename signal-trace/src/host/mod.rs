@@ -46,9 +46,12 @@ pub fn check_procfs() -> Result<()> {
 
 /// Whether the tool is in a pid namespace below the first.
 pub fn is_nested() -> bool {
-    /// The inode that the kernel gives the first.
-    const INITIAL: u64 = 0xEFFF_FFFC;
-    std::fs::metadata("/proc/self/ns/pid").is_ok_and(|link| link.ino() != INITIAL)
+    has_left("pid", 0xEFFF_FFFC)
+}
+
+/// Whether the tool is outside the first namespace of a kind, whose inode the kernel fixes.
+fn has_left(kind: &str, first: u64) -> bool {
+    std::fs::metadata(format!("/proc/self/ns/{kind}")).is_ok_and(|link| link.ino() != first)
 }
 
 /// Hands the heap's free pages back to the kernel, which glibc does not do by itself.

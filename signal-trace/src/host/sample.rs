@@ -33,11 +33,15 @@ static BOOT_OFFSET: LazyLock<i64> = LazyLock::new(|| {
 });
 
 pub(super) struct Reader {
-    pub programs: Programs,
-    pub sockets: Sockets,
+    programs: Programs,
+    sockets: Sockets,
 }
 
 impl Reader {
+    pub fn new(keep_arguments: bool) -> Self {
+        Self { programs: Programs::new(keep_arguments), sockets: Sockets::default() }
+    }
+
     /// `None` if procfs will not say, as under `hidepid`.
     pub fn read(&mut self, probe: Probe) -> Option<Reading> {
         let pid = probe.process.pid.cast_signed();
@@ -114,7 +118,7 @@ impl Reader {
 }
 
 /// When a process was forked, as the kernel's records have it, to the tick.
-pub(super) fn start_of(stat: &Stat) -> u64 {
+pub(super) fn forked_at(stat: &Stat) -> u64 {
     (stat.starttime * (1_000_000 / procfs::ticks_per_second()))
         .wrapping_sub(BOOT_OFFSET.cast_unsigned())
 }

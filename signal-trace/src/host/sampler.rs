@@ -9,7 +9,7 @@ use std::{
 use foldhash::HashSet;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
-use super::{program::Programs, sample::Reader, sockets::Sockets};
+use super::sample::Reader;
 use crate::{
     model::{Moment, Probe, ProcessId, Reading},
     trace::KernelClock,
@@ -37,8 +37,7 @@ impl Sampler {
     pub fn start(clock: KernelClock, keep_arguments: bool) -> std::io::Result<Self> {
         let (probes, wanted) = mpsc::sync_channel(BACKLOG);
         let (done, samples) = unbounded_channel();
-        let reader =
-            Reader { programs: Programs::new(keep_arguments), sockets: Sockets::default() };
+        let reader = Reader::new(keep_arguments);
         std::thread::Builder::new()
             .name("sampler".into())
             .spawn(move || run(reader, clock, &wanted, &done))?;

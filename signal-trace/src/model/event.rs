@@ -118,7 +118,6 @@ impl Sent {
     /// Whether the receiver's supervisor sent it.
     #[must_use]
     pub fn is_from_supervisor(&self) -> bool {
-        let both = self.to.service.as_ref().zip(self.from.sender());
-        both.is_some_and(|(service, sender)| service.is_supervised_by(sender))
+        self.to.is_supervised_by(&self.from)
     }
 }

@@ -4,7 +4,7 @@ use std::{fmt, sync::Arc};
 
 use serde::{Deserialize, Serialize, Serializer, ser::SerializeMap as _};
 
-use super::{Name, Service, Signal, Terms};
+use super::{Name, Service, Signal, Source, Terms};
 
 /// A pid is reused; a pid with its start time is not.
 #[derive(
@@ -64,6 +64,13 @@ impl Process {
     #[must_use]
     pub fn terms(&self) -> Option<&Terms> {
         self.service.as_ref()?.terms.as_ref()
+    }
+
+    /// Whether `source` is its service's supervisor.
+    #[must_use]
+    pub fn is_supervised_by(&self, source: &Source) -> bool {
+        let both = self.service.as_ref().zip(source.sender());
+        both.is_some_and(|(service, sender)| service.supervisor.acts_through(&sender.name))
     }
 
     /// The name that people know it by: the script's, or the kernel's made whole.

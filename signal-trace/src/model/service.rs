@@ -4,7 +4,7 @@ use std::{fmt, ops::RangeInclusive, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Moment, Name, Sender, Signal, SignalSet, is_default};
+use super::{Moment, Name, Signal, SignalSet, is_default};
 
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display,
@@ -147,16 +147,16 @@ impl Terms {
 }
 
 impl Service {
-    /// Whether its supervisor is the sender.
+    /// The pid of its main process, once that is known.
     #[must_use]
-    pub fn is_supervised_by(&self, sender: &Sender) -> bool {
-        self.supervisor.acts_through(&sender.name)
+    pub fn main(&self) -> Option<u32> {
+        self.terms.as_ref()?.main
     }
 
     /// Whether a process is its main one. `ns_pid` is the process's pid inside its container.
     #[must_use]
     pub fn is_main(&self, pid: u32, ns_pid: Option<u32>) -> bool {
-        match self.terms.as_ref().and_then(|terms| terms.main) {
+        match self.main() {
             Some(main) => main == pid,
             // A pod's sandbox has no name, and is killed unasked whenever the pod ends.
             None if self.supervisor == Supervisor::Kubernetes && self.terms.is_none() => false,

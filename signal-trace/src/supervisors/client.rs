@@ -79,7 +79,7 @@ impl Client {
             let service = self.look_up(&place, after).await;
             // CRI-O makes a container's cgroup before it knows of the container.
             let is_wanting = service.as_ref().map_or(true, |service| {
-                let main = service.as_ref().and_then(|service| service.terms.as_ref()?.main);
+                let main = service.as_ref().and_then(Service::main);
                 main.is_none() && !place.is_scope() && retry <= LAST_LOOK_FOR_MAIN
             });
             if answers.send(Answer { place: place.clone(), after, service }).is_err() {

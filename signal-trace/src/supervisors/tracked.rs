@@ -6,11 +6,10 @@ use foldhash::{HashMap, HashSet};
 use tokio::sync::watch;
 
 use super::client::Answer;
-use crate::model::{
-    Fact, Moment, Name, ProcessId, Sent, Service, Signal, SignalSet, Supervisor, Terms,
+use crate::{
+    model::{Fact, Moment, Name, ProcessId, Sent, Service, Signal, SignalSet, Supervisor, Terms},
+    targets::Containers,
 };
-
-use crate::targets::Containers;
 
 /// The processes of one container whose stops can be withdrawn.
 const ON_TRUST: usize = 1 << 10;
@@ -142,13 +141,16 @@ impl Tracked {
             Ok(None) => self.is_answered = true,
             Err(error) => self.fail(&error),
         }
-        let is_stranger = !self.is_target(targets);
-        let trusted =
-            if self.is_answered { std::mem::take(&mut self.on_trust) } else { HashSet::default() };
-        let withdrawn = trusted.into_iter().filter(|_| is_stranger).map(Fact::Withdrawn);
-        let answered = self.waiting.extract_if(|_, asked| *asked <= after);
-        let answers = answered
-            .map(|(process, _)| Fact::Supervised { process, service: Arc::clone(&self.service) });
-        withdrawn.chain(answers).collect()
+        let mut facts = Vec::new();
+        if !self.is_target(targets) {
+            facts.extend(self.on_trust.iter().copied().map(Fact::Withdrawn));
+        }
+        if self.is_answered {
+            self.on_trust = HashSet::default();
+        }
+        for (process, _) in self.waiting.extract_if(|_, asked| *asked <= after) {
+            facts.push(Fact::Supervised { process, service: Arc::clone(&self.service) });
+        }
+        facts
     }
 }

@@ -17,6 +17,8 @@ enum Probe {
 }
 
 pub const GO: Need = Need::program("go", "golang-go");
+pub const JAVAC: Need = Need::program("javac", "default-jdk-headless");
+pub const NPM: Need = Need::program("npm", "npm");
 pub const STATIC_BUSYBOX: Need =
     Need::script(r#"busybox=$(command -v busybox) && ! ldd "$busybox""#, "busybox-static");
 
