@@ -3,10 +3,7 @@
 use std::io;
 
 use super::{Header, line::Line};
-use crate::{
-    model::{Event, Fact, Moment},
-    output::json,
-};
+use crate::model::{Event, Fact, Moment, json};
 
 pub(super) struct Encoder {
     /// Whole lines, for the caller to take.

@@ -2,7 +2,8 @@
 
 use std::{
     collections::VecDeque,
-    fs::{self, DirBuilder, File},
+    fs,
+    fs::{DirBuilder, File},
     os::unix::fs::DirBuilderExt as _,
     path::{Path, PathBuf},
 };
@@ -11,7 +12,7 @@ use anyhow::{Context as _, Result, anyhow};
 
 use super::{Header, OutputFile, Owner, Stream, segment::Segment};
 use crate::{
-    engine::Clock,
+    judge::Clock,
     model::{Event, Fact, Moment},
 };
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    engine::{Rules, Selector},
+    judge::{Policy, Selector},
     model::{
         Event, Fact, Moment, Name, Ready, SignalSet, Supervisor, is_default,
         time::{parse_duration, utc},
@@ -21,7 +21,7 @@ const VERSION: u64 = 1;
 /// How a run is set up, which its capture remembers.
 #[derive(Clone, Default)]
 pub struct Setup {
-    pub rules: Rules,
+    pub policy: Policy,
     pub all_signals: bool,
     pub keep_arguments: bool,
 }
@@ -97,7 +97,7 @@ struct Judging {
 
 impl Header {
     pub fn new(at: Moment, ready: &Ready, setup: &Setup) -> Self {
-        let rules = &setup.rules;
+        let policy = &setup.policy;
         let names = |selectors: &[Selector]| selectors.iter().map(ToString::to_string).collect();
         Self {
             format: FORMAT.into(),
@@ -121,11 +121,11 @@ impl Header {
                 args: setup.keep_arguments,
             },
             judging: Judging {
-                grace_s: rules.grace.as_ref().map(Duration::as_secs_f64),
-                react_s: rules.react.as_secs_f64(),
-                signals: rules.declared,
-                allow: names(&rules.allow),
-                deny: names(&rules.deny),
+                grace_s: policy.grace.as_ref().map(Duration::as_secs_f64),
+                react_s: policy.react.as_secs_f64(),
+                signals: policy.declared,
+                allow: names(&policy.allow),
+                deny: names(&policy.deny),
             },
         }
     }
@@ -178,7 +178,7 @@ impl Header {
         let header: Self = serde_json::from_value(value).map_err(|error| {
             anyhow::anyhow!("its header is damaged: {}", Name::from(error.to_string().as_str()))
         })?;
-        header.rules().context("its header is damaged")?;
+        header.policy().context("its header is damaged")?;
         Ok(header)
     }
 
@@ -197,13 +197,13 @@ impl Header {
     }
 
     /// The judging options that it was recorded with.
-    pub fn rules(&self) -> Result<Rules> {
+    pub fn policy(&self) -> Result<Policy> {
         let judging = &self.judging;
         let duration = |seconds: f64| parse_duration(&seconds.to_string());
         let selectors =
             |names: &[String]| names.iter().map(|name| name.parse()).collect::<Result<_, String>>();
-        let rules = || {
-            Ok::<_, String>(Rules {
+        let policy = || {
+            Ok::<_, String>(Policy {
                 grace: judging.grace_s.map(duration).transpose()?,
                 react: duration(judging.react_s)?,
                 declared: judging.signals,
@@ -211,7 +211,7 @@ impl Header {
                 deny: selectors(&judging.deny)?,
             })
         };
-        rules().map_err(|error| anyhow::anyhow!("{}", Name::from(error.as_str())))
+        policy().map_err(|error| anyhow::anyhow!("{}", Name::from(error.as_str())))
     }
 
     /// The event that it stands for.

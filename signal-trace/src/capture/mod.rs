@@ -12,8 +12,6 @@ mod recent;
 mod recorder;
 mod segment;
 mod sorter;
-#[cfg(test)]
-mod tests;
 
 pub use self::{
     flight::{SMALLEST_KEEP, is_capture_name},
@@ -24,3 +22,5 @@ pub use self::{
     recorder::{Destination, Recorder},
     sorter::Sorter,
 };
+#[cfg(test)]
+pub use self::{reader::LINE_LIMIT, segment::Segment};

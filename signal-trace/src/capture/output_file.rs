@@ -1,8 +1,10 @@
 //! Creates the files that the tool writes: private, the caller's, and never over another unasked.
 
 use std::{
-    fs::{self, File},
-    io::{self, ErrorKind},
+    fs,
+    fs::File,
+    io,
+    io::ErrorKind,
     os::{
         fd::AsFd as _,
         unix::fs::{OpenOptionsExt as _, fchown},
@@ -19,7 +21,7 @@ pub struct Owner(Option<u32>, Option<u32>);
 
 impl Owner {
     pub fn caller() -> Self {
-        let (uid, gid) = crate::host::sudo_caller();
+        let (uid, gid) = crate::observe::host::sudo_caller();
         Self(uid, gid)
     }
 

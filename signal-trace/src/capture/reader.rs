@@ -2,7 +2,8 @@
 
 use std::{
     collections::VecDeque,
-    io::{self, BufRead as _, BufReader, Read},
+    io,
+    io::{BufRead as _, BufReader, Read},
     ops::Range,
     time::Duration,
 };
@@ -15,7 +16,7 @@ use super::{Header, line::Line};
 use crate::model::{Event, Moment};
 
 /// Hundreds of times the longest line that the tool writes.
-pub(super) const LINE_LIMIT: usize = 1 << 20;
+pub const LINE_LIMIT: usize = 1 << 20;
 /// Events are out of order by microseconds, and never by this much.
 const DISORDER: Duration = Duration::from_secs(10);
 const CHUNK_BYTES: usize = 256 << 10;

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::{Header, OutputFile, Stream, segment::Segment};
 use crate::{
-    engine::Clock,
+    judge::Clock,
     model::{EndReason, Event, Fact, Moment},
 };
 

@@ -1,11 +1,6 @@
 //! One file of a capture, being written.
 
-use std::{
-    fs::File,
-    io::{self, Write},
-    path::PathBuf,
-    sync::Arc,
-};
+use std::{fs::File, io, io::Write, path::PathBuf, sync::Arc};
 
 use anyhow::{Context as _, Result};
 
@@ -18,7 +13,7 @@ const ZSTD_LEVEL: i32 = 3;
 /// 512 KiB of history is ample for lines that repeat, and keeps the recorder small.
 const ZSTD_WINDOW_LOG: u32 = 19;
 
-pub(super) struct Segment {
+pub struct Segment {
     pub path: PathBuf,
     pub file: Arc<File>,
     encoder: Encoder,

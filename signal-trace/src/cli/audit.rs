@@ -1,12 +1,12 @@
 //! `signal-trace audit`.
 
-use std::io::{self, Write as _};
+use std::{io, io::Write as _};
 
 use anyhow::{Result, ensure};
 use clap::Args;
 
 use super::options::{JudgingOptions, TargetOptions};
-use crate::{audit, engine::Rules, host, output};
+use crate::{judge::Policy, observe::host, run::audit, show};
 
 #[derive(Args)]
 #[command(
@@ -29,15 +29,13 @@ impl Audit {
     pub fn run(self) -> Result<u8> {
         let targets = self.targets.on_this_host()?;
         let gate = self.judging.fail_on;
-        let rules = Rules::default().overridden(&self.judging.overrides());
-        let audit = super::block_on(audit::Audit::run(&targets, &rules))?;
+        let policy = Policy::default().overridden(&self.judging.overrides());
+        let audit = super::block_on(audit::Audit::run(&targets, &policy))?;
         for target in &audit.unmatched {
-            output::notice(format_args!("nothing matches {target}"));
+            show::notice(format_args!("nothing matches {target}"));
         }
         if audit.services.is_empty() && targets.is_whole_host() {
-            output::notice(format_args!(
-                "no supervisor names a service here; give --name or --pid"
-            ));
+            show::notice(format_args!("no supervisor names a service here; give --name or --pid"));
         }
         let mut out = Vec::new();
         if self.json {

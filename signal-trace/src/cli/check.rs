@@ -1,11 +1,6 @@
 //! `signal-trace check`.
 
-use std::{
-    ffi::OsString,
-    io::{self, Write as _},
-    path::PathBuf,
-    time::Duration,
-};
+use std::{ffi::OsString, io, io::Write as _, path::PathBuf, time::Duration};
 
 use anyhow::{Context as _, Result, bail, ensure};
 use clap::Args;
@@ -14,16 +9,16 @@ use regex::bytes::Regex;
 use super::options::{Gate, JudgingOptions};
 use crate::{
     capture::{Destination, OutputFile, Owner},
-    check::{
-        self, Plan, Readiness, Round,
-        output::{github, has_passed, json, junit, text},
-    },
-    engine::{Rules, SCHEMA},
-    host,
-    live::{Identity, StopSignals},
+    judge::{Policy, SCHEMA},
     model::{Name, Update, time::parse_duration},
-    output,
-    targets::Targets,
+    observe::{host, targets::Targets},
+    run::{
+        check,
+        check::{Plan, Readiness, Round},
+        live::{Identity, StopSignals},
+    },
+    show,
+    show::check::{github, has_passed, json, junit, text},
 };
 
 #[derive(Args)]
@@ -158,17 +153,17 @@ impl Check {
         host::check_procfs()?;
         Identity::choose(self.user.as_deref())?;
         let failing = self.judging.fail_on.unwrap_or(Gate::Error).severity();
-        let mut rules = Rules::default().overridden(&self.judging.overrides());
-        rules.grace = Some(rules.grace_or_assumed());
+        let mut policy = Policy::default().overridden(&self.judging.overrides());
+        policy.grace = Some(policy.grace_or_assumed());
         ensure!(
-            rules.declared.iter().count() <= 1,
+            policy.declared.iter().count() <= 1,
             "check sends one stop signal, so give --signal once"
         );
         let ReadyOptions { port, log, probe, delay, timeout } = self.ready;
         Ok(Plan {
             command: self.command,
             user: self.user,
-            rules,
+            policy,
             failing,
             readiness: Readiness { port, log, command: probe, delay, timeout },
             work: self.work,
@@ -194,7 +189,7 @@ async fn conduct(
     let mut signals = StopSignals::catch()?;
     let mut check = check::Check::attach(plan, destination)?;
     printer.json(|out| {
-        output::json::write_line(
+        crate::model::json::write_line(
             &Update::Ready { schema: SCHEMA, ready: check.host().clone() },
             out,
         )
@@ -221,7 +216,7 @@ async fn conduct(
     if github::is_runner()
         && let Err(error) = github::write_summary(service, rounds, check.summary)
     {
-        output::notice(format_args!("cannot write the step summary: {error}"));
+        show::notice(format_args!("cannot write the step summary: {error}"));
     }
     Ok(())
 }

@@ -1,14 +1,14 @@
 //! `signal-trace explain`.
 
-use std::io::{self, Write as _};
+use std::{io, io::Write as _};
 
 use anyhow::Result;
 use clap::Args;
 
 use crate::{
-    catalog,
+    judge::catalog,
     model::{FindingKind, Runtime},
-    output::explain,
+    show::explain,
 };
 
 #[derive(Args)]

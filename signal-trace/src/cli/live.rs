@@ -8,13 +8,16 @@ use clap::Args;
 use super::options::{Gate, JudgingOptions, TargetOptions};
 use crate::{
     capture::{Destination, Setup},
-    engine::Rules,
-    live::{Command, Identity, Plan, Session, Streams},
-    metrics::{self, Endpoint, Metrics},
+    judge::Policy,
     model::{Exit, Summary, Update, time::parse_duration},
-    output::{self, words},
-    targets::Targets,
-    tui,
+    observe::targets::Targets,
+    run::live::{Command, Identity, Plan, Session, Streams},
+    show,
+    show::{
+        metrics,
+        metrics::{Endpoint, Metrics},
+        tui, words,
+    },
 };
 
 #[derive(Args)]
@@ -97,7 +100,7 @@ impl LiveOptions {
             command: command.transpose()?,
             targets,
             setup: Setup {
-                rules: Rules::default().overridden(&self.judging.overrides()),
+                policy: Policy::default().overridden(&self.judging.overrides()),
                 all_signals: self.all_signals,
                 keep_arguments: self.args,
             },
@@ -116,10 +119,10 @@ pub(super) async fn follow(
     mut write: impl FnMut(&[Update]) -> io::Result<()>,
 ) -> Result<Summary> {
     for target in &session.unmatched {
-        output::notice(format_args!("{}", words::no_match_yet(target)));
+        show::notice(format_args!("{}", words::no_match_yet(target)));
     }
     let mut summary = Summary::default();
-    let mut closed = std::pin::pin!(output::closed_pipe());
+    let mut closed = std::pin::pin!(show::closed_pipe());
     loop {
         let updates = tokio::select! {
             updates = session.next() => updates?,

@@ -64,8 +64,8 @@ enum Command {
     /// Start a service, stop it in several ways, and pass or fail it
     #[command(after_help = CHECK_AFTER_HELP)]
     Check(Box<check::Check>),
-    #[command(name = crate::check::KEEPER, hide = true)]
-    Keeper(crate::check::Keeper),
+    #[command(name = crate::run::check::REAPER, hide = true)]
+    Reaper(crate::run::check::Reaper),
     /// List the running services that would mishandle a stop; sends nothing
     Audit(Box<audit::Audit>),
     /// Say what a finding means, and how to fix it
@@ -94,7 +94,7 @@ pub fn main() -> ExitCode {
         Some(Command::Replay(replay)) => replay.run(),
         Some(Command::Report(report)) => report.run(),
         Some(Command::Check(check)) => check.run(),
-        Some(Command::Keeper(keeper)) => keeper.run(),
+        Some(Command::Reaper(reaper)) => reaper.run(),
         Some(Command::Audit(audit)) => audit.run(),
         Some(Command::Explain(explain)) => explain.run(),
         Some(Command::Completions(completions)) => completions.run(),
@@ -104,7 +104,7 @@ pub fn main() -> ExitCode {
         if is_closed_pipe(&error) {
             return 0;
         }
-        crate::output::notice(format_args!("{error:#}"));
+        crate::show::notice(format_args!("{error:#}"));
         FAILURE
     }))
 }

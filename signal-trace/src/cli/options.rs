@@ -1,20 +1,19 @@
 //! The options that say what to watch, how to judge it and how to show it.
 
-use std::{
-    io::{self, IsTerminal as _},
-    time::Duration,
-};
+use std::{io, io::IsTerminal as _, time::Duration};
 
 use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
 use globset::Glob;
 
 use crate::{
-    engine::{Overrides, Selector},
-    host,
+    judge::{Overrides, Selector},
     model::{Severity, Signal, Summary, time::parse_duration},
-    output::{Lines, words},
-    targets::{self, CgroupTarget, ContainerTarget, Containers, Targets},
+    observe::{
+        host,
+        targets::{CgroupTarget, ContainerTarget, Containers, Targets},
+    },
+    show::{Lines, words},
 };
 
 #[derive(Args)]
@@ -51,7 +50,7 @@ pub(super) struct TargetOptions {
     #[arg(long, value_name = "N", value_delimiter = ',', value_parser = pid)]
     pid: Vec<u32>,
     /// A program or script by name, now or later; takes globs
-    #[arg(long, value_parser = targets::glob)]
+    #[arg(long, value_parser = crate::model::glob)]
     name: Vec<Glob>,
     /// A systemd unit, of the system or of a user, across restarts; takes globs
     #[arg(long, value_name = "NAME", value_parser = CgroupTarget::unit)]

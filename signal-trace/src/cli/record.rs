@@ -1,19 +1,20 @@
 //! `signal-trace record`.
 
-use std::{
-    io::{self, Write as _},
-    path::PathBuf,
-};
+use std::{io, io::Write as _, path::PathBuf};
 
 use anyhow::{Result, ensure};
 use clap::Args;
 
-use super::live::{self, LiveOptions, Wiring};
+use super::{
+    live,
+    live::{LiveOptions, Wiring},
+};
 use crate::{
     capture::{Destination, OutputFile, Owner, SMALLEST_KEEP},
-    live::Streams,
     model::Update,
-    output::{self, Recap, words},
+    run::live::Streams,
+    show,
+    show::{Recap, words},
 };
 
 #[derive(Args)]
@@ -54,12 +55,11 @@ impl Record {
         let tell = |updates: &[Update]| {
             for update in updates {
                 match update {
-                    Update::Ready { ready, .. } => output::notice(format_args!(
-                        "ready: recording {} to {path}",
-                        ready.watching
-                    )),
+                    Update::Ready { ready, .. } => {
+                        show::notice(format_args!("ready: recording {} to {path}", ready.watching))
+                    }
                     Update::Unreached { supervisor, reason, .. } => {
-                        output::notice(format_args!(
+                        show::notice(format_args!(
                             "{}",
                             words::unreached(*supervisor, Some(reason))
                         ));

@@ -9,9 +9,12 @@ use jiff::{Timestamp, ZonedDateTime};
 use super::options::{DisplayOptions, Gate, JudgingOptions, TargetOptions};
 use crate::{
     model::{Summary, Update, time::parse_time},
-    output::{self, words},
-    replay::{self, Boot, Scope},
-    tui,
+    run::{
+        replay,
+        replay::{Boot, Scope},
+    },
+    show,
+    show::{tui, words},
 };
 
 #[derive(Args)]
@@ -70,7 +73,7 @@ impl Replay {
         let mut summary = Summary::default();
         let mut coverage = if self.display.wants_tui() {
             super::block_on(async {
-                let mut playback = tui::Playback::start(replay)?;
+                let mut playback = crate::run::tui::Playback::start(replay)?;
                 summary = tui::run(&mut playback, None, self.display.ascii).await?;
                 ensure!(
                     gate.is_none() || playback.coverage.is_some(),
@@ -88,7 +91,7 @@ impl Replay {
             }
             replay.coverage
         };
-        let gaps = coverage.settle(&scope);
+        let gaps = coverage.settle(&scope.narrowing());
         let gaps = gaps.iter().map(|gap| {
             format!("{} was not recorded from {:.0} to {:.0}", gap.host, gap.from, gap.to)
         });
@@ -98,7 +101,7 @@ impl Replay {
             format!("{} at {:.0}: {}", period.host, period.to, words::end(period.ending))
         });
         for notice in coverage.notices.iter().cloned().chain(cut).chain(gaps) {
-            output::notice(format_args!("{notice}"));
+            show::notice(format_args!("{notice}"));
         }
         Gate::status(gate, summary)
     }

@@ -1,7 +1,8 @@
 //! `signal-trace report`.
 
 use std::{
-    io::{self, BufWriter, Write as _},
+    io,
+    io::{BufWriter, Write as _},
     path::PathBuf,
     time::{Duration, Instant},
 };
@@ -14,7 +15,7 @@ use super::{options::Gate, replay::CaptureOptions};
 use crate::{
     capture::{OutputFile, Owner},
     model::{Summary, Update},
-    report::{self, Format},
+    show::{report, report::Format},
 };
 
 /// A read that takes longer than this gets a progress bar.
@@ -71,7 +72,7 @@ impl Report {
             stops,
             summary,
             replay.coverage,
-            &scope,
+            &scope.narrowing(),
             jiff::tz::TimeZone::system(),
         );
         report.failing = gate.unwrap_or(Gate::Error).severity();

@@ -6,13 +6,14 @@ use anyhow::{Result, ensure};
 use clap::Args;
 
 use super::{
-    live::{self, LiveOptions, Wiring},
+    live,
+    live::{LiveOptions, Wiring},
     options::DisplayOptions,
 };
 use crate::{
     capture::{Destination, OutputFile, Owner},
-    live::Streams,
-    tui,
+    run::live::Streams,
+    show::tui,
 };
 
 #[derive(Args)]

@@ -1,11 +1,14 @@
 //! The engine's input. Whatever a verdict depends on arrives as one of these.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use super::{
     Disposition, Exit, Moment, Name, Network, Process, ProcessId, Program, Reading, Ready, Service,
     Signal, SignalSet, Source, Supervisor,
 };
+
+/// Requests this close are the same request.
+pub const SAME_REQUEST: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {

@@ -1,6 +1,9 @@
 //! The vocabulary that every other module shares: what goes into the engine and what comes out.
 
+mod coverage;
 mod event;
+pub mod interpreter;
+pub mod json;
 mod name;
 mod process;
 mod sample;
@@ -12,8 +15,9 @@ pub mod time;
 mod update;
 mod verdict;
 
-pub use event::{EndReason, Event, Fact, Sent};
-pub use name::{Name, is_printable};
+pub use coverage::{Coverage, Gap, Narrowing, Period};
+pub use event::{EndReason, Event, Fact, SAME_REQUEST, Sent};
+pub use name::{Name, glob, is_named, is_printable};
 pub use process::{Ancestor, Exit, Lineage, Process, ProcessId, Program, Runtime};
 pub use sample::{Child, Network, Probe, Reading, Sample, ThreadState, Threads};
 pub use service::{KillMode, Service, ServiceNames, Supervisor, Terms};

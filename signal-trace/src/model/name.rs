@@ -1,8 +1,9 @@
 //! Text that someone else chose.
 
-use std::fmt::{self, Write as _};
+use std::{fmt, fmt::Write as _};
 
 use compact_str::CompactString;
+use globset::{Glob, GlobBuilder, GlobMatcher};
 use serde::{Deserialize, Serialize};
 
 /// A name that any user can set. It displays with escapes for whatever a terminal would obey.
@@ -52,6 +53,19 @@ impl fmt::Display for Name {
 pub fn is_printable(c: char) -> bool {
     !c.is_control()
         && !matches!(c, '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{206f}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
+}
+
+/// Reads a glob for one name.
+pub fn glob(text: &str) -> Result<Glob, String> {
+    if text.is_empty() {
+        return Err("a name cannot be empty".into());
+    }
+    GlobBuilder::new(text).literal_separator(true).build().map_err(|error| error.kind().to_string())
+}
+
+/// Whether a glob fits a name that has been recorded, which the kernel may have cut short.
+pub fn is_named(glob: &GlobMatcher, name: &Name) -> bool {
+    glob.is_match(name.raw()) || name.may_be_cut_from(glob.glob().glob())
 }
 
 #[cfg(test)]

@@ -86,7 +86,7 @@ impl Process {
     #[must_use]
     pub fn runtime(&self, program: Option<&Program>) -> Option<Runtime> {
         let read = program.and_then(|program| program.runtime);
-        read.or_else(|| crate::interpreter::runtime_of(self.name.raw()))
+        read.or_else(|| super::interpreter::runtime_of(self.name.raw()))
     }
 
     /// Whether it is PID 1 of its namespace.

@@ -203,7 +203,7 @@ pub enum Severity {
     Error,
 }
 
-/// The findings by name. The [catalog](crate::catalog) says what each means.
+/// The findings by name. The catalog says what each means.
 #[derive(
     Clone,
     Copy,

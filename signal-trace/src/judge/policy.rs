@@ -1,0 +1,129 @@
+//! The judging options.
+
+use std::{cmp::Reverse, fmt, str::FromStr, time::Duration};
+
+use globset::GlobMatcher;
+
+use crate::{
+    judge::catalog,
+    model::{Finding, FindingKind, Name, Severity, SignalSet},
+};
+
+/// The grace that Kubernetes gives, used where none is known.
+pub const ASSUMED_GRACE: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Debug)]
+pub struct Policy {
+    pub grace: Option<Duration>,
+    /// How long a process may take to respond to a signal.
+    pub react: Duration,
+    /// The stop signals besides SIGTERM.
+    pub declared: SignalSet,
+    pub allow: Vec<Selector>,
+    pub deny: Vec<Selector>,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self {
+            grace: None,
+            react: Duration::from_secs(1),
+            declared: SignalSet::default(),
+            allow: Vec::new(),
+            deny: Vec::new(),
+        }
+    }
+}
+
+/// The judging options as they were given, with nothing filled in.
+#[derive(Clone, Debug, Default)]
+pub struct Overrides {
+    pub grace: Option<Duration>,
+    pub react: Option<Duration>,
+    pub declared: SignalSet,
+    pub allow: Vec<Selector>,
+    pub deny: Vec<Selector>,
+}
+
+impl Policy {
+    /// These rules, but for what was given later.
+    #[must_use]
+    pub fn overridden(self, later: &Overrides) -> Self {
+        let merge = |mut earlier: Vec<Selector>, given: &[Selector]| {
+            earlier.retain(|old| !later.allow.iter().chain(&later.deny).any(|new| new.covers(old)));
+            [&earlier, given].concat()
+        };
+        Self {
+            grace: later.grace.or(self.grace),
+            react: later.react.unwrap_or(self.react),
+            declared: if later.declared.is_empty() { self.declared } else { later.declared },
+            allow: merge(self.allow, &later.allow),
+            deny: merge(self.deny, &later.deny),
+        }
+    }
+
+    #[must_use]
+    pub fn grace_or_assumed(&self) -> Duration {
+        self.grace.unwrap_or(ASSUMED_GRACE)
+    }
+
+    /// Gives `--allow` and `--deny` the last word on the findings of a process with these names, and
+    /// puts the worst first.
+    pub fn settle(&self, findings: &mut [Finding], names: &[&Name]) {
+        for finding in &mut *findings {
+            finding.severity = self.severity(finding.kind, names).unwrap_or(finding.severity);
+        }
+        findings.sort_by_key(|finding| (Reverse(finding.severity), finding.kind));
+    }
+
+    /// The severity that the user has set for a finding on a process with these names. A selector
+    /// with a name beats one without, and between equals `--deny` wins.
+    fn severity(&self, kind: FindingKind, names: &[&Name]) -> Option<Severity> {
+        let allowed = self.allow.iter().map(|selector| (selector, Severity::Note));
+        let denied = self.deny.iter().map(|selector| (selector, Severity::Error));
+        allowed
+            .chain(denied)
+            .filter(|(selector, _)| selector.selects(kind, names))
+            .max_by_key(|(selector, severity)| (selector.name.is_some(), *severity))
+            .map(|(_, severity)| severity)
+    }
+}
+
+/// `FINDING[:NAME]`.
+#[derive(Clone, Debug)]
+pub struct Selector {
+    pub kind: FindingKind,
+    pub name: Option<GlobMatcher>,
+}
+
+impl FromStr for Selector {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (finding, name) =
+            text.split_once(':').map_or((text, None), |(finding, name)| (finding, Some(name)));
+        let name = name.map(crate::model::glob).transpose()?.map(|glob| glob.compile_matcher());
+        Ok(Self { kind: catalog::parse(finding)?, name })
+    }
+}
+
+impl fmt::Display for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.kind)?;
+        self.name.as_ref().map_or(Ok(()), |name| write!(f, ":{}", name.glob()))
+    }
+}
+
+impl Selector {
+    fn covers(&self, other: &Self) -> bool {
+        self.kind == other.kind && (self.name.is_none() || self.to_string() == other.to_string())
+    }
+
+    fn selects(&self, kind: FindingKind, names: &[&Name]) -> bool {
+        self.kind == kind
+            && self
+                .name
+                .as_ref()
+                .is_none_or(|glob| names.iter().any(|name| crate::model::is_named(glob, name)))
+    }
+}

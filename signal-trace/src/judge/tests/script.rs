@@ -1,0 +1,178 @@
+//! Writes events briefly. Times are in milliseconds.
+
+use std::sync::Arc;
+
+use crate::{
+    judge::{Engine, Output, Policy},
+    model::{
+        Asked, Disposition, Event, Exit, Fact, Moment, Process, ProcessId, Reading, Ready, Sample,
+        Sender, Sent, Signal, SignalSet, Source, Update, Verdict,
+    },
+};
+
+pub const END: Fact = Fact::End(crate::model::EndReason::Asked);
+
+pub fn ms(millis: u64) -> Moment {
+    Moment(millis * 1_000)
+}
+
+pub fn id(pid: u32) -> ProcessId {
+    ProcessId { pid, start: 0 }
+}
+
+pub fn process(pid: u32, name: &str) -> Process {
+    Process { id: id(pid), name: name.into(), parent: id(1), ..Process::default() }
+}
+
+pub fn child(parent: &Process, pid: u32, name: &str) -> Process {
+    Process { parent: parent.id, ..process(pid, name) }
+}
+
+pub fn from(process: &Process) -> Source {
+    let Process { id, name, uid, parent, .. } = process.clone();
+    Source::Process(Sender { id, name, uid, parent: parent.pid, ..Sender::default() })
+}
+
+/// From a process that was itself asked at `asked`.
+pub fn relayed(process: &Process, asked: u64) -> Source {
+    let asked = Some(Asked { at: ms(asked), origin: ms(asked) });
+    Source::Process(Sender { asked, ..from(process).sender().unwrap().clone() })
+}
+
+pub fn systemd() -> Source {
+    from(&process(1, "systemd"))
+}
+
+pub fn died_of(signal: Signal) -> Exit {
+    Exit::Signal { signal, core: false }
+}
+
+#[derive(Clone)]
+pub struct Script(pub Vec<Event>);
+
+impl Script {
+    pub fn new() -> Self {
+        let ready = Ready {
+            time: "2027-01-02T14:00:00Z".parse().unwrap(),
+            host: "web-3".into(),
+            boot: "5f0c1d2e".into(),
+            kernel: "6.12.9".into(),
+            watching: crate::observe::targets::WHOLE_HOST.into(),
+            unreached: Vec::new(),
+        };
+        Self(Vec::new()).at(0, Fact::Start(ready))
+    }
+
+    pub fn at(mut self, at: u64, fact: Fact) -> Self {
+        self.0.push(Event { at: ms(at), fact });
+        self
+    }
+
+    pub fn send(
+        self,
+        at: u64,
+        signal: Signal,
+        from: Source,
+        to: &Process,
+        disposition: Disposition,
+    ) -> Self {
+        let to = to.clone();
+        self.at(
+            at,
+            Fact::Sent(Sent {
+                signal,
+                from,
+                to,
+                disposition,
+                to_thread: false,
+                hangup: false,
+                network: crate::model::Network::None,
+                bare: false,
+                enquiry: false,
+            }),
+        )
+    }
+
+    pub fn handled(self, at: u64, signal: Signal, from: Source, to: &Process) -> Self {
+        let delivered = Fact::Delivered {
+            process: to.id,
+            signal,
+            disposition: Disposition::Handled,
+            one_shot: false,
+        };
+        self.send(at, signal, from, to, Disposition::Pending).at(at, delivered)
+    }
+
+    pub fn term(self, at: u64, from: Source, to: &Process) -> Self {
+        self.handled(at, Signal::TERM, from, to)
+    }
+
+    pub fn kill(self, at: u64, from: Source, to: &Process) -> Self {
+        self.send(at, Signal::KILL, from, to, Disposition::Default).exit(
+            at + 1,
+            to,
+            died_of(Signal::KILL),
+        )
+    }
+
+    pub fn exit(self, at: u64, process: &Process, exit: Exit) -> Self {
+        self.at(at, Fact::Exited { process: process.id, exit, pending: SignalSet::default() })
+    }
+
+    pub fn sample(self, at: u64, process: &Process, sample: Sample) -> Self {
+        self.at(
+            at,
+            Fact::Sampled {
+                process: process.id,
+                began: ms(at),
+                reading: Reading::Alive(Box::new(sample)),
+            },
+        )
+    }
+
+    /// The updates up to `until`, where the run ends or goes on.
+    pub fn run(self, policy: Policy, until: u64, last: Fact) -> Vec<Update> {
+        let mut events = self.at(until, last).0;
+        events.sort_by_key(|event| event.at);
+        judge(policy, events)
+    }
+}
+
+pub fn judge(policy: Policy, events: impl IntoIterator<Item = Event>) -> Vec<Update> {
+    let (mut engine, mut out) = (Engine::new(policy), Output::default());
+    for event in events {
+        engine.handle(event, &mut out);
+    }
+    out.updates
+}
+
+pub fn verdicts(updates: &[Update]) -> Vec<Arc<Verdict>> {
+    updates
+        .iter()
+        .filter_map(
+            |update| {
+                if let Update::Stop(verdict) = update { Some(verdict.clone()) } else { None }
+            },
+        )
+        .collect()
+}
+
+/// Each stop as "name ending severity:finding…", with the run ending at `end`.
+pub fn outcome(script: Script, policy: Policy, end: u64) -> Vec<String> {
+    let mut verdicts = verdicts(&script.run(policy, end, END));
+    verdicts.sort_by_key(|verdict| verdict.id);
+    let line = |verdict: &Arc<Verdict>| {
+        let findings =
+            verdict.findings.iter().map(|finding| format!("{}:{}", finding.severity, finding.kind));
+        [verdict.process.name.to_string(), verdict.ending.to_string()]
+            .into_iter()
+            .chain(findings)
+            .collect::<Vec<_>>()
+            .join(" ")
+    };
+    verdicts.iter().map(line).collect()
+}
+
+pub fn usual(script: Script) -> Vec<String> {
+    outcome(script, Policy::default(), 20_000)
+}

@@ -1,0 +1,190 @@
+//! Reads one process: its signals and, for a deep sample, what its drain is waiting for.
+
+use std::{cmp::Reverse, collections::BTreeMap, sync::LazyLock};
+
+use nix::{
+    errno::Errno,
+    unistd::{Pid, getpgid},
+};
+use procfs::process::{Process, Stat, Status, Task};
+
+use super::{
+    is_dead, parse,
+    program::Programs,
+    read,
+    sockets::{Socket, Sockets},
+};
+use crate::model::{Child, Name, Network, Probe, Reading, Sample, SignalSet, ThreadState, Threads};
+
+/// The threads of one process that are read.
+const THREADS: usize = 512;
+/// The children that a sample lists, and the descendants of each that are searched for sockets.
+const CHILDREN: usize = 32;
+/// The groups of threads, and the addresses, that a sample lists.
+const LISTED: usize = 8;
+const PF_EXITING: u32 = 0x4;
+
+/// The microseconds that a time namespace adds to the start times in procfs.
+static BOOT_OFFSET: LazyLock<i64> = LazyLock::new(|| {
+    let offsets = std::fs::read_to_string("/proc/self/timens_offsets").unwrap_or_default();
+    let fields = offsets.lines().find_map(|line| line.strip_prefix("boottime")).unwrap_or_default();
+    let mut numbers = fields.split_whitespace().filter_map(|number| number.parse::<i64>().ok());
+    numbers.next().unwrap_or(0) * 1_000_000 + numbers.next().unwrap_or(0) / 1000
+});
+
+pub struct Reader {
+    programs: Programs,
+    sockets: Sockets,
+}
+
+impl Reader {
+    pub fn new(keep_arguments: bool) -> Self {
+        Self { programs: Programs::new(keep_arguments), sockets: Sockets::default() }
+    }
+
+    /// `None` if procfs will not say, as under `hidepid`.
+    pub fn read(&mut self, probe: Probe) -> Option<Reading> {
+        let pid = probe.process.pid.cast_signed();
+        let Some((process, stat)) = open(pid) else {
+            return (getpgid(Some(Pid::from_raw(pid))) == Err(Errno::ESRCH))
+                .then_some(Reading::Gone);
+        };
+        let forked = probe.process.start.wrapping_add_signed(*BOOT_OFFSET);
+        // The two roundings can differ by a tick.
+        if stat.starttime.abs_diff(forked / (1_000_000 / procfs::ticks_per_second()))
+            > u64::from(*BOOT_OFFSET != 0)
+        {
+            return None;
+        }
+        if is_dead(&stat) {
+            return Some(Reading::Gone);
+        }
+        let tasks = tasks(&process);
+        let mut sample = signals(&process, &tasks)?;
+        // A signal that a debugger has caught is off the queue, and yet not taken.
+        if probe.deep || stat.state == 't' {
+            sample.threads = threads(&process, &tasks);
+        }
+        if probe.deep {
+            sample.program = Some(self.programs.of(&process, &stat.comm));
+            self.add_sockets(&process, &mut sample);
+            sample.children =
+                children(&tasks).take(CHILDREN).filter_map(|pid| self.child(pid)).collect();
+            sample.network =
+                sample.children.iter().map(|child| child.network).fold(sample.network, Ord::max);
+        }
+        Some(Reading::Alive(Box::new(sample)))
+    }
+
+    fn add_sockets(&mut self, process: &Process, sample: &mut Sample) {
+        let Some(sockets) = self.sockets.of(process) else {
+            return;
+        };
+        sample.network = sockets.iter().map(Socket::network).max().unwrap_or_default();
+        sample.connections = sockets
+            .iter()
+            .filter(|socket| matches!(socket, Socket::Connection))
+            .count()
+            .try_into()
+            .ok();
+        sample.listening = sockets.into_iter().filter_map(Socket::listening_on).collect();
+        sample.listening.sort();
+        sample.listening.dedup();
+        sample.listening.truncate(LISTED);
+    }
+
+    fn child(&mut self, pid: u32) -> Option<Child> {
+        let (_, stat) = open(pid.cast_signed()).filter(|(_, stat)| !is_dead(stat))?;
+        Some(Child { pid, name: stat.comm.as_str().into(), network: self.network(pid) })
+    }
+
+    /// The most that a process or a descendant does with the network.
+    fn network(&mut self, pid: u32) -> Network {
+        let (mut waiting, mut most) = (vec![pid], Network::None);
+        for _ in 0..CHILDREN {
+            let Some(pid) = waiting.pop().filter(|_| most != Network::Server) else { break };
+            let Ok(process) = Process::new(pid.cast_signed()) else { continue };
+            most = self
+                .sockets
+                .of(&process)
+                .iter()
+                .flatten()
+                .map(Socket::network)
+                .fold(most, Ord::max);
+            waiting.extend(children(&tasks(&process)));
+        }
+        most
+    }
+}
+
+/// When a process was forked, as the kernel's records have it, to the tick.
+pub(super) fn forked_at(stat: &Stat) -> u64 {
+    (stat.starttime * (1_000_000 / procfs::ticks_per_second()))
+        .wrapping_sub(BOOT_OFFSET.cast_unsigned())
+}
+
+fn open(pid: i32) -> Option<(Process, Stat)> {
+    let process = Process::new(pid).ok()?;
+    let stat = process.stat().ok()?;
+    Some((process, stat))
+}
+
+pub(super) fn tasks(process: &Process) -> Vec<Task> {
+    process.tasks().into_iter().flatten().flatten().take(THREADS).collect()
+}
+
+pub(super) fn children(tasks: &[Task]) -> impl Iterator<Item = u32> {
+    tasks.iter().filter_map(|task| task.children().ok()).flatten()
+}
+
+fn signals(process: &Process, tasks: &[Task]) -> Option<Sample> {
+    let statuses = tasks
+        .iter()
+        .filter_map(|task| parse::<Status>(process, &format!("task/{}/status", task.tid)));
+    // A thread that has let go of its signal state shows every set empty, and no thread count.
+    let samples = statuses
+        .filter(|status| status.threads > 0 && !status.state.starts_with('Z'))
+        .map(|status| Sample {
+            pending: SignalSet(status.shdpnd | status.sigpnd),
+            blocked: SignalSet(status.sigblk),
+            ignored: SignalSet(status.sigign),
+            caught: SignalSet(status.sigcgt),
+            ..Sample::default()
+        });
+    samples.reduce(|all, thread| Sample {
+        pending: all.pending | thread.pending,
+        blocked: SignalSet(all.blocked.0 & thread.blocked.0),
+        ..all
+    })
+}
+
+fn threads(process: &Process, tasks: &[Task]) -> Vec<Threads> {
+    let mut counts = BTreeMap::new();
+    for (task, stat) in tasks.iter().filter_map(|task| Some((task, task.stat().ok()?))) {
+        // It reads 0 for a running thread, and without the right to look.
+        let wait = read(process, &format!("task/{}/wchan", task.tid)).filter(|wait| wait != b"0");
+        let wait = wait.map(|wait| {
+            Name::from_bytes(wait.split(|byte| *byte == b'.').next().unwrap_or_default())
+        });
+        let frozen = wait
+            .as_ref()
+            .is_some_and(|wait| matches!(wait.raw(), "__refrigerator" | "do_freezer_trap"));
+        let state = match stat.state {
+            'Z' | 'X' => continue,
+            _ if frozen => ThreadState::Frozen,
+            'R' if stat.flags & PF_EXITING != 0 => ThreadState::Exiting,
+            'R' => ThreadState::Running,
+            'D' => ThreadState::Uninterruptible,
+            'T' => ThreadState::Stopped,
+            't' => ThreadState::Traced,
+            _ => ThreadState::Sleeping,
+        };
+        *counts.entry((state, wait)).or_insert(0) += 1;
+    }
+    let mut groups: Vec<_> =
+        counts.into_iter().map(|((state, wait), count)| Threads { state, wait, count }).collect();
+    // One thread stuck in the kernel says more than many that sleep.
+    groups.sort_by_key(|group| (group.state == ThreadState::Sleeping, Reverse(group.count)));
+    groups.truncate(LISTED);
+    groups
+}

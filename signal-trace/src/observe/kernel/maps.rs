@@ -1,0 +1,132 @@
+//! The kernel's maps that the tool reads or writes while it runs.
+
+use anyhow::{Context as _, Result};
+use aya::{
+    Ebpf,
+    maps::{Array, HashMap, Map, MapData, MapError, PerCpuArray},
+};
+use signal_trace_ebpf::config::{LastRequest, Mark, Priority, Role, Seat, slot};
+
+use crate::model::{Moment, SignalSet};
+
+pub(super) fn take<M: TryFrom<Map, Error = MapError>>(ebpf: &mut Ebpf, name: &str) -> Result<M> {
+    Ok(ebpf.take_map(name).with_context(|| format!("no {name} map"))?.try_into()?)
+}
+
+/// Which processes are watched. A mark is in its pid's seat, unless another pid's is.
+pub struct Marks {
+    seats: Array<MapData, [u8; size_of::<Seat>()]>,
+    standing: HashMap<MapData, u32, [u8; size_of::<Mark>()]>,
+}
+
+impl Marks {
+    pub(super) fn take(ebpf: &mut Ebpf) -> Result<Self> {
+        Ok(Self { seats: take(ebpf, "SEATS")?, standing: take(ebpf, "STANDING")? })
+    }
+
+    fn seat(&self, pid: u32) -> Result<Seat> {
+        Ok(bytemuck::cast(self.seats.get(&slot(pid), 0)?))
+    }
+
+    fn set_seat(&mut self, pid: u32, seat: Seat) -> Result<()> {
+        Ok(self.seats.set(slot(pid), bytemuck::cast::<_, [u8; size_of::<Seat>()]>(seat), 0)?)
+    }
+
+    /// Stops watching a process, and so the children that it has yet to fork.
+    pub fn remove(&mut self, pid: u32) {
+        match self.seat(pid) {
+            Ok(seat) if seat.pid == u64::from(pid) => {
+                _ = self.set_seat(pid, Seat { pid: 0, ..seat });
+            }
+            _ => _ = self.standing.remove(&pid),
+        }
+    }
+
+    /// Watches a process, with at least these `flags` of [`Mark`]. Returns whether that is new.
+    pub fn add(&mut self, pid: u32, flags: u32) -> Result<bool> {
+        let mut seat = self.seat(pid)?;
+        let sitting = (seat.pid == u64::from(pid)).then_some(seat.mark);
+        let standing = (seat.standing != 0).then(|| self.standing.get(&pid, 0).ok()).flatten();
+        let old = sitting.or(standing.map(bytemuck::cast));
+        let mut mark = old.unwrap_or_default();
+        mark.flags = (mark.flags | flags) & !Mark::LODGER;
+        if old.is_some_and(|old| old.flags == mark.flags) {
+            return Ok(false);
+        }
+        if sitting.is_some() || (seat.pid == 0 && standing.is_none()) {
+            self.set_seat(pid, Seat { pid: pid.into(), mark, ..seat })?;
+            return Ok(true);
+        }
+        seat.standing += u64::from(standing.is_none());
+        self.set_seat(pid, seat)?;
+        self.standing
+            .insert(pid, bytemuck::cast::<_, [u8; size_of::<Mark>()]>(mark), 0)
+            .context("the targets have too many processes; watch the whole host instead")?;
+        Ok(true)
+    }
+}
+
+/// The last request that each process was sent.
+pub struct Requests(pub(super) Array<MapData, [u8; size_of::<LastRequest>()]>);
+
+impl Requests {
+    /// Whether one sender's last request reached both processes, as a terminal's or a group's does.
+    pub fn reached_both(&self, one: u32, other: u32) -> bool {
+        let last = |pid| {
+            let last = self.0.get(&slot(pid), 0).ok().map(bytemuck::cast::<_, LastRequest>);
+            last.filter(|last| last.asked.at != 0)
+        };
+        last(one).zip(last(other)).is_some_and(|(one, other)| {
+            one.sender == other.sender
+                && Moment::from_nanos(one.asked.at).distance(Moment::from_nanos(other.asked.at))
+                    <= crate::model::SAME_REQUEST
+        })
+    }
+}
+
+/// What the kernel is told of each service's cgroups.
+pub struct Roles {
+    roles: HashMap<MapData, u64, [u8; size_of::<Role>()]>,
+    /// Every signal that a role has ever declared, here and in the kernel.
+    declared: (SignalSet, Array<MapData, u64>),
+}
+
+impl Roles {
+    pub(super) fn take(ebpf: &mut Ebpf) -> Result<Self> {
+        let declared = (SignalSet::default(), take(ebpf, "DECLARED")?);
+        Ok(Self { roles: take(ebpf, "ROLES")?, declared })
+    }
+
+    pub fn set(&mut self, cgroup: u64, declared: SignalSet, watched: bool) {
+        if declared.is_empty() && !watched {
+            let _ = self.roles.remove(&cgroup);
+            return;
+        }
+        let role: [u8; size_of::<Role>()] =
+            bytemuck::cast(Role { declared: declared.0, watched: watched.into() });
+        self.declared.0 = self.declared.0 | declared;
+        let written = self.roles.insert(cgroup, role, 0);
+        if let Err(error) = written.and_then(|()| self.declared.1.set(0, self.declared.0.0, 0)) {
+            log::warn!("cannot follow cgroup {cgroup}: {error}");
+        }
+    }
+}
+
+/// The records that found no room.
+pub(super) struct Losses {
+    pub counters: PerCpuArray<MapData, u64>,
+    pub reported: [u64; 2],
+}
+
+impl Losses {
+    /// The ordinary and the critical records lost since the last call.
+    pub fn take(&mut self) -> Result<[u64; 2]> {
+        let mut new = [0; 2];
+        for priority in [Priority::Ordinary, Priority::Critical] {
+            let total: u64 = self.counters.get(&(priority as u32), 0)?.iter().sum();
+            new[priority as usize] =
+                total - std::mem::replace(&mut self.reported[priority as usize], total);
+        }
+        Ok(new)
+    }
+}

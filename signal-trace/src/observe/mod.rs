@@ -1,0 +1,11 @@
+//! Turns what the kernel, procfs and the supervisors say into events.
+
+mod command_output;
+mod feed;
+pub mod host;
+pub mod kernel;
+mod sampler;
+pub mod supervisors;
+pub mod targets;
+
+pub use self::{command_output::CommandOutput, feed::Feed, sampler::Sampler};

@@ -1,0 +1,81 @@
+//! Takes samples on a thread of its own, within a budget, so that procfs never holds up an event.
+
+use std::{
+    collections::VecDeque,
+    sync::mpsc,
+    time::{Duration, Instant},
+};
+
+use foldhash::HashSet;
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+
+use super::host::Reader;
+use crate::{
+    model::{Moment, Probe, ProcessId, Reading},
+    observe::kernel::KernelClock,
+};
+
+/// Sampling takes at most one part in this many of a core…
+const SHARE: u32 = 10;
+/// …after a first burst of this much work.
+const BURST: Duration = Duration::from_millis(500);
+/// The probes that may wait. The engine does without further ones.
+const BACKLOG: usize = 1 << 14;
+
+pub struct Sampled {
+    pub process: ProcessId,
+    pub began: Moment,
+    pub reading: Reading,
+}
+
+pub struct Sampler {
+    probes: mpsc::SyncSender<Probe>,
+    pub samples: UnboundedReceiver<Sampled>,
+}
+
+impl Sampler {
+    pub fn start(clock: KernelClock, keep_arguments: bool) -> std::io::Result<Self> {
+        let (probes, wanted) = mpsc::sync_channel(BACKLOG);
+        let (done, samples) = unbounded_channel();
+        let reader = Reader::new(keep_arguments);
+        std::thread::Builder::new()
+            .name("sampler".into())
+            .spawn(move || run(reader, clock, &wanted, &done))?;
+        Ok(Self { probes, samples })
+    }
+
+    pub fn request(&self, probe: Probe) {
+        let _ = self.probes.try_send(probe);
+    }
+}
+
+fn run(
+    mut reader: Reader,
+    clock: KernelClock,
+    wanted: &mpsc::Receiver<Probe>,
+    done: &UnboundedSender<Sampled>,
+) {
+    let mut queue = VecDeque::new();
+    let mut queued = HashSet::default();
+    // When the work done so far will have been paid for.
+    let mut paid = Instant::now();
+    while let Some(probe) = queue.pop_front().or_else(|| wanted.recv().ok()) {
+        std::thread::sleep(paid.saturating_duration_since(Instant::now() + BURST * SHARE));
+        queue.extend(
+            wanted.try_iter().filter(|probe| queued.len() < BACKLOG && queued.insert(*probe)),
+        );
+        queued.remove(&probe);
+
+        let (began, spent) = (clock.now(), cpu_time());
+        if let Some(reading) = reader.read(probe) {
+            let _ = done.send(Sampled { process: probe.process, began, reading });
+        }
+        paid = paid.max(Instant::now()) + cpu_time().saturating_sub(spent) * SHARE;
+    }
+}
+
+/// The time that this thread has run. Waiting for a core on a busy host is not its cost.
+fn cpu_time() -> Duration {
+    nix::time::clock_gettime(nix::time::ClockId::CLOCK_THREAD_CPUTIME_ID)
+        .map_or(Duration::ZERO, Duration::from)
+}

@@ -1,0 +1,270 @@
+//! What systemd, Docker, Podman and the kubelet say of the services on this host.
+//!
+//! A service is looked up when its cgroup appears, because its record goes when it does. Lookups
+//! run apart from the events: a signal is told what is known, and a later answer follows it as an
+//! event of its own. Nothing here changes anything in a supervisor.
+
+mod client;
+mod contact;
+mod cri;
+mod dbus;
+mod engine_api;
+mod exec;
+mod place;
+mod sockets;
+mod systemd;
+mod tracked;
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use foldhash::HashMap;
+use tokio::{
+    sync::{
+        mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel},
+        watch,
+    },
+    time::timeout,
+};
+
+use self::{
+    client::{Answer, Client},
+    contact::Unreached,
+    place::Place,
+    tracked::Tracked,
+};
+use crate::{
+    model::{Event, Fact, Moment, Name, Sent, Service, SignalSet, Supervisor},
+    observe::{
+        host::Hierarchies,
+        kernel::{Batch, CgroupChange, Receiver, Roles},
+        targets::Containers,
+    },
+};
+
+/// How long the start waits for the next answer.
+const PATIENCE: Duration = Duration::from_secs(3);
+/// The least time between two walks of the hierarchies.
+const WALK_EVERY: Duration = Duration::from_secs(1);
+
+struct Cgroup {
+    path: String,
+    place: Option<Place>,
+}
+
+pub struct Supervision {
+    pub hierarchies: Hierarchies,
+    targets: Containers,
+    cgroups: HashMap<u64, Cgroup>,
+    services: HashMap<Place, Tracked>,
+    /// `None` until the programs are loaded.
+    roles: Option<Roles>,
+    client: Arc<Client>,
+    channel: (UnboundedSender<Answer>, UnboundedReceiver<Answer>),
+    facts: Vec<Fact>,
+    unreached: Unreached,
+    /// Whether `unreached` may be out of date.
+    has_news: bool,
+    /// When the hierarchies may next be walked, and whether a lost record calls for that.
+    walk: (Moment, bool),
+}
+
+impl Supervision {
+    /// Begins to look up the services that run now. That goes on while the programs load.
+    pub fn begin(targets: Containers) -> Self {
+        let mut supervision = Self {
+            hierarchies: Hierarchies::find(),
+            targets,
+            cgroups: HashMap::default(),
+            services: HashMap::default(),
+            roles: None,
+            client: Arc::default(),
+            channel: unbounded_channel(),
+            facts: Vec::new(),
+            unreached: Unreached::default(),
+            has_news: false,
+            walk: Default::default(),
+        };
+        supervision.reconcile(Moment::default());
+        supervision
+    }
+
+    /// From now on, tells the kernel of each service. Its programs report every later cgroup.
+    pub fn inform(&mut self, roles: Roles) {
+        self.roles = Some(roles);
+        self.reconcile(Moment::default());
+        for place in self.services.keys().cloned().collect::<Vec<_>>() {
+            self.publish(&place);
+        }
+    }
+
+    /// Waits for the first answers, and returns the supervisors that gave none, with the reasons.
+    pub async fn settle(&mut self) -> BTreeMap<Supervisor, Name> {
+        while self.services.values().any(Tracked::is_pending) {
+            if timeout(PATIENCE, self.hear()).await.is_err() {
+                let silent = self.services.values_mut().filter(|tracked| tracked.is_pending());
+                silent.for_each(|tracked| tracked.fail(&client::silence(PATIENCE)));
+            }
+        }
+        self.services.values_mut().for_each(|tracked| tracked.is_overdue = true);
+        self.facts.extend(self.unreached.review(self.services.values()));
+        self.unreached.0.clone()
+    }
+
+    pub fn services(&self) -> impl Iterator<Item = &Arc<Service>> {
+        self.services.values().map(|tracked| &tracked.service)
+    }
+
+    /// The container targets that match nothing yet, in words.
+    pub fn unmatched(&self) -> Vec<Name> {
+        let names: Vec<_> = self.services().map(|service| &service.names).collect();
+        self.targets.unmatched(&names)
+    }
+
+    /// Waits for an answer and takes it. Safe to cancel.
+    pub async fn hear(&mut self) {
+        if let Some(answer) = self.channel.1.recv().await {
+            self.learn(answer);
+        }
+    }
+
+    /// Gives a batch's signals their services.
+    pub fn annotate(&mut self, batch: &mut Batch, now: Moment) {
+        while let Ok(answer) = self.channel.1.try_recv() {
+            self.learn(answer);
+        }
+        for change in &batch.cgroups {
+            // A cgroup whose parent is unknown is outside the tool's own container.
+            if let CgroupChange::Made { id, parent, name } = change
+                && let Some(parent) = self.cgroups.get(parent)
+            {
+                self.add(*id, format!("{}/{name}", parent.path), now);
+            }
+        }
+        let mut receivers = batch.receivers.iter();
+        batch.events.retain_mut(|Event { at, fact }| match fact {
+            Fact::Sent(sent) => receivers.next().is_none_or(|it| self.admit(*at, sent, it)),
+            _ => true,
+        });
+        for change in &batch.cgroups {
+            if let CgroupChange::Removed(id) = change {
+                self.remove(*id);
+            }
+        }
+        self.walk.1 |= batch.lost_critical > 0;
+        if self.walk.1 && self.walk.0 <= now {
+            self.walk = (now + WALK_EVERY, false);
+            self.reconcile(now);
+        }
+    }
+
+    /// Gives a signal its service. Returns false if its container has since proved to be no target.
+    fn admit(&mut self, at: Moment, sent: &mut Sent, receiver: &Receiver) -> bool {
+        let places = receiver.cgroups.iter().filter_map(|id| self.cgroups.get(id)?.place.as_ref());
+        let place = places.min_by_key(|place| place.supervisor == Supervisor::Systemd);
+        let Some(tracked) = place.and_then(|place| self.services.get_mut(place)) else {
+            return true;
+        };
+        if receiver.is_lodger && !tracked.is_target(&self.targets) {
+            return false;
+        }
+        tracked.annotate(at, sent, receiver.is_lodger);
+        self.has_news |= !tracked.is_answered;
+        true
+    }
+
+    /// The answers to enquiries, and any change in which supervisors answer.
+    pub fn take_facts(&mut self) -> Vec<Fact> {
+        if std::mem::take(&mut self.has_news) {
+            self.facts.extend(self.unreached.review(self.services.values()));
+        }
+        std::mem::take(&mut self.facts)
+    }
+
+    /// Makes the table agree with the cgroup file systems.
+    fn reconcile(&mut self, now: Moment) {
+        let found = self.hierarchies.walk();
+        let gone: Vec<_> =
+            self.cgroups.keys().filter(|id| !found.contains_key(id)).copied().collect();
+        for id in gone {
+            self.remove(id);
+        }
+        for (id, path) in found {
+            self.add(id, path, now);
+        }
+    }
+
+    fn add(&mut self, id: u64, path: String, now: Moment) {
+        if self.cgroups.contains_key(&id) {
+            return;
+        }
+        let place = Place::of(&path);
+        if let Some(place) = &place {
+            let tracked = self.services.entry(place.clone());
+            // A service that restarts gets a new cgroup, and has a new main process.
+            let tracked = tracked.and_modify(|tracked| {
+                let is_its_own =
+                    path.rsplit('/').next().is_some_and(|leaf| leaf.contains(&place.id));
+                if is_its_own && !tracked.is_pending() {
+                    tracked.ask(now);
+                }
+            });
+            let tracked = tracked.or_insert_with(|| {
+                let (ask, asked) = watch::channel(now);
+                let answers = self.channel.0.clone();
+                tokio::spawn(Arc::clone(&self.client).follow(place.clone(), asked, answers));
+                Tracked::new(place.service(), ask)
+            });
+            tracked.cgroups.push(id);
+            if let Some(roles) = &mut self.roles {
+                roles.set(id, tracked.declared(), tracked.is_target(&self.targets));
+            }
+        }
+        self.cgroups.insert(id, Cgroup { path, place });
+    }
+
+    fn remove(&mut self, id: u64) {
+        let Some(place) = self.cgroups.remove(&id).and_then(|cgroup| cgroup.place) else {
+            return;
+        };
+        if let Some(roles) = &mut self.roles {
+            roles.set(id, SignalSet::default(), false);
+        }
+        if let Some(tracked) = self.services.get_mut(&place) {
+            tracked.cgroups.retain(|other| *other != id);
+            if tracked.is_gone() {
+                self.services.remove(&place);
+            }
+        }
+    }
+
+    fn learn(&mut self, answer: Answer) {
+        let place = answer.place.clone();
+        let Some(tracked) = self.services.get_mut(&place) else {
+            return;
+        };
+        let is_back = answer.service.is_ok() && tracked.problem().is_some();
+        self.has_news |= !tracked.is_answered;
+        self.facts.extend(tracked.learn(answer, &self.targets));
+        if tracked.is_gone() {
+            self.services.remove(&place);
+        }
+        self.publish(&place);
+        if is_back {
+            let failed = self.services.values().filter(|tracked| tracked.problem().is_some());
+            failed
+                .filter(|tracked| tracked.service.supervisor == place.supervisor)
+                .for_each(|tracked| tracked.ask(Moment::default()));
+        }
+    }
+
+    /// Tells the kernel a service's stop signals, and whether it is a target.
+    fn publish(&mut self, place: &Place) {
+        let Some((roles, tracked)) = self.roles.as_mut().zip(self.services.get(place)) else {
+            return;
+        };
+        let (declared, watched) = (tracked.declared(), tracked.is_target(&self.targets));
+        for id in &tracked.cgroups {
+            roles.set(*id, declared, watched);
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! What is known of one service, and who is waiting to hear more.
+
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use tokio::sync::watch;
+
+use super::client::Answer;
+use crate::{
+    model::{Fact, Moment, Name, ProcessId, Sent, Service, Signal, SignalSet, Supervisor, Terms},
+    observe::targets::Containers,
+};
+
+/// The processes of one container whose stops can be withdrawn.
+const ON_TRUST: usize = 1 << 10;
+
+pub(super) struct Tracked {
+    pub service: Arc<Service>,
+    pub cgroups: Vec<u64>,
+    /// Its supervisor has said what it knows of it, which may be nothing.
+    pub is_answered: bool,
+    /// Why no lookup has succeeded.
+    failure: Option<Name>,
+    /// One failure is no news while a supervisor or a service is starting. It is once an answer is needed.
+    pub is_overdue: bool,
+    asked: watch::Sender<Moment>,
+    /// The processes whose signals have an enquiry open, with the time of the last.
+    waiting: HashMap<ProcessId, Moment>,
+    /// The processes whose stops count only if it proves to be a target.
+    on_trust: HashSet<ProcessId>,
+}
+
+impl Tracked {
+    pub fn new(service: Service, asked: watch::Sender<Moment>) -> Self {
+        Self {
+            service: Arc::new(service),
+            cgroups: Vec::new(),
+            is_answered: false,
+            failure: None,
+            is_overdue: false,
+            asked,
+            waiting: HashMap::default(),
+            on_trust: HashSet::default(),
+        }
+    }
+
+    pub fn ask(&self, at: Moment) {
+        self.asked.send_modify(|last| *last = at.max(*last));
+    }
+
+    pub fn is_gone(&self) -> bool {
+        self.cgroups.is_empty() && self.waiting.is_empty()
+    }
+
+    /// A container is one until its supervisor says otherwise, so that a slow answer costs no event.
+    pub fn is_target(&self, targets: &Containers) -> bool {
+        if self.is_answered {
+            targets.select(&self.service.names)
+        } else {
+            targets.may_select(self.service.supervisor)
+        }
+    }
+
+    /// Its stop signals that the kernel would not otherwise take for requests.
+    pub fn declared(&self) -> SignalSet {
+        self.service
+            .terms
+            .as_ref()
+            .map(Terms::signals)
+            .unwrap_or_default()
+            .without(SignalSet::REQUESTS)
+    }
+
+    /// Whether its first lookup has yet to succeed or fail.
+    pub fn is_pending(&self) -> bool {
+        !self.is_answered && self.failure.is_none()
+    }
+
+    /// Why its supervisor counts as not reached.
+    pub fn problem(&self) -> Option<&Name> {
+        self.failure.as_ref().filter(|_| self.is_overdue && !self.is_answered)
+    }
+
+    pub fn fail(&mut self, error: &anyhow::Error) {
+        self.is_overdue |= self.failure.is_some();
+        // The causes of a failed connection repeat one another.
+        let (outer, root) = (error.to_string(), error.root_cause().to_string());
+        let reason = if outer == root { outer } else { format!("{outer}: {root}") };
+        self.failure = Some(reason.as_str().into());
+    }
+
+    /// Tells a signal what is known, and asks again where that can have changed.
+    pub fn annotate(&mut self, at: Moment, sent: &mut Sent, is_lodger: bool) {
+        let service = &self.service;
+        let matters = sent.signal == Signal::KILL
+            || SignalSet::REQUESTS.contains(sent.signal)
+            || service.terms.as_ref().is_some_and(|terms| terms.mentions(sent.signal));
+        if matters || sent.to.lineage.is_some() {
+            sent.to.join(Arc::clone(service));
+        }
+        if matters && is_lodger && !self.is_answered && self.on_trust.len() < ON_TRUST {
+            self.on_trust.insert(sent.to.id);
+        }
+        if !matters || sent.from.is(sent.to.id) {
+            return;
+        }
+        // Only systemd can tell whether it is stopping the service, and its settings can be reloaded.
+        let may_have_changed = service.terms.as_ref().is_none_or(|terms| {
+            let is_stopping = terms.stopping.is_some() && terms.stopped.is_none();
+            service.supervisor == Supervisor::Systemd
+                && (is_stopping || sent.to.main || sent.is_from_supervisor())
+        });
+        if may_have_changed {
+            self.ask(at);
+            self.is_overdue = true;
+            sent.enquiry = self.problem().is_none();
+        }
+        if sent.enquiry {
+            self.waiting.insert(sent.to.id, at);
+        }
+    }
+
+    /// Takes an answer, and returns it for each process that was waiting for it.
+    pub fn learn(
+        &mut self,
+        Answer { after, service, .. }: Answer,
+        targets: &Containers,
+    ) -> Vec<Fact> {
+        match service {
+            Ok(Some(mut new)) => {
+                // A service that has just stopped has no main process, and may be forgotten already.
+                if let Some((new, old)) = new.terms.as_mut().zip(self.service.terms.as_ref()) {
+                    new.main = new.main.or(old.main);
+                    new.watchdog = new.watchdog.or(old.watchdog);
+                    if new.stopping.is_none() {
+                        (new.stopping, new.stopped) = (old.stopping, old.stopped.or(Some(after)));
+                    }
+                }
+                (self.service, self.is_answered) = (Arc::new(new), true);
+            }
+            Ok(None) => self.is_answered = true,
+            Err(error) => self.fail(&error),
+        }
+        let mut facts = Vec::new();
+        if !self.is_target(targets) {
+            facts.extend(self.on_trust.iter().copied().map(Fact::Withdrawn));
+        }
+        if self.is_answered {
+            self.on_trust = HashSet::default();
+        }
+        for (process, _) in self.waiting.extract_if(|_, asked| *asked <= after) {
+            facts.push(Fact::Supervised { process, service: Arc::clone(&self.service) });
+        }
+        facts
+    }
+}

@@ -1,0 +1,199 @@
+//! One round's service and work, under the tracer and an engine of their own.
+
+use std::{ffi::OsString, sync::Arc, time::Duration};
+
+use anyhow::Result;
+use foldhash::HashMap;
+use signal_trace_ebpf::config::Mark;
+
+use super::{
+    Plan, Tracing,
+    job::{Job, Launch},
+};
+use crate::{
+    judge::Policy,
+    model::{EndReason, Moment, Runtime, Signal, Update, Verdict},
+    observe::{host, host::Member},
+};
+
+/// How often processes are looked at while waiting for them to go quiet.
+pub(super) const POLL: Duration = Duration::from_millis(5);
+
+pub(super) struct RunningService<'a> {
+    pub plan: &'a Plan,
+    pub tracing: &'a mut Tracing,
+    pub service: Job,
+    /// The process that is signalled: the command's, or the daemon that it left.
+    pub main: u32,
+    /// The service's processes once it was ready.
+    pub members: Vec<Member>,
+    /// Theirs, by pid. One that dies of its signal cannot be asked afterwards.
+    pub runtimes: HashMap<u32, Runtime>,
+    /// A command that runs beside the service.
+    pub work: Option<Job>,
+    /// Signals, losses and final verdicts, in order.
+    pub updates: Vec<Update>,
+    /// By pid.
+    pub open: HashMap<u32, Arc<Verdict>>,
+}
+
+impl<'a> RunningService<'a> {
+    pub async fn open(plan: &'a Plan, tracing: &'a mut Tracing, policy: Policy) -> Result<Self> {
+        let header = tracing.begin(plan, policy)?;
+        let launch = Launch {
+            command: &plan.command,
+            user: plan.user.as_deref(),
+            pid1: plan.pid1,
+            watched: true,
+        };
+        let mut service = Job::start(&launch, &mut tracing.marks).await?;
+        tracing.record(header)?;
+        service.awaited.clone_from(&plan.readiness.log);
+        Ok(Self {
+            plan,
+            tracing,
+            main: service.pid,
+            service,
+            members: Vec::new(),
+            runtimes: HashMap::default(),
+            work: None,
+            updates: Vec::new(),
+            open: HashMap::default(),
+        })
+    }
+
+    pub fn now(&self) -> Moment {
+        self.tracing.pump.feed.now()
+    }
+
+    pub fn set_main(&mut self, pid: u32) -> Result<()> {
+        self.main = pid;
+        self.tracing.marks.add(pid, Mark::MAIN).map(drop)
+    }
+
+    /// The processes that do the work: the topmost that listen, or else the main one.
+    pub fn servers(&self) -> Vec<u32> {
+        let listens = |pid| {
+            self.members.iter().any(|member| member.pid == pid && !member.listening.is_empty())
+        };
+        let topmost =
+            self.members.iter().filter(|member| listens(member.pid) && !listens(member.parent));
+        let topmost: Vec<_> = topmost.map(|member| member.pid).collect();
+        if topmost.is_empty() { vec![self.main] } else { topmost }
+    }
+
+    /// Starts a shell command beside the service.
+    pub async fn start_work(&mut self, line: &str) -> Result<()> {
+        let command = ["/bin/sh", "-c", line].map(OsString::from);
+        let launch = Launch {
+            command: &command,
+            user: self.plan.user.as_deref(),
+            pid1: false,
+            watched: false,
+        };
+        self.work = Some(Job::start(&launch, &mut self.tracing.marks).await?);
+        Ok(())
+    }
+
+    /// Signals the main process or, if `all`, the whole tree. Returns when.
+    pub fn signal(&self, signal: Signal, all: bool) -> Moment {
+        for member in
+            host::survey(self.service.root()).iter().filter(|member| all || member.pid == self.main)
+        {
+            // SAFETY: it takes two integers.
+            unsafe { libc::kill(member.pid.cast_signed(), signal.number().into()) };
+        }
+        self.now()
+    }
+
+    /// Keeps tracing until `done`, or until `deadline`. Returns whether it is done.
+    pub async fn until(&mut self, deadline: Moment, done: impl Fn(&Self) -> bool) -> Result<bool> {
+        // One timer for the whole wait: a new one after each burst of output might never get to fire.
+        let mut timer = std::pin::pin!(tokio::time::sleep(deadline - self.now()));
+        while !done(self) {
+            tokio::select! {
+                waited = self.tracing.pump.wait(None) => waited?,
+                () = self.service.changed() => continue,
+                Some(()) = async { self.work.as_mut()?.changed().await; Some(()) } => continue,
+                () = &mut timer => {}
+            }
+            self.pump()?;
+            if self.now() >= deadline {
+                return Ok(done(self));
+            }
+        }
+        Ok(true)
+    }
+
+    pub async fn pause(&mut self, duration: Duration) -> Result<()> {
+        self.until(self.now() + duration, |_| false).await.map(drop)
+    }
+
+    /// Waits, for at most `limit`, until nothing in the service or the work has anything to do.
+    /// On a busy machine a fixed pause would not tell that a request has arrived.
+    pub async fn quiet(&mut self, limit: Duration) -> Result<()> {
+        let deadline = self.now() + limit;
+        let roots = [Some(self.service.root()), self.work.as_ref().map(Job::root)];
+        let is_quiet =
+            || !roots.into_iter().flatten().flat_map(host::survey).any(|member| member.busy);
+        // One look can miss a process that wakes another and falls asleep.
+        while !(is_quiet() && is_quiet()) && self.now() < deadline {
+            self.pause(POLL).await?;
+        }
+        Ok(())
+    }
+
+    pub fn verdicts(&self) -> impl Iterator<Item = &Verdict> {
+        self.updates.iter().filter_map(|update| {
+            if let Update::Stop(verdict) = update { Some(&**verdict) } else { None }
+        })
+    }
+
+    /// Whether every stop so far has its final verdict.
+    pub fn is_settled(&self) -> bool {
+        self.tracing.pump.engine.is_settled()
+    }
+
+    pub fn has_exited(&self, pid: u32) -> bool {
+        let exited = |verdict: &Verdict| {
+            verdict.process.id.pid == pid && verdict.ending != crate::model::Ending::Running
+        };
+        self.service.is_over
+            || (pid == self.service.pid && self.service.exit.is_some())
+            || self.open.values().map(|verdict| &**verdict).chain(self.verdicts()).any(exited)
+    }
+
+    /// Closes the stops that are still open. What happens afterwards is cleaning up, and is not judged.
+    pub fn end(&mut self) -> Result<()> {
+        self.pump()?;
+        self.tracing.pump.end(EndReason::Command)?;
+        self.collect();
+        Ok(())
+    }
+
+    pub fn pump(&mut self) -> Result<()> {
+        self.tracing.pump.run()?;
+        self.collect();
+        Ok(())
+    }
+
+    fn collect(&mut self) {
+        /// A service that is flooded with signals must not fill memory.
+        const SIGNALS: usize = 10_000;
+        for update in self.tracing.pump.out.updates.drain(..) {
+            match &update {
+                Update::Progress(verdict) => {
+                    _ = self.open.insert(verdict.process.id.pid, Arc::clone(verdict));
+                }
+                Update::Stop(verdict) => {
+                    self.open.remove(&verdict.process.id.pid);
+                    self.updates.push(update);
+                }
+                Update::Signal(_) if self.updates.len() >= SIGNALS => {}
+                Update::Signal(_) | Update::Lost { .. } => self.updates.push(update),
+                // A round's findings are written once they are final.
+                _ => {}
+            }
+        }
+    }
+}

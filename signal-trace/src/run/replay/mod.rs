@@ -1,0 +1,151 @@
+//! Judges captures again: the same engine, fed from files.
+
+mod files;
+mod narrow;
+mod pieces;
+mod run;
+#[cfg(test)]
+mod tests;
+
+use std::{cmp::Reverse, path::PathBuf, sync::Arc};
+
+use anyhow::{Result, ensure};
+
+pub use self::{
+    files::Progress,
+    narrow::{Boot, Scope},
+};
+use self::{files::Recording, run::Run};
+use crate::{
+    judge::Overrides,
+    model::{Coverage, Name, Summary, Update},
+};
+
+pub struct Replay {
+    pub progress: Progress,
+    /// Complete once the last update has been taken.
+    pub coverage: Coverage,
+    /// The latest first.
+    waiting: Vec<Recording>,
+    open: Vec<Run>,
+    overrides: Overrides,
+    scope: Scope,
+    several_runs: bool,
+    several_hosts: bool,
+    last_id: u64,
+    /// `None` once it has been given out.
+    summary: Option<Summary>,
+}
+
+impl Replay {
+    /// Reads every header, so that a file which is no capture is refused before any output.
+    pub fn open(paths: &[PathBuf], overrides: Overrides, scope: Scope) -> Result<Self> {
+        let (progress, mut coverage) = (Progress::default(), Coverage::default());
+        let mut waiting = files::recordings(paths, &progress, &mut coverage.notices)?;
+        if let Some(boot) = &scope.boot {
+            boot.select(&mut waiting, &mut coverage.notices)?;
+        }
+        waiting.sort_by_key(|recording| Reverse(recording.header().time));
+        Ok(Self {
+            several_runs: waiting.len() > 1,
+            several_hosts: waiting
+                .iter()
+                .any(|recording| recording.header().host != waiting[0].header().host),
+            progress,
+            coverage,
+            waiting,
+            open: Vec::new(),
+            overrides,
+            scope,
+            last_id: 0,
+            summary: Some(Summary::default()),
+        })
+    }
+
+    /// The next updates of all the runs, merged by wall clock, or `None` after the summary.
+    pub fn next(&mut self) -> Result<Option<Vec<Update>>> {
+        let mut updates = Vec::new();
+        while updates.is_empty() {
+            let mut times: Vec<_> = self.open.iter_mut().map(Run::next_time).zip(0..).collect();
+            times.sort_unstable();
+            let next_start =
+                self.waiting.last().map(|recording| recording.header().time.as_microsecond());
+            match times.first() {
+                Some(&(time, index)) if next_start.is_none_or(|start| time < start) => {
+                    let until =
+                        times.get(1).map(|(time, _)| *time).into_iter().chain(next_start).min();
+                    self.advance(index, until.unwrap_or(i64::MAX), &mut updates)?;
+                    // Its reader has progress to show, if nothing else.
+                    if self.scope.verdicts_only {
+                        break;
+                    }
+                }
+                _ => match self.waiting.pop() {
+                    Some(recording) => self.open.push(Run::start(
+                        recording,
+                        &self.overrides,
+                        &self.scope,
+                        &mut self.coverage.notices,
+                    )?),
+                    None => {
+                        return Ok(self
+                            .summary
+                            .take()
+                            .map(|summary| vec![Update::Summary(summary)]));
+                    }
+                },
+            }
+        }
+        Ok(Some(updates))
+    }
+
+    fn advance(&mut self, index: usize, until: i64, updates: &mut Vec<Update>) -> Result<()> {
+        let mut new = self.open[index].advance(until, &self.scope, &mut self.coverage.notices)?;
+        for update in &mut new {
+            self.label(index, update);
+        }
+        updates.append(&mut new);
+        if self.open[index].has_ended() {
+            let (period, joined) = self.open.swap_remove(index).close(&mut self.coverage.notices);
+            self.coverage.periods.push(period);
+            for recording in joined {
+                ensure!(
+                    self.scope.boot.is_none(),
+                    "--boot cannot look inside captures that were joined into one file; give them separately"
+                );
+                self.several_runs = true;
+                let place = self
+                    .waiting
+                    .partition_point(|later| later.header().time > recording.header().time);
+                self.waiting.insert(place, recording);
+            }
+        }
+        Ok(())
+    }
+
+    /// Counts an update, numbers stops across the runs, and names hosts where there are several.
+    fn label(&mut self, index: usize, update: &mut Update) {
+        let run = &mut self.open[index];
+        let host: Option<Name> = self.several_hosts.then(|| run.host().clone());
+        let mut number = |id: u64| {
+            *run.numbers.entry(id).or_insert_with(|| {
+                let number = if self.several_runs { self.last_id + 1 } else { id };
+                self.last_id = self.last_id.max(number);
+                number
+            })
+        };
+        match update {
+            Update::Withdrawn(id) => *id = number(*id),
+            Update::Signal(line) => line.to.host = host,
+            Update::Finding(alert) => (alert.stop, alert.process.host) = (number(alert.stop), host),
+            Update::Progress(verdict) | Update::Stop(verdict) => {
+                let verdict = Arc::make_mut(verdict);
+                (verdict.id, verdict.process.host) = (number(verdict.id), host);
+            }
+            _ => {}
+        }
+        if let Some(summary) = &mut self.summary {
+            summary.add(update);
+        }
+    }
+}

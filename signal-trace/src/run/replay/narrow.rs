@@ -1,0 +1,246 @@
+//! Narrows a replay to a time, a boot and some targets.
+
+use std::{fmt, str::FromStr};
+
+use anyhow::{Result, ensure};
+use foldhash::{HashMap, HashSet};
+use globset::GlobMatcher;
+use jiff::Timestamp;
+use regex::bytes::RegexSet;
+
+use super::files::Recording;
+use crate::{
+    model::{Fact, Name, Narrowing, Process, ProcessId, Program, Reading, Service, Update},
+    observe::{
+        host, targets,
+        targets::{Containers, Targets},
+    },
+    show::words,
+};
+
+#[derive(Clone, Default)]
+pub struct Scope {
+    pub since: Option<Timestamp>,
+    pub until: Option<Timestamp>,
+    pub boot: Option<Boot>,
+    pub targets: Targets,
+    /// Leaves out the signals, but for those within stops.
+    pub verdicts_only: bool,
+}
+
+impl Scope {
+    pub fn overlaps(&self, from: Timestamp, to: Timestamp) -> bool {
+        self.window().overlaps(from, to)
+    }
+
+    fn window(&self) -> Narrowing {
+        Narrowing { since: self.since, until: self.until, selections: Vec::new() }
+    }
+
+    pub fn narrowing(&self) -> Narrowing {
+        let targets = (!self.targets.is_whole_host()).then(|| self.targets.to_string());
+        let boot = self.boot.as_ref().map(|boot| format!("boot {boot}"));
+        let selections = targets.into_iter().chain(boot).map(|it| it.as_str().into()).collect();
+        Narrowing { selections, ..self.window() }
+    }
+
+    /// A stop is in if any of it is. Each run's own summary is replaced by one of them all.
+    pub(super) fn includes(&self, update: &Update) -> bool {
+        let time = match update {
+            Update::Ready { .. } | Update::Withdrawn(_) => return true,
+            Update::Summary(_) => return false,
+            Update::Progress(verdict) | Update::Stop(verdict) => {
+                return self.overlaps(verdict.time, verdict.ended());
+            }
+            Update::Signal(line) => line.time,
+            Update::Finding(alert) => alert.time,
+            Update::Lost { time, .. }
+            | Update::Unreached { time, .. }
+            | Update::Reached { time, .. } => *time,
+        };
+        self.overlaps(time, time)
+    }
+}
+
+/// A boot, as `journalctl` counts them.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Boot {
+    /// 0 is each host's last, -1 the one before it, and 1 its first.
+    Offset(isize),
+    /// The start of a boot id.
+    Id(String),
+}
+
+impl FromStr for Boot {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let id = text.trim().to_lowercase().replace('-', "");
+        if id.len() >= 8 && id.chars().all(|c| c.is_ascii_hexdigit()) {
+            return Ok(Self::Id(id));
+        }
+        text.trim().parse().map(Self::Offset).map_err(|_| "not a boot; give 0 for the last, -1 for the one before, or 8 or more digits of a boot id")
+    }
+}
+
+impl fmt::Display for Boot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Offset(offset) => offset.fmt(f),
+            Self::Id(id) => id.fmt(f),
+        }
+    }
+}
+
+impl Boot {
+    pub(super) fn select(
+        &self,
+        recordings: &mut Vec<Recording>,
+        notices: &mut Vec<String>,
+    ) -> Result<()> {
+        recordings.sort_by_key(|recording| recording.header().time);
+        let mut boots: HashMap<Name, Vec<Name>> = HashMap::default();
+        for header in recordings.iter().map(Recording::header) {
+            let boots = boots.entry(header.host.clone()).or_default();
+            if !boots.contains(&header.boot) {
+                boots.push(header.boot.clone());
+            }
+        }
+        let here = host::describe(&Targets::default())?;
+        if matches!(self, Self::Offset(..=0))
+            && boots.get(&here.host).is_some_and(|it| !it.contains(&here.boot))
+        {
+            notices.push(format!(
+                "The running boot of {} is not in the capture, so --boot counts from the last that is.",
+                here.host
+            ));
+        }
+        recordings.retain(|recording| {
+            let (boot, boots) = (&recording.header().boot, &boots[&recording.header().host]);
+            match *self {
+                Self::Id(ref id) => boot.raw().replace('-', "").starts_with(id),
+                Self::Offset(offset @ 1..) => boots.get(offset.unsigned_abs() - 1) == Some(boot),
+                Self::Offset(offset) => boots.iter().rev().nth(offset.unsigned_abs()) == Some(boot),
+            }
+        });
+        let most = boots.values().map(Vec::len).max().unwrap_or(0);
+        ensure!(
+            !recordings.is_empty(),
+            "there is no boot {self} in the capture, which has {}",
+            words::count(most, "boot")
+        );
+        Ok(())
+    }
+}
+
+/// The processes of one run that the targets select, as far as its events tell.
+pub(super) struct Selection {
+    everything: bool,
+    pids: Vec<u32>,
+    names: Vec<GlobMatcher>,
+    cgroups: RegexSet,
+    containers: Containers,
+    selected: HashSet<ProcessId>,
+    /// The pids in `selected`. A process knows its further ancestors by pid alone.
+    selected_pids: HashSet<u32>,
+    /// The stops that were left out with nothing to tell where their processes belonged.
+    unplaced: u64,
+}
+
+impl Selection {
+    pub fn new(targets: &Targets) -> Self {
+        Self {
+            everything: targets.is_whole_host(),
+            pids: targets.pids.clone(),
+            names: targets.names.iter().map(globset::Glob::compile_matcher).collect(),
+            cgroups: RegexSet::new(targets.cgroup_patterns()).unwrap_or_else(|_| RegexSet::empty()),
+            containers: targets.containers.clone(),
+            selected: HashSet::default(),
+            selected_pids: HashSet::default(),
+            unplaced: 0,
+        }
+    }
+
+    pub fn learn(&mut self, fact: &Fact) {
+        let id = match fact {
+            _ if self.everything => return,
+            Fact::Sent(sent) if self.selects(&sent.to) => sent.to.id,
+            Fact::Supervised { process, service } if self.selects_service(service) => *process,
+            Fact::Runs { process, program } if self.runs_a_name(program) => *process,
+            Fact::Sampled { process, reading: Reading::Alive(sample), .. }
+                if sample.program.as_ref().is_some_and(|program| self.runs_a_name(program)) =>
+            {
+                *process
+            }
+            Fact::Exited { process, .. } => {
+                self.selected_pids.remove(&process.pid);
+                return;
+            }
+            _ => return,
+        };
+        self.selected.insert(id);
+        self.selected_pids.insert(id.pid);
+    }
+
+    fn is_named(&self, name: &Name) -> bool {
+        self.names.iter().any(|glob| crate::model::is_named(glob, name))
+    }
+
+    fn runs_a_name(&self, program: &Program) -> bool {
+        [&program.name].into_iter().chain(&program.script).any(|name| self.is_named(name))
+    }
+
+    fn selects_service(&self, Service { names, .. }: &Service) -> bool {
+        let is_target = |unit: &Name| self.cgroups.is_match(&targets::leaf_first(unit.raw()));
+        self.containers.select(names) || names.unit.as_ref().is_some_and(is_target)
+    }
+
+    fn selects(&self, process: &Process) -> bool {
+        let is_target = |pid| self.pids.contains(&pid) || self.selected_pids.contains(&pid);
+        let by_lineage = process.lineage.as_ref().is_some_and(|lineage| {
+            lineage
+                .ancestors
+                .iter()
+                .any(|ancestor| is_target(ancestor.pid) || self.is_named(&ancestor.name))
+                || lineage
+                    .cgroups
+                    .iter()
+                    .map(Name::raw)
+                    .chain(["/"])
+                    .any(|path| self.cgroups.is_match(&targets::leaf_first(path)))
+        });
+        by_lineage
+            || process.service.as_ref().is_some_and(|service| self.selects_service(service))
+            || self.pids.contains(&process.id.pid)
+            || is_target(process.parent.pid)
+            || self.is_named(&process.name)
+    }
+
+    pub fn includes(&mut self, update: &Update) -> bool {
+        let id = match update {
+            _ if self.everything => return true,
+            Update::Signal(line) => line.to.id,
+            Update::Finding(alert) => alert.process.id,
+            Update::Progress(verdict) | Update::Stop(verdict) => verdict.process.id,
+            _ => return true,
+        };
+        let included = self.selected.contains(&id);
+        if let Update::Stop(verdict) = update {
+            let names = &verdict.process.within;
+            let is_nameless = names.container_id.is_some() && names.container.is_none();
+            let is_unknown =
+                !verdict.process.is_placed || (is_nameless && !self.containers.is_empty());
+            self.unplaced += u64::from(!included && is_unknown);
+        }
+        included
+    }
+
+    pub fn shortcoming(&self) -> Option<String> {
+        (self.unplaced > 0).then(|| {
+            format!(
+                "The targets may be missing {}, recorded with no cgroup, ancestors or container name.",
+                words::count(self.unplaced, "stop")
+            )
+        })
+    }
+}

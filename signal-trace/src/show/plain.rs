@@ -1,0 +1,89 @@
+//! One line of text for each event.
+
+use std::{io, io::Write as _};
+
+use jiff::{Timestamp, tz::TimeZone};
+
+use super::{Recap, words};
+use crate::model::{Alert, SignalLine, Update, Verdict, time::Brief};
+
+pub(super) struct Plain {
+    zone: TimeZone,
+    recap: Recap,
+}
+
+impl Plain {
+    pub fn new(zone: TimeZone) -> Self {
+        Self { zone, recap: Recap::default() }
+    }
+
+    pub fn write(&mut self, update: &Update, out: &mut Vec<u8>) -> io::Result<()> {
+        match update {
+            Update::Ready { ready, .. } => {
+                self.begin(ready.time, "ready", out)?;
+                writeln!(
+                    out,
+                    "watching {} on {}, Linux {}",
+                    ready.watching, ready.host, ready.kernel
+                )
+            }
+            Update::Signal(SignalLine { time, signal, from, to, disposition }) => {
+                self.begin(*time, signal, out)?;
+                writeln!(out, "{to} from {from}: {disposition}")
+            }
+            Update::Finding(alert) => {
+                let Alert { time, finding, process, .. } = &**alert;
+                self.begin(*time, finding.severity, out)?;
+                writeln!(out, "{process} {}: {}", finding.kind, finding.message)
+            }
+            Update::Progress(_) | Update::Withdrawn(_) => Ok(()),
+            Update::Stop(verdict) => {
+                self.recap.add(verdict);
+                self.stop(verdict, out)
+            }
+            Update::Lost { time, events, critical } => {
+                self.begin(*time, "lost", out)?;
+                writeln!(out, "{}, {critical} of them about stops", words::count(*events, "event"))
+            }
+            Update::Unreached { time, supervisor, reason } => {
+                self.begin(*time, "notice", out)?;
+                writeln!(out, "{}", words::unreached(*supervisor, Some(reason)))
+            }
+            Update::Reached { time, supervisor } => {
+                self.begin(*time, "notice", out)?;
+                writeln!(out, "{supervisor} answers again.")
+            }
+            Update::Summary(summary) => write!(out, "{}", self.recap.text(*summary)),
+        }
+    }
+
+    fn begin(
+        &self,
+        time: Timestamp,
+        label: impl std::fmt::Display,
+        out: &mut Vec<u8>,
+    ) -> io::Result<()> {
+        let local = self.zone.to_datetime(time);
+        write!(out, "{} {:.3}  {label:<8} ", local.date(), local.time())
+    }
+
+    fn stop(&self, verdict: &Verdict, out: &mut Vec<u8>) -> io::Result<()> {
+        self.begin(verdict.ended(), "stop", out)?;
+        write!(out, "{} {}", verdict.process, words::outcome(verdict))?;
+        for finding in &verdict.findings {
+            write!(out, "; {} {}", finding.severity, finding.kind)?;
+        }
+        if let Some(snapshot) = verdict.sample.as_ref().filter(|_| verdict.is_bad()) {
+            write!(
+                out,
+                "; at {}: {}",
+                Brief(snapshot.at - verdict.began),
+                words::sample(&snapshot.sample)
+            )?;
+        }
+        if verdict.uncertain {
+            write!(out, ". {}", words::UNCERTAIN)?;
+        }
+        writeln!(out)
+    }
+}

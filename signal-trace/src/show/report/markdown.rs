@@ -1,0 +1,101 @@
+//! The report for pasting into a postmortem.
+
+use std::{
+    fmt::{Display, Write as _},
+    io,
+    io::Write,
+};
+
+use super::{Report, ServiceStops, WORST};
+use crate::{model::Verdict, show::words};
+
+pub(super) fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
+    writeln!(out, "## Coverage\n")?;
+    let rows = report.stretches().into_iter().map(|stretch| {
+        [
+            stretch.host.to_string(),
+            report.time(stretch.from),
+            report.time(stretch.to),
+            stretch.length().to_string(),
+            stretch.text,
+        ]
+    });
+    table(["Host", "From", "To", "Length", "Recording"], rows, out)?;
+    let scope = report.scope.as_ref().map(|scope| format!("Narrowed to {scope}."));
+    for notice in report.notices.iter().chain(&scope) {
+        writeln!(out, "> **Note:** {}\n", text(notice))?;
+    }
+
+    writeln!(out, "## Worst stops\n\n{}.\n", words::totals(report.summary))?;
+    let bad = report.bad_stops();
+    if bad.is_empty() {
+        writeln!(out, "{}\n", report.all_clear())?;
+    }
+    for verdict in bad.iter().take(WORST) {
+        writeln!(
+            out,
+            "### {} on {}, {}\n",
+            text(words::process(verdict)),
+            text(&verdict.host),
+            report.time(verdict.time)
+        )?;
+        stop(verdict, out)?;
+    }
+    if bad.len() > WORST {
+        writeln!(out, "{}\n", text(words::left_out(bad.len() - WORST)))?;
+    }
+    if !report.services.is_empty() {
+        writeln!(out, "## Services\n")?;
+        table(ServiceStops::COLUMNS, report.services.iter().map(ServiceStops::cells), out)?;
+    }
+    Ok(())
+}
+
+/// A stop's timeline, findings and fixes.
+pub fn stop(verdict: &Verdict, out: &mut impl Write) -> io::Result<()> {
+    table(["Time", "Event"], words::timeline(verdict).into_iter().map(<[String; 2]>::from), out)?;
+    for finding in &verdict.findings {
+        writeln!(out, "- **{} `{}`:** {}", finding.severity, finding.kind, text(&finding.message))?;
+        if let Some(remedy) = words::remedy(verdict, finding.kind).filter(|_| finding.is_bad()) {
+            writeln!(out, "  - {} {}", remedy.label, text(remedy.text))?;
+        }
+    }
+    for remark in words::remarks(verdict) {
+        writeln!(out, "- {}", text(remark))?;
+    }
+    writeln!(out)
+}
+
+pub fn table<const N: usize>(
+    head: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    writeln!(out, "| {} |\n|{}", head.join(" | "), "---|".repeat(N))?;
+    for row in rows {
+        writeln!(out, "| {} |", row.map(text).join(" | "))?;
+    }
+    writeln!(out)
+}
+
+/// Text that no renderer takes for markup, a link or a mention. It never begins a line.
+pub fn text(raw: impl Display) -> String {
+    let mut escaped = String::new();
+    for c in raw.to_string().chars() {
+        let in_word = escaped.ends_with(char::is_alphanumeric);
+        let is_link = (c == '/' && escaped.ends_with(':'))
+            || (c == '.' && escaped.to_ascii_lowercase().ends_with("www"));
+        match c {
+            '<' => escaped.push_str("&lt;"),
+            '>' => escaped.push_str("&gt;"),
+            '&' => escaped.push_str("&amp;"),
+            // Mentions and addresses are found after entities are decoded, so a joiner goes between.
+            '@' => escaped.push_str("@&#8288;"),
+            '_' if in_word => escaped.push(c),
+            '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '~' | '#' | '$' => escaped.extend(['\\', c]),
+            _ if is_link => _ = write!(escaped, "&#{};", u32::from(c)),
+            _ => escaped.push(c),
+        }
+    }
+    escaped
+}

@@ -1,0 +1,109 @@
+//! Each format on one night's stops, and the gaps in coverage.
+
+use std::time::Duration;
+
+use insta::assert_snapshot;
+use jiff::{Timestamp, tz::TimeZone};
+
+use super::{Format, Report};
+use crate::{
+    judge::{
+        Policy,
+        tests::script::{END, Script, process, systemd, verdicts},
+    },
+    model::{Coverage, EndReason, Exit, Narrowing, Period, Summary},
+};
+
+fn at(time: &str) -> Timestamp {
+    format!("2027-01-02T{time}Z").parse().unwrap()
+}
+
+fn period(from: &str, to: &str, boot: &str, ending: EndReason) -> Period {
+    Period {
+        host: "web-3".into(),
+        boot: boot.into(),
+        from: at(from),
+        to: at(to),
+        watching: "whole host".into(),
+        ending,
+        lost: 0,
+        has_stops: true,
+    }
+}
+
+fn night() -> Script {
+    let (api, hostile) = (process(10, "api"), process(11, "<b>|*x* @all\x1b"));
+    Script::new()
+        .term(1_000, systemd(), &api)
+        .term(4_000, systemd(), &api)
+        .term(7_000, systemd(), &api)
+        .kill(11_000, systemd(), &api)
+        .term(20_000, systemd(), &hostile)
+        .exit(20_500, &hostile, Exit::Code(1))
+        .term(30_000, systemd(), &process(12, "api"))
+        .exit(31_000, &process(12, "api"), Exit::Code(0))
+}
+
+fn report(runs: &[(Script, u64)], periods: Vec<Period>, scope: &Narrowing) -> Report {
+    let policy = Policy { grace: Some(Duration::from_secs(10)), ..Policy::default() };
+    let stops = runs.iter().flat_map(|(script, end)| {
+        let mut script = script.clone();
+        script.0.retain(|event| event.at.0 <= end * 1000);
+        verdicts(&script.run(policy.clone(), *end, END))
+    });
+    Report::new(
+        stops.collect(),
+        Summary::default(),
+        Coverage { periods, notices: Vec::new() },
+        scope,
+        TimeZone::UTC,
+    )
+}
+
+#[test]
+fn formats() {
+    let periods = vec![
+        period("14:00", "14:10", "5f0c1d2e", EndReason::Cut),
+        period("14:25", "15:00", "77aa01bc", EndReason::Asked),
+    ];
+    let report = report(&[(night(), 60_000)], periods, &Narrowing::default());
+    for (name, format) in [
+        ("text", Format::Text),
+        ("markdown", Format::Markdown),
+        ("junit", Format::Junit),
+        ("json", Format::Json),
+    ] {
+        let mut bytes = Vec::new();
+        report.write(format, &mut bytes).unwrap();
+        assert_snapshot!(name, String::from_utf8(bytes).unwrap());
+    }
+}
+
+#[test]
+fn a_stop_that_two_recorders_saw_counts_once_by_its_fuller_record() {
+    let both = report(&[(night(), 2_000), (night(), 60_000)], Vec::new(), &Narrowing::default());
+    let endings: Vec<_> = both.stops.iter().map(|verdict| verdict.ending.to_string()).collect();
+    assert_eq!(endings, ["killed", "failed", "drained"]);
+    assert_eq!(both.summary.errors, 2);
+}
+
+#[test]
+fn whatever_part_of_the_scope_was_not_recorded_is_a_gap() {
+    let periods = || {
+        [("14:00", "14:30"), ("14:10", "14:20"), ("14:40", "15:00")]
+            .map(|(from, to)| period(from, to, "boot", EndReason::Asked))
+            .to_vec()
+    };
+    let gaps = |since, until| {
+        let scope =
+            Narrowing { since: Some(at(since)), until: Some(at(until)), ..Narrowing::default() };
+        let gaps = report(&[], periods(), &scope).gaps;
+        gaps.iter()
+            .map(|gap| format!("{}-{}", gap.from.strftime("%R"), gap.to.strftime("%R")))
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(gaps("13:00", "16:00"), ["13:00-14:00", "14:30-14:40", "15:00-16:00"]);
+    assert_eq!(gaps("14:05", "14:35"), ["14:30-14:35"]);
+    assert_eq!(gaps("02:00", "03:00"), ["02:00-03:00"]);
+    assert_eq!(gaps("14:45", "14:50"), [""; 0]);
+}

@@ -1,0 +1,258 @@
+//! One stop: its timeline, its findings and their fixes.
+
+use std::time::Duration;
+
+use ratatui::{
+    Frame,
+    layout::Rect,
+    style::Style,
+    text::{Line, Span},
+};
+
+use super::{
+    put,
+    text::{cell, clip, hanging, rule},
+};
+use crate::{
+    judge::catalog,
+    model::{Finding, Role, Severity, Step, time::Brief},
+    show::{
+        tui::{
+            app::{App, Mode},
+            history::Stop,
+            theme,
+            theme::{ACCENT, FINE, KEY, MUTED, STRONG, WARNING},
+        },
+        words,
+    },
+};
+
+/// The width of the timeline's first column.
+const WHEN: usize = 12;
+
+/// Under the list. The timeline gives way to the findings when there is no room for both.
+pub(super) fn pane(frame: &mut Frame<'_>, area: Rect, app: &App) {
+    let Some(detail) = Detail::of(app, area) else {
+        return;
+    };
+    let height = usize::from(area.height).saturating_sub(1);
+    let findings: Vec<_> =
+        detail.findings().map(|finding| detail.finding(finding, false)).collect();
+    let (mut steps, state) = (detail.steps(), detail.state());
+    let needed = state.len() + findings.first().map_or(0, Vec::len);
+    let room = height.saturating_sub(needed).max(3);
+    if steps.len() > room {
+        let hidden = steps.len() - room + 1;
+        steps.splice(1..=hidden, [more(words::count(hidden, "more signal"))]);
+    }
+
+    let mut lines = [steps, state].concat();
+    let spacious =
+        lines.len() + findings.iter().map(|lines| lines.len() + 1).sum::<usize>() <= height;
+    for finding in findings {
+        lines.extend(spacious.then(Line::default));
+        lines.extend(finding);
+    }
+    if lines.len() > height {
+        lines.truncate(height.saturating_sub(1));
+        lines.push(more("enter shows the rest".into()));
+    }
+    put(frame, area, [detail.title()].into_iter().chain(lines));
+}
+
+/// On the whole screen, with each finding's meaning and the code of its fix.
+pub(super) fn full(frame: &mut Frame<'_>, area: Rect, app: &mut App) {
+    let (Some(detail), Mode::Detail(scroll)) = (Detail::of(app, area), app.mode) else {
+        return;
+    };
+    let mut lines = [detail.steps(), detail.state()].concat();
+    for finding in detail.findings() {
+        lines.push(Line::default());
+        lines.extend(detail.finding(finding, true));
+    }
+    let height = usize::from(area.height).saturating_sub(1);
+    let scroll = scroll.min(lines.len().saturating_sub(height));
+    let mut shown = lines.split_off(scroll);
+    if shown.len() > height {
+        shown.truncate(height.saturating_sub(1));
+        shown.push(more("↓ for more".into()));
+    }
+    put(frame, area, [detail.title()].into_iter().chain(shown));
+    app.mode = Mode::Detail(scroll);
+}
+
+fn more(text: String) -> Line<'static> {
+    Line::from(vec![when("…"), Span::styled(text, MUTED)])
+}
+
+fn when(text: &str) -> Span<'static> {
+    Span::styled(format!("{text:>0$}  ", WHEN - 2), MUTED)
+}
+
+fn offset(since: Duration) -> Span<'static> {
+    when(&words::offset(since))
+}
+
+struct Detail<'a> {
+    app: &'a App,
+    stop: &'a Stop,
+    width: usize,
+}
+
+impl<'a> Detail<'a> {
+    fn of(app: &'a App, area: Rect) -> Option<Self> {
+        Some(Self { app, stop: app.selected_stop()?, width: area.width.into() })
+    }
+
+    /// Long lines are hard to read, however wide the terminal.
+    fn measure(&self) -> usize {
+        self.width.min(110)
+    }
+
+    fn findings(&self) -> impl Iterator<Item = &'a Finding> + use<'a> {
+        self.stop.verdict.findings.iter()
+    }
+
+    fn title(&self) -> Line<'static> {
+        let process = &self.stop.verdict.process;
+        let about = [
+            process
+                .command
+                .as_ref()
+                .filter(|command| *command != process.service())
+                .map(ToString::to_string),
+            process
+                .within
+                .unit
+                .as_ref()
+                .filter(|_| process.service.is_none())
+                .map(|it| format!("in {it}")),
+            process.ns_pid.map(|pid| format!("pid {pid} in its container")),
+            process.master.map(|master| format!("worker of {}", master.pid)),
+            Some(self.app.user(process.uid)),
+        ];
+        let about: Vec<_> = about.into_iter().flatten().map(|part| format!("· {part}")).collect();
+        rule(process, &about.join(" "), self.width)
+    }
+
+    fn steps(&self) -> Vec<Line<'static>> {
+        let verdict = &self.stop.verdict;
+        let sender = |step: &Step| words::sender(verdict, step, |uid| self.app.user(uid));
+        let longest = verdict
+            .signals
+            .iter()
+            .map(|step| Span::raw(format!("{} from {}", step.signal, sender(step))).width())
+            .max();
+        let width = longest
+            .unwrap_or(0)
+            .min(self.width.saturating_sub(WHEN + "  shielded, duplicate".len()));
+        let line = |step: &Step| {
+            let signal = step.signal.to_string();
+            let landed = step.disposition.has_landed();
+            Line::from(vec![
+                offset(step.at - verdict.began),
+                Span::styled(
+                    signal.clone(),
+                    if step.role == Role::Other { Style::new() } else { STRONG },
+                ),
+                cell(
+                    format!(" from {}", sender(step)),
+                    width.saturating_sub(signal.len()),
+                    Style::new(),
+                ),
+                Span::styled(
+                    format!("  {}", step.disposition),
+                    if landed || step.role == Role::Other { Style::new() } else { WARNING },
+                ),
+                Span::styled(words::role(step), MUTED),
+            ])
+        };
+        let omitted = (verdict.signals_omitted > 0).then(|| more(words::omitted(verdict)));
+        let prelude =
+            words::prelude(verdict).map(|(at, what)| Line::from(vec![when(&at), what.into()]));
+        prelude.into_iter().chain(verdict.signals.iter().map(line)).chain(omitted).collect()
+    }
+
+    /// The last sample where it explains something, and the ending.
+    fn state(&self) -> Vec<Line<'static>> {
+        let verdict = &self.stop.verdict;
+        let mut lines = Vec::new();
+        let explains = self.stop.is_running() || verdict.is_bad();
+        if let Some(snapshot) = verdict.sample.as_ref().filter(|_| explains) {
+            let (since, seen) = (snapshot.at - verdict.began, words::sample(&snapshot.sample));
+            let (label, text) = if self.stop.is_running() {
+                let age = self.stop.drain(self.app.history().now).saturating_sub(since);
+                (format!("{}s ago", age.as_secs()), seen)
+            } else {
+                ("last seen".into(), format!("at {}: {seen}", Brief(since)))
+            };
+            lines.extend(hanging(vec![when(&label)], &text, ACCENT, WHEN, self.measure()));
+        }
+        if self.stop.is_running() {
+            let (drain, grace) = (self.stop.drain(self.app.history().now), verdict.grace);
+            let standing = match grace.period {
+                Some(period) if drain <= period => {
+                    format!("{} left", Brief(period.abs_diff(drain)))
+                }
+                Some(period) => format!("{} past the deadline", Brief(period.abs_diff(drain))),
+                None => "no deadline".into(),
+            };
+            lines.push(Line::from(vec![
+                when("now"),
+                format!("{standing} ({})", words::grace(grace)).into(),
+            ]));
+        } else {
+            let outcome = clip(words::outcome(verdict), self.width.saturating_sub(WHEN));
+            lines.push(Line::from(vec![
+                offset(verdict.drain),
+                Span::styled(
+                    outcome,
+                    if verdict.findings.is_empty() { FINE } else { Style::new() },
+                ),
+            ]));
+        }
+        if verdict.uncertain {
+            lines.extend(hanging(vec![when("?")], words::UNCERTAIN, WARNING, WHEN, self.measure()));
+        }
+        if let Some(pod) = words::whereabouts(verdict).filter(|_| verdict.is_bad()) {
+            lines.extend(hanging(vec![when("pod")], &pod, MUTED, WHEN, self.measure()));
+        }
+        lines
+    }
+
+    fn finding(&self, finding: &Finding, in_full: bool) -> Vec<Line<'static>> {
+        let entry = catalog::entry(finding.kind);
+        let (glyph, style) = theme::severity(finding.severity);
+        let paragraph = |lead, text, style| hanging(lead, text, style, 3, self.measure());
+
+        let mut lines = paragraph(
+            vec![Span::styled(format!(" {glyph} {}  ", finding.kind), style)],
+            &finding.message,
+            Style::new(),
+        );
+        if in_full {
+            lines.push(Line::default());
+            lines.extend(paragraph(vec!["   ".into()], entry.meaning, MUTED));
+            lines.push(Line::default());
+        }
+        let remedy = words::remedy(&self.stop.verdict, finding.kind);
+        let Some(remedy) = remedy.filter(|_| in_full || finding.severity > Severity::Note) else {
+            return lines;
+        };
+        lines.extend(paragraph(
+            vec![Span::styled(format!("   {} ", remedy.label), KEY)],
+            remedy.text,
+            Style::new(),
+        ));
+        for line in remedy.code.lines().filter(|_| in_full) {
+            lines.extend(hanging(
+                vec![" ".repeat(5 + line.len() - line.trim_start().len()).into()],
+                line.trim_start(),
+                ACCENT,
+                13,
+                self.width,
+            ));
+        }
+        lines
+    }
+}

@@ -1,0 +1,76 @@
+//! Draws a frame.
+
+mod chrome;
+mod detail;
+mod empty;
+mod help;
+mod output;
+mod signals;
+mod stops;
+mod text;
+
+use ratatui::{
+    Frame,
+    layout::{Constraint, Layout, Rect},
+    text::Text,
+};
+
+use super::app::{App, Mode, Tab};
+
+/// From this width, the detail stands beside the list.
+const SIDE_BY_SIDE: u16 = 190;
+
+pub(super) fn draw(frame: &mut Frame<'_>, app: &mut App) {
+    let [header, tabs, body, footer] = Layout::vertical([
+        Constraint::Length(1),
+        Constraint::Length(1),
+        Constraint::Fill(1),
+        Constraint::Length(1),
+    ])
+    .areas(frame.area());
+    app.list_mut();
+    match (app.tab, app.mode) {
+        (Tab::Stops, Mode::Detail(_)) if app.selected_stop().is_some() => {
+            detail::full(frame, body, app);
+        }
+        (Tab::Stops, _) => stops_tab(frame, body, app),
+        _ if app.list().rows.is_empty() => empty::draw(frame, body, app),
+        (Tab::Signals, _) => signals::draw(frame, body, app),
+        (Tab::Output, _) => output::draw(frame, body, app),
+    }
+    chrome::header(frame, header, app);
+    chrome::tabs(frame, tabs, app);
+    chrome::footer(frame, footer, app);
+    if app.mode == Mode::Help {
+        help::draw(frame, body, app);
+    }
+    app.theme.apply(frame.buffer_mut());
+}
+
+fn stops_tab(frame: &mut Frame<'_>, body: Rect, app: &mut App) {
+    let is_empty = app.list().rows.is_empty();
+    if is_empty && !app.has_command {
+        return empty::draw(frame, body, app);
+    }
+    let [list, pane] = if body.width >= SIDE_BY_SIDE {
+        Layout::horizontal([Constraint::Fill(3), Constraint::Fill(2)]).spacing(2).areas(body)
+    } else {
+        Layout::vertical([Constraint::Fill(1), Constraint::Length((body.height * 11 / 21).min(18))])
+            .areas(body)
+    };
+    if is_empty {
+        empty::draw(frame, list, app);
+        output::tail(frame, pane, app);
+    } else {
+        stops::draw(frame, list, app);
+        detail::pane(frame, pane, app);
+    }
+}
+
+fn put<'a>(
+    frame: &mut Frame<'_>,
+    area: Rect,
+    lines: impl IntoIterator<Item = ratatui::text::Line<'a>>,
+) {
+    frame.render_widget(lines.into_iter().collect::<Text<'_>>(), area);
+}
