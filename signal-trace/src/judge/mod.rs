@@ -5,6 +5,7 @@
 //! passes. An early warning and a final finding come from the same rules, and the final one rests
 //! on the kernel's timestamps however late they were read.
 
+mod advice;
 mod case;
 pub mod catalog;
 mod clock;

@@ -1,11 +1,11 @@
 //! The one table of findings: each one's severity, meaning and fixes.
 
-mod fixes;
 #[cfg(test)]
 mod tests;
 
 use strum::VariantArray as _;
 
+use super::advice::recipes::{self, Snippet as Fix};
 use crate::model::{Finding, FindingKind, Runtime, Severity};
 
 pub struct Entry {
@@ -16,12 +16,6 @@ pub struct Entry {
     /// The fix for a program in any language.
     pub advice: &'static str,
     pub fixes: &'static [Fix],
-}
-
-pub struct Fix {
-    pub runtime: Runtime,
-    pub text: &'static str,
-    pub code: &'static str,
 }
 
 impl Entry {
@@ -58,7 +52,7 @@ pub const fn entry(kind: FindingKind) -> Entry {
                 the repeat. It is a warning if no sample showed whether the handler \
                 was still in place. Use --allow for a program that does this on purpose.",
             advice: "When the drain begins, restore the signal's default action, or exit non-zero on the next signal.",
-            fixes: fixes::REPEAT,
+            fixes: recipes::REPEAT,
         },
         K::StopIgnored => Entry {
             severity: Error,
@@ -68,7 +62,7 @@ pub const fn entry(kind: FindingKind) -> Entry {
                 nothing. This is a warning until the deadline, a SIGKILL or the end of the run, and a note if \
                 the process exits in time anyway.",
             advice: "Install a handler for the signal. In a container, exec the server from the entry point, or run it under an init such as tini.",
-            fixes: fixes::HANDLER,
+            fixes: recipes::HANDLER,
         },
         K::StopBlocked => Entry {
             severity: Error,
@@ -77,7 +71,7 @@ pub const fn entry(kind: FindingKind) -> Entry {
                 is stopped, frozen or in uninterruptible sleep. This is a warning until the deadline, a SIGKILL \
                 or the end of the run, and a note if the process takes the signal or exits in time.",
             advice: "Continue or thaw the process if it is held. If it blocks the signal, unblock it at start or keep a thread waiting for it.",
-            fixes: fixes::UNBLOCK,
+            fixes: recipes::UNBLOCK,
         },
         K::GraceOverrun => Entry {
             severity: Error,
@@ -86,7 +80,7 @@ pub const fn entry(kind: FindingKind) -> Entry {
                 Whatever it was still doing at a SIGKILL is lost. With no grace known, 30 s is assumed, and \
                 passing that is a warning until the kill comes.",
             advice: "Give the drain a time limit shorter than the grace, and exit non-zero when it runs out; or raise the grace.",
-            fixes: fixes::BUDGET,
+            fixes: recipes::BUDGET,
         },
         K::DrainCutShort => Entry {
             severity: Error,
@@ -103,7 +97,7 @@ pub const fn entry(kind: FindingKind) -> Entry {
                 --react, or was SIGKILLed with it. This is a note if the child held no network socket (a warning \
                 in check) or was detached with nohup, and a warning if it is only a client and was left to finish.",
             advice: "Replace the launcher with its child by exec, or forward the signal and wait for the child.",
-            fixes: fixes::FORWARD,
+            fixes: recipes::FORWARD,
         },
         K::AbortedByDuplicate => Entry {
             severity: Error,
@@ -112,7 +106,7 @@ pub const fn entry(kind: FindingKind) -> Entry {
                 program took the second for an operator's abort. This is a warning where timing is the only evidence, \
                 and a note where one sender asked again in a quick loop.",
             advice: "Send the request by one road only, or disregard further signals for the first half second of the drain.",
-            fixes: fixes::DUPLICATE,
+            fixes: recipes::DUPLICATE,
         },
         K::DiedOnReload => Entry {
             severity: Error,
@@ -121,7 +115,7 @@ pub const fn entry(kind: FindingKind) -> Entry {
                 reload must leave the service running, even with a bad configuration. A closed terminal does not count, \
                 nor does a parent that hangs up a helper which is no main process and listens on nothing.",
             advice: "Handle SIGHUP. Check the new configuration before using it, and keep the old one if it is bad.",
-            fixes: fixes::RELOAD,
+            fixes: recipes::RELOAD,
         },
         K::OomKilled => Entry {
             severity: Error,
@@ -162,7 +156,7 @@ pub const fn entry(kind: FindingKind) -> Entry {
             meaning: "Raised by check only. The --work command was running when the stop signal came, and did not \
                 exit 0. A server that exits 0 without waiting for its requests looks healthy in every other way.",
             advice: "Stop accepting, then wait for the requests in flight before exiting.",
-            fixes: fixes::FINISH_WORK,
+            fixes: recipes::FINISH_WORK,
         },
         K::InterruptDiffers => Entry {
             severity: Warning,
@@ -193,7 +187,7 @@ pub const fn entry(kind: FindingKind) -> Entry {
             title: "the drain used 80% or more of the grace",
             meaning: "The process stopped in time, but a slower day would end in SIGKILL.",
             advice: "Shorten the drain, or raise the grace, so that a usual drain takes half of it.",
-            fixes: fixes::BUDGET,
+            fixes: recipes::BUDGET,
         },
         K::SlowStopCommand => Entry {
             severity: Warning,
@@ -210,7 +204,7 @@ pub const fn entry(kind: FindingKind) -> Entry {
                 reports a normal stop as an error. On a wrapper that only passes on its child's status, this is a \
                 note that points to the child. It is an error in check.",
             advice: "Exit 0 after a finished drain. If the drain really failed, the service's log says why.",
-            fixes: fixes::CLEAN_EXIT,
+            fixes: recipes::CLEAN_EXIT,
         },
         K::NoDrain => Entry {
             severity: Note,
@@ -218,7 +212,7 @@ pub const fn entry(kind: FindingKind) -> Entry {
             meaning: "No code of the program's own ran between the request and its death. That suits a helper, but \
                 a server drops whatever it was doing, so in check it is an error for the process that does the work.",
             advice: "If it has work in flight, handle the signal: stop accepting, finish, and exit 0.",
-            fixes: fixes::HANDLER,
+            fixes: recipes::HANDLER,
         },
         K::AbortLooksClean => Entry {
             severity: Note,
@@ -226,7 +220,7 @@ pub const fn entry(kind: FindingKind) -> Entry {
             meaning: "A second signal ended the drain, and the status says that the drain finished. In check this is a warning, \
                 and so is a blown drain budget that shares its status with a finished drain or an abort.",
             advice: "Exit with a status of its own on an abort, so that a supervisor's log tells it from a finished drain.",
-            fixes: fixes::REPEAT,
+            fixes: recipes::REPEAT,
         },
         K::KilledWithoutWarning => Entry {
             severity: Note,
@@ -250,7 +244,7 @@ pub const fn entry(kind: FindingKind) -> Entry {
             meaning: "The process held a listening socket with 80% of the grace spent. New work can keep a drain \
                 from ever ending. A health or metrics port is harmless.",
             advice: "Close the listener as the first step of the drain.",
-            fixes: fixes::STOP_LISTENING,
+            fixes: recipes::STOP_LISTENING,
         },
     }
 }

@@ -1,0 +1,4 @@
+//! What to do about a finding.
+
+#[allow(unused)]
+pub mod recipes;
