@@ -30,7 +30,7 @@ impl Audit {
         let targets = self.targets.on_this_host()?;
         let gate = self.judging.fail_on;
         let policy = Policy::default().overridden(&self.judging.overrides());
-        let audit = super::block_on(audit::Audit::run(&targets, &policy))?;
+        let audit = super::block_on(audit::run(&targets, &policy))?;
         for target in &audit.unmatched {
             show::notice(format_args!("nothing matches {target}"));
         }

@@ -10,11 +10,11 @@ use super::options::{Gate, JudgingOptions};
 use crate::{
     capture::{Destination, OutputFile, Owner},
     judge::{Policy, SCHEMA},
-    model::{Name, Update, time::parse_duration},
+    model::{Name, Round, Update, time::parse_duration},
     observe::{host, targets::Targets},
     run::{
         check,
-        check::{Plan, Readiness, Round},
+        check::{Plan, Readiness},
         live::{Identity, StopSignals},
     },
     show,

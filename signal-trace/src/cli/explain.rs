@@ -6,16 +6,16 @@ use anyhow::Result;
 use clap::Args;
 
 use crate::{
-    judge::catalog,
-    model::{FindingKind, Runtime},
+    judge::rules::{self, Registered},
+    model::Runtime,
     show::explain,
 };
 
 #[derive(Args)]
 pub(super) struct Explain {
     /// With none, they are all listed
-    #[arg(value_parser = catalog::parse)]
-    finding: Option<FindingKind>,
+    #[arg(value_parser = rules::named)]
+    finding: Option<&'static Registered>,
     /// Show the fix for this runtime only
     #[arg(long, ignore_case = true, requires = "finding")]
     runtime: Option<Runtime>,

@@ -8,10 +8,9 @@ use clap::{
     builder::{PossibleValuesParser, Resettable},
 };
 use clap_complete::Shell;
-use strum::VariantArray as _;
 
 use super::definition;
-use crate::model::FindingKind;
+use crate::judge::rules;
 
 const NAME: &str = env!("CARGO_PKG_NAME");
 
@@ -25,7 +24,7 @@ impl Completions {
     pub fn run(self) -> Result<u8> {
         // The generator would offer hidden subcommands, and panic at a closed pipe.
         let (cli, mut script) = (definition(), Vec::new());
-        let findings = FindingKind::VARIANTS.iter().map(|finding| &*finding.to_string().leak());
+        let findings = rules::ALL.iter().map(|rule| rule.kind.name);
         let findings = PossibleValuesParser::new(findings);
         // zsh would take the first word for `CMD`, and not for a subcommand.
         let options = cli.get_arguments().filter(|argument| !argument.is_positional());

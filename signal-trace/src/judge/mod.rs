@@ -1,209 +1,31 @@
-//! Events in, verdicts out.
+//! Events in, verdicts out. Live runs, replays, `check` and `audit` all use this one judge.
 //!
-//! The engine has no clock, file or thread, so the same events always give the same verdicts. It
-//! collects the facts of each stop, and judges them afresh whenever they change or a deadline
-//! passes. An early warning and a final finding come from the same rules, and the final one rests
-//! on the kernel's timestamps however late they were read.
+//! ```text
+//! events ──► engine ──► stops ──► facts ──► rules ──► adjustments ──► causes ──► verdict
+//!                                             │            ▲
+//!                                           advice       policy
+//! ```
+//!
+//! It has no clock, file, socket or thread, so the same events always give the same verdicts.
 
+mod adjustments;
 mod advice;
-mod case;
-pub mod catalog;
-mod clock;
-mod ending;
-mod findings;
-mod grace;
-mod intake;
-mod pending;
-mod pending_signals;
+mod audit;
+mod causes;
+mod engine;
+mod facts;
 mod policy;
-mod review;
-mod roles;
-mod stop;
+mod round;
+pub mod rules;
 mod stops;
 #[cfg(test)]
-pub(crate) mod tests;
-mod timeline;
+pub mod tests;
+mod verdict;
 
 pub use self::{
-    clock::Clock,
+    audit::audit,
+    engine::{Clock, Engine, Output, SCHEMA},
+    facts::{Baseline, Leftover, Reload, Trial, Work},
     policy::{Overrides, Policy, Selector},
+    round::{is_discarded, repeat_has_told, why_pointless},
 };
-use self::{pending::Evidence, pending_signals::PendingSignals, stop::Stop, stops::Stops};
-use crate::model::{Event, Fact, Moment, Name, Probe, Reading, Summary, Update};
-
-/// The version of the JSON output.
-pub const SCHEMA: u32 = 1;
-
-/// What the engine has to say. Its caller empties it.
-#[derive(Default)]
-pub struct Output {
-    pub updates: Vec<Update>,
-    /// The readings that it would like. It does without them.
-    pub probes: Vec<Probe>,
-    /// Set by a caller that has no use for the lines of signals, which are most of the work.
-    pub verdicts_only: bool,
-}
-
-pub struct Engine {
-    policy: Policy,
-    clock: Clock,
-    host: Name,
-    boot: Name,
-    now: Moment,
-    pending_signals: PendingSignals,
-    stops: Stops,
-    numbered: u64,
-    /// The end of the last loss that a verdict may depend on.
-    loss: Option<Moment>,
-    summary: Summary,
-}
-
-impl Engine {
-    #[must_use]
-    pub fn new(policy: Policy) -> Self {
-        Self {
-            policy,
-            clock: Clock::default(),
-            host: Name::default(),
-            boot: Name::default(),
-            now: Moment::default(),
-            pending_signals: PendingSignals::default(),
-            stops: Stops::default(),
-            numbered: 0,
-            loss: None,
-            summary: Summary::default(),
-        }
-    }
-
-    pub fn handle(&mut self, event: Event, out: &mut Output) {
-        let at = event.at;
-        self.advance(at, out);
-        match event.fact {
-            Fact::Start(ready) => {
-                self.clock = Clock { at, reads: ready.time };
-                (self.host, self.boot) = (ready.host.clone(), ready.boot.clone());
-                out.updates.push(Update::Ready { schema: SCHEMA, ready });
-            }
-            Fact::Clock(reads) => self.clock = Clock { at, reads },
-            Fact::Sent(sent) => self.sent(at, sent, out),
-            Fact::Delivered { process, signal, disposition, one_shot } => {
-                self.learn(at, process, Evidence::Delivered(signal, disposition), one_shot, out);
-            }
-            Fact::Exited { process, exit, pending } => {
-                self.learn(at, process, Evidence::Exited(pending), false, out);
-                self.gone(at, process, Some(exit));
-            }
-            Fact::Runs { process, program } => {
-                if let Some(stop) = self.stops.get_mut(process) {
-                    stop.program.get_or_insert(*program);
-                }
-            }
-            Fact::Orphaned { parent, child, name } => self.orphaned(parent, child, name, out),
-            Fact::Sampled { process, began, reading: Reading::Alive(sample) } => {
-                self.learn(at, process, Evidence::Sampled(began, &sample), false, out);
-                self.sampled(began, process, &sample);
-            }
-            Fact::Sampled { process, reading: Reading::Gone, .. } => self.gone(at, process, None),
-            Fact::Supervised { process, service } => self.supervised(process, service),
-            Fact::Withdrawn(process) => {
-                if let Some(stop) = self.stops.get(process).filter(|stop| !stop.reported) {
-                    out.updates.extend(stop.number.map(Update::Withdrawn));
-                    self.stops.remove(process);
-                }
-            }
-            Fact::Contact { supervisor, problem } => {
-                let time = self.clock.time(at);
-                out.updates.push(match problem {
-                    Some(reason) => Update::Unreached { time, supervisor, reason },
-                    None => Update::Reached { time, supervisor },
-                });
-            }
-            Fact::Lost { events, critical, until } => self.lost(events, critical, until, out),
-            Fact::Tick => {}
-            Fact::End(_) => self.end(out),
-        }
-    }
-
-    /// When the engine next needs to be told the time.
-    #[must_use]
-    pub fn due(&self) -> Option<Moment> {
-        match (self.pending_signals.due(), self.stops.due()) {
-            (Some(one), Some(other)) => Some(one.min(other)),
-            (one, other) => one.or(other),
-        }
-    }
-
-    /// Whether no verdict and no disposition is still to come.
-    #[must_use]
-    pub fn is_settled(&self) -> bool {
-        let is_open = |stop: &Stop| !stop.reported && (stop.is_certain() || stop.exit().is_some());
-        self.pending_signals.is_empty() && !self.stops.iter().any(is_open)
-    }
-
-    /// Whether a stop is under way.
-    #[must_use]
-    pub fn has_open_stops(&self) -> bool {
-        self.stops.iter().any(|stop| stop.is_certain() && !stop.reported)
-    }
-
-    /// Whether an event that is about to be handled can bear on a verdict.
-    #[must_use]
-    pub fn concerns_a_stop(&self, event: &Event) -> bool {
-        let known = |id| self.stops.get(id).is_some() || self.stops.left_by(id).is_some();
-        match &event.fact {
-            Fact::Sent(sent) => {
-                self.can_open(sent)
-                    || known(sent.to.id)
-                    || (sent.from.is(sent.to.parent) && known(sent.to.parent))
-            }
-            Fact::Delivered { process, .. }
-            | Fact::Runs { process, .. }
-            | Fact::Exited { process, .. }
-            | Fact::Supervised { process, .. }
-            | Fact::Withdrawn(process)
-            | Fact::Sampled { process, .. } => known(*process),
-            Fact::Lost { critical, .. } => *critical > 0,
-            Fact::Start(_)
-            | Fact::Clock(_)
-            | Fact::Contact { .. }
-            | Fact::Orphaned { .. }
-            | Fact::Tick
-            | Fact::End(_) => true,
-        }
-    }
-
-    /// Takes it that events before `at` are missing, though nobody can count them.
-    pub fn doubt(&mut self, at: Moment) {
-        self.loss = self.loss.max(Some(at));
-        for id in self.stops.ids() {
-            if let Some(stop) = self.stops.get_mut(id).filter(|stop| !stop.reported) {
-                stop.loss = self.loss;
-                self.touch(id);
-            }
-        }
-    }
-
-    /// Does what fell due before `to`, each thing at its own moment.
-    fn advance(&mut self, to: Moment, out: &mut Output) {
-        while let Some(due) = self.due().filter(|due| *due < to) {
-            self.now = self.now.max(due);
-            if self.pending_signals.due() == Some(due) {
-                self.pending_signals.advance(self.now, out);
-            } else if let Some(id) = self.stops.pop_due() {
-                self.review(id, out);
-            }
-        }
-        self.now = self.now.max(to);
-    }
-
-    fn end(&mut self, out: &mut Output) {
-        self.pending_signals.flush(out);
-        let mut ids = self.stops.ids();
-        ids.sort_by_key(|id| self.stops.get(*id).map(Stop::began));
-        for id in ids {
-            self.report(id, out);
-        }
-        self.stops = Stops::default();
-        out.updates.push(Update::Summary(self.summary));
-    }
-}

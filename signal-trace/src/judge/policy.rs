@@ -1,13 +1,11 @@
-//! The judging options.
+//! What the user has said: the grace, the stop signal, the time to react, and accepted findings.
 
-use std::{cmp::Reverse, fmt, str::FromStr, time::Duration};
+use std::{fmt, str::FromStr, time::Duration};
 
 use globset::GlobMatcher;
 
-use crate::{
-    judge::catalog,
-    model::{Finding, FindingKind, Name, Severity, SignalSet},
-};
+use super::rules;
+use crate::model::{FindingKind, Name, Severity, SignalSet};
 
 /// The grace that Kubernetes gives, used where none is known.
 pub const ASSUMED_GRACE: Duration = Duration::from_secs(30);
@@ -67,18 +65,9 @@ impl Policy {
         self.grace.unwrap_or(ASSUMED_GRACE)
     }
 
-    /// Gives `--allow` and `--deny` the last word on the findings of a process with these names, and
-    /// puts the worst first.
-    pub fn settle(&self, findings: &mut [Finding], names: &[&Name]) {
-        for finding in &mut *findings {
-            finding.severity = self.severity(finding.kind, names).unwrap_or(finding.severity);
-        }
-        findings.sort_by_key(|finding| (Reverse(finding.severity), finding.kind));
-    }
-
     /// The severity that the user has set for a finding on a process with these names. A selector
     /// with a name beats one without, and between equals `--deny` wins.
-    fn severity(&self, kind: FindingKind, names: &[&Name]) -> Option<Severity> {
+    pub(super) fn severity(&self, kind: &FindingKind, names: &[&Name]) -> Option<Severity> {
         let allowed = self.allow.iter().map(|selector| (selector, Severity::Note));
         let denied = self.deny.iter().map(|selector| (selector, Severity::Error));
         allowed
@@ -92,7 +81,7 @@ impl Policy {
 /// `FINDING[:NAME]`.
 #[derive(Clone, Debug)]
 pub struct Selector {
-    pub kind: FindingKind,
+    pub kind: &'static FindingKind,
     pub name: Option<GlobMatcher>,
 }
 
@@ -103,7 +92,7 @@ impl FromStr for Selector {
         let (finding, name) =
             text.split_once(':').map_or((text, None), |(finding, name)| (finding, Some(name)));
         let name = name.map(crate::model::glob).transpose()?.map(|glob| glob.compile_matcher());
-        Ok(Self { kind: catalog::parse(finding)?, name })
+        Ok(Self { kind: rules::named(finding)?.kind, name })
     }
 }
 
@@ -119,7 +108,7 @@ impl Selector {
         self.kind == other.kind && (self.name.is_none() || self.to_string() == other.to_string())
     }
 
-    fn selects(&self, kind: FindingKind, names: &[&Name]) -> bool {
+    fn selects(&self, kind: &FindingKind, names: &[&Name]) -> bool {
         self.kind == kind
             && self
                 .name

@@ -60,16 +60,30 @@ pub fn program(exe: &[u8], command_line: &[u8], keep_arguments: bool) -> Program
         let arguments: Vec<_> = command_line.split(|byte| *byte == 0).collect();
         text(arguments.join(&b' ').trim_ascii_end())
     });
-    Program { runtime: runtime_of(name.raw()), name, script: script(command_line).map(text), line }
+    let path = script(command_line);
+    Program {
+        runtime: runtime_of(name.raw()),
+        name,
+        script: path.and_then(file_name).map(text),
+        line,
+        packaged: path.is_some_and(is_packaged),
+    }
 }
 
-/// The file name of the script in a command line.
+/// Whether a program's path is one that a distribution's packages use.
+pub fn is_packaged(path: &[u8]) -> bool {
+    ["/bin/", "/sbin/", "/lib/", "/usr/bin/", "/usr/sbin/", "/usr/lib"]
+        .iter()
+        .any(|directory| path.starts_with(directory.as_bytes()))
+}
+
+/// The path of the script in a command line.
 fn script(command_line: &[u8]) -> Option<&[u8]> {
     static SCRIPT: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(&format!(r"(?-u)^{}([^-\x00][^\x00]*)\x00", before_script()))
             .expect("a fixed regex")
     });
-    file_name(SCRIPT.captures(command_line)?.get(1)?.as_bytes())
+    Some(SCRIPT.captures(command_line)?.get(1)?.as_bytes())
 }
 
 fn file_name(path: &[u8]) -> Option<&[u8]> {
@@ -99,7 +113,9 @@ mod tests {
 
     fn script_of(line: &str) -> Option<String> {
         let line = format!("{}\0", line.replace(' ', "\0"));
-        script(line.as_bytes()).map(|name| String::from_utf8_lossy(name).into_owned())
+        script(line.as_bytes())
+            .and_then(file_name)
+            .map(|name| String::from_utf8_lossy(name).into_owned())
     }
 
     #[test]

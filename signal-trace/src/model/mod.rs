@@ -1,11 +1,14 @@
 //! The vocabulary that every other module shares: what goes into the engine and what comes out.
 
+mod audit;
 mod coverage;
 mod event;
+mod finding;
 pub mod interpreter;
 pub mod json;
 mod name;
 mod process;
+mod round;
 mod sample;
 mod service;
 mod signal;
@@ -15,18 +18,18 @@ pub mod time;
 mod update;
 mod verdict;
 
+pub use audit::{Audit, Audited, Examined};
 pub use coverage::{Coverage, Gap, Narrowing, Period};
 pub use event::{EndReason, Event, Fact, SAME_REQUEST, Sent};
+pub use finding::{Fault, Finding, FindingKind, Fix, Follows, Reason, Severity};
 pub use name::{Name, glob, is_named, is_printable};
 pub use process::{Ancestor, Exit, Lineage, Process, ProcessId, Program, Runtime};
-pub use sample::{Child, Network, Probe, Reading, Sample, ThreadState, Threads};
+pub use round::{Outcome, Round, RoundName};
+pub use sample::{Child, Network, Pipes, Probe, Reading, Sample, ThreadState, Threads};
 pub use service::{KillMode, Service, ServiceNames, Supervisor, Terms};
 pub use signal::{Disposition, Signal, SignalSet};
 pub use source::{Asked, Cause, Sender, Source};
 pub use subject::Subject;
 pub use time::Moment;
 pub use update::{Alert, Peer, Ready, SignalLine, Summary, Update};
-pub use verdict::{
-    Ending, Finding, FindingKind, Grace, GraceSource, Role, Severity, Snapshot, Step, Verdict,
-    is_default,
-};
+pub use verdict::{Ending, Grace, GraceSource, Role, Snapshot, Step, Verdict, is_default};

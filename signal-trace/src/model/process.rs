@@ -28,7 +28,8 @@ pub struct Process {
     pub parent: ProcessId,
     /// Only good for comparing.
     pub session: u32,
-    /// The command, a `--pid`, the topmost match of a `--name`, or its service's main process.
+    /// The command, a `--pid`, the topmost match of a `--name`, its service's main process, or
+    /// a process manager's child.
     pub main: bool,
     /// Forked, without an exec, by a parent that still runs.
     pub forked: bool,
@@ -64,6 +65,12 @@ impl Process {
     #[must_use]
     pub fn terms(&self) -> Option<&Terms> {
         self.service.as_ref()?.terms.as_ref()
+    }
+
+    /// Whether its unit is known to have been running as usual `at` that moment.
+    #[must_use]
+    pub fn was_active(&self, at: super::Moment) -> bool {
+        self.terms().and_then(|terms| terms.active.as_ref()).is_some_and(|span| span.contains(&at))
     }
 
     /// Whether `source` is its service's supervisor.
@@ -162,7 +169,7 @@ impl Serialize for Exit {
 }
 
 /// What a process runs.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Program {
     /// The executable's file name.
     pub name: Name,
@@ -171,6 +178,9 @@ pub struct Program {
     /// The whole command line, under `--args`.
     pub line: Option<Name>,
     pub runtime: Option<Runtime>,
+    /// Its script, or else its executable, is in a directory that the distribution fills.
+    #[serde(default, skip_serializing_if = "super::is_default")]
+    pub packaged: bool,
 }
 
 /// What a program is written in, which decides the fix.

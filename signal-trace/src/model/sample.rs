@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Name, ProcessId, Program, SignalSet};
+use super::{Name, ProcessId, Program, SignalSet, is_default};
 
 /// A wish of the engine's: that a process be read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -41,7 +41,23 @@ pub struct Sample {
     /// Its own or a descendant's.
     #[serde(skip)]
     pub network: Network,
+    #[serde(serialize_with = "outlines")]
     pub children: Vec<Child>,
+    #[serde(skip)]
+    pub pipes: Pipes,
+    /// How long the host has been suspended since it booted. A process's start counts that
+    /// time, and a [`Moment`](super::Moment) does not.
+    #[serde(skip)]
+    pub suspended_us: u64,
+}
+
+/// The JSON output leaves out what only the judge needs to know of a child.
+fn outlines<S: serde::Serializer>(children: &[Child], to: S) -> Result<S::Ok, S::Error> {
+    to.collect_seq(children.iter().map(|child| Child {
+        start: 0,
+        pipes: Pipes::default(),
+        ..child.clone()
+    }))
 }
 
 impl Sample {
@@ -75,12 +91,32 @@ pub enum ThreadState {
     Exiting,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Child {
     pub pid: u32,
     pub name: Name,
     /// Its own or a descendant's.
     pub network: Network,
+    /// As in a [`ProcessId`], but only to the clock tick.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub start: u64,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pipes: Pipes,
+}
+
+/// The inodes of the pipes that are a process's standard input and output.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Pipes {
+    pub input: Option<u64>,
+    pub output: Option<u64>,
+}
+
+impl Pipes {
+    #[must_use]
+    pub fn feeds(self, reader: Self) -> bool {
+        self.output.is_some() && self.output == reader.input
+    }
 }
 
 /// The most that a process does with TCP or UDP.

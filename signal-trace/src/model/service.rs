@@ -29,6 +29,28 @@ impl Supervisor {
         if self == Self::Kubernetes { "the kubelet".into() } else { self.to_string() }
     }
 
+    /// Whether its services are containers, whose every process belongs to them.
+    #[must_use]
+    pub fn runs_containers(self) -> bool {
+        match self {
+            Self::Systemd => false,
+            Self::Docker | Self::Podman | Self::Kubernetes => true,
+        }
+    }
+
+    /// Whether a service can put off its SIGKILL, as a unit does with `EXTEND_TIMEOUT_USEC`.
+    #[must_use]
+    pub fn lets_services_extend(self) -> bool {
+        self == Self::Systemd
+    }
+
+    /// Whether one stop can be given another grace than the service's setting, unseen: by
+    /// `docker stop -t`, by `--grace-period`, or by a preStop hook that uses part of it.
+    #[must_use]
+    pub fn varies_the_grace(self) -> bool {
+        self.runs_containers()
+    }
+
     /// Whether a process of this name acts for it.
     #[must_use]
     pub fn acts_through(self, name: &Name) -> bool {
@@ -160,7 +182,7 @@ impl Service {
             Some(main) => main == pid,
             // A pod's sandbox has no name, and is killed unasked whenever the pod ends.
             None if self.supervisor == Supervisor::Kubernetes && self.terms.is_none() => false,
-            None => self.supervisor != Supervisor::Systemd && ns_pid == Some(1),
+            None => self.supervisor.runs_containers() && ns_pid == Some(1),
         }
     }
 }

@@ -53,6 +53,7 @@ impl Signal {
     pub const INT: Self = Self(2);
     pub const ABRT: Self = Self(6);
     pub const KILL: Self = Self(9);
+    pub const PIPE: Self = Self(13);
     pub const TERM: Self = Self(15);
     pub const CONT: Self = Self(18);
     pub const STOP: Self = Self(19);
@@ -141,6 +142,10 @@ impl SignalSet {
     pub const REQUESTS: Self = Self::of(&[1, 2, 3, 15]);
     /// CHLD, CONT, URG and WINCH, whose default action leaves a process running.
     pub const IGNORED_BY_DEFAULT: Self = Self::of(&[17, 18, 23, 28]);
+    /// CONT, STOP, TSTP, TTIN and TTOU, which only hold a process or let it go.
+    pub const JOB_CONTROL: Self = Self::of(&[18, 19, 20, 21, 22]);
+    /// The signals whose default action is to dump core: the crashes, QUIT, XCPU and XFSZ.
+    pub const DUMP_CORE: Self = Self(Self::CRASHES.0 | Self::of(&[3, 24, 25]).0);
     /// What a program crashes with: ILL, TRAP, ABRT, BUS, FPE, SEGV and SYS.
     pub const CRASHES: Self = Self::of(&[4, 5, 6, 7, 8, 11, 31]);
     /// What healthy programs exchange all day: PIPE, ALRM, CHLD, URG, VTALRM, PROF, WINCH, IO and

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::{Name, Process, ProcessId, Program, Runtime, ServiceNames, Supervisor, process::pid};
+use super::{Name, Process, ProcessId, Program, Runtime, ServiceNames, process::pid};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Subject {
@@ -64,7 +64,7 @@ impl Subject {
         });
         let main = process.terms().and_then(|terms| terms.main);
         let service = process.service.as_ref().filter(|service| match main {
-            _ if service.supervisor != Supervisor::Systemd => true,
+            _ if service.supervisor.runs_containers() => true,
             Some(main) => {
                 with_service
                     || main == process.id.pid
@@ -95,12 +95,20 @@ impl Subject {
         }
     }
 
+    /// What it and its program are called. An interpreter's script comes first.
+    #[must_use]
+    pub fn names_of_its_own(&self) -> Vec<&Name> {
+        [&self.title, &self.name].into_iter().chain(&self.program).collect()
+    }
+
     /// All that it can be called by.
     #[must_use]
     pub fn names(&self) -> Vec<&Name> {
         let ServiceNames { unit, container, pod, .. } = &self.within;
-        let others = [&self.program, unit, container, pod].into_iter().flatten();
-        [&self.name, &self.title].into_iter().chain(others).collect()
+        self.names_of_its_own()
+            .into_iter()
+            .chain([unit, container, pod].into_iter().flatten())
+            .collect()
     }
 
     /// What its stops are counted under: its unit or container, or else its title.

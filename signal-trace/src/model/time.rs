@@ -24,6 +24,12 @@ impl Moment {
         Self(nanos / 1000)
     }
 
+    /// When a process with this `start` was forked, on a host that has been suspended so long.
+    #[must_use]
+    pub fn of_start(start: u64, suspended_us: u64) -> Option<Self> {
+        start.checked_sub(suspended_us).filter(|it| *it > 0).map(Self)
+    }
+
     /// The time between two moments, whichever came first.
     #[must_use]
     pub fn distance(self, other: Self) -> Duration {

@@ -120,7 +120,7 @@ pub struct Summary {
     /// How many of the lost events a verdict may depend on.
     #[serde(skip)]
     pub lost_critical: u64,
-    /// The stops that were still running, with nothing yet against them, when observation ended.
+    /// The stops that were still running when observation ended.
     #[serde(skip)]
     pub undecided: u64,
 }
@@ -140,8 +140,7 @@ impl Summary {
 
     pub fn count(&mut self, verdict: &Verdict) {
         self.stops += 1;
-        self.undecided +=
-            u64::from(verdict.ending == Ending::Running && verdict.findings.is_empty());
+        self.undecided += u64::from(verdict.ending == Ending::Running);
         self.count_findings(&verdict.findings);
     }
 

@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::{
-    Disposition, Exit, Moment, Name, Sample, Signal, Source, Subject, Supervisor,
+    Disposition, Exit, Fault, Finding, Moment, Name, Sample, Severity, Signal, Source, Subject,
+    Supervisor,
     time::{optional_seconds, seconds, utc},
 };
 
@@ -63,6 +64,17 @@ impl Verdict {
         self.signals.first().is_some_and(|first| first.role != Role::Kill)
     }
 
+    #[must_use]
+    pub fn faults(&self) -> Vec<Fault<'_>> {
+        Fault::among(&self.findings, self.process.id.pid)
+    }
+
+    /// The cause of its worst finding, or else that finding itself.
+    #[must_use]
+    pub fn chief_finding(&self) -> Option<&Finding> {
+        self.faults().first().map(|fault| fault.cause)
+    }
+
     /// The severity of its worst finding.
     #[must_use]
     pub fn severity(&self) -> Option<Severity> {
@@ -103,6 +115,12 @@ pub struct Grace {
     #[serde(rename = "seconds", serialize_with = "optional_seconds")]
     pub period: Option<Duration>,
     pub source: GraceSource,
+    /// When it began to run. A supervisor counts from its own request, and afresh for each phase.
+    #[serde(skip)]
+    pub began: Moment,
+    /// From then to the exit, or to the last moment at which the process was known to run.
+    #[serde(rename = "used_s", serialize_with = "seconds")]
+    pub used: Duration,
     /// Where the supervisor's kill came before its setting was up.
     #[serde(rename = "killed_after_s", serialize_with = "optional_seconds")]
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -110,6 +128,25 @@ pub struct Grace {
 }
 
 impl Grace {
+    /// A process that outlives its deadline by this much is unlikely to be killed for it.
+    const LONG_OVERDUE: Duration = Duration::from_mins(10);
+
+    #[must_use]
+    pub fn deadline(self) -> Option<Moment> {
+        self.period.map(|period| self.began + period)
+    }
+
+    /// The share of a known grace that is used.
+    #[must_use]
+    pub fn share_used(self) -> Option<f64> {
+        self.known().filter(|period| !period.is_zero()).map(|it| self.used.div_duration_f64(it))
+    }
+
+    #[must_use]
+    pub fn is_long_overdue(self) -> bool {
+        self.period.is_some_and(|period| self.used.saturating_sub(period) >= Self::LONG_OVERDUE)
+    }
+
     /// Its period, if that was set and not merely observed or assumed.
     #[must_use]
     pub fn known(self) -> Option<Duration> {
@@ -143,6 +180,13 @@ pub struct Step {
     pub role: Role,
 }
 
+/// "SIGTERM from systemd (1)".
+impl std::fmt::Display for Step {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} from {}", self.signal, self.from)
+    }
+}
+
 /// The part that a signal plays in a stop.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
@@ -170,78 +214,4 @@ pub struct Snapshot {
     pub at: Moment,
     #[serde(flatten)]
     pub sample: Sample,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Finding {
-    #[serde(rename = "name")]
-    pub kind: FindingKind,
-    pub severity: Severity,
-    /// The evidence, in a sentence. Names in it are already safe to show.
-    pub message: String,
-}
-
-impl Finding {
-    #[must_use]
-    pub fn at(self, severity: Severity) -> Self {
-        Self { severity, ..self }
-    }
-
-    /// Whether it is an error or a warning.
-    #[must_use]
-    pub fn is_bad(&self) -> bool {
-        self.severity > Severity::Note
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum Severity {
-    Note,
-    Warning,
-    Error,
-}
-
-/// The findings by name. The catalog says what each means.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Serialize,
-    Deserialize,
-    strum::Display,
-    strum::VariantArray,
-)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-pub enum FindingKind {
-    SwallowedRepeat,
-    StopIgnored,
-    StopBlocked,
-    GraceOverrun,
-    DrainCutShort,
-    NotForwarded,
-    AbortedByDuplicate,
-    DiedOnReload,
-    OomKilled,
-    CrashedInDrain,
-    WatchdogAbort,
-    Unkillable,
-    WorkDropped,
-    NearMiss,
-    SlowStopCommand,
-    DirtyExit,
-    NoDrain,
-    AbortLooksClean,
-    KilledWithoutWarning,
-    NeedsThirdSignal,
-    StillAccepting,
-    InterruptDiffers,
-    Daemonized,
-    NotExercised,
 }

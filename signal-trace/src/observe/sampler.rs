@@ -9,7 +9,7 @@ use std::{
 use foldhash::HashSet;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
-use super::host::Reader;
+use super::host::{Reader, boot_clock};
 use crate::{
     model::{Moment, Probe, ProcessId, Reading},
     observe::kernel::KernelClock,
@@ -67,11 +67,21 @@ fn run(
         queued.remove(&probe);
 
         let (began, spent) = (clock.now(), cpu_time());
-        if let Some(reading) = reader.read(probe) {
+        if let Some(mut reading) = reader.read(probe) {
+            if let Reading::Alive(sample) = &mut reading {
+                sample.suspended_us = suspended_us(clock);
+            }
             let _ = done.send(Sampled { process: probe.process, began, reading });
         }
         paid = paid.max(Instant::now()) + cpu_time().saturating_sub(spent) * SHARE;
     }
+}
+
+/// How far the boot clock is ahead of the monotonic one.
+fn suspended_us(clock: KernelClock) -> u64 {
+    /// The two are not read at once, and no suspension is as short as this.
+    const NOISE_US: u64 = 100_000;
+    Some(boot_clock().saturating_sub(clock.now().0)).filter(|it| *it > NOISE_US).unwrap_or(0)
 }
 
 /// The time that this thread has run. Waiting for a core on a busy host is not its cost.

@@ -6,8 +6,7 @@ use serde::Serialize;
 
 use crate::{
     judge::SCHEMA,
-    model::{Finding, Ready, Subject, Summary, Update, json},
-    run::audit::Audit,
+    model::{Audit, Fault, Finding, Ready, Subject, Summary, Update, json},
     show::words,
 };
 
@@ -20,7 +19,6 @@ enum Line<'a> {
         #[serde(flatten)]
         finding: &'a Finding,
         process: &'a Subject,
-        fix: &'a str,
     },
     Unknown {
         process: &'a Subject,
@@ -54,8 +52,7 @@ impl Audit {
         }
         for audited in &self.services {
             for finding in &audited.findings {
-                let fix = words::Remedy::of(finding.kind, audited.process.runtime).text;
-                json::write_line(&Line::Finding { finding, process: &audited.process, fix }, out)?;
+                json::write_line(&Line::Finding { finding, process: &audited.process }, out)?;
             }
         }
         for (process, reason) in self.doubts() {
@@ -69,10 +66,9 @@ impl Audit {
     pub fn write_text(&self, out: &mut impl Write) -> io::Result<()> {
         for audited in self.services.iter().filter(|audited| !audited.findings.is_empty()) {
             writeln!(out, "{}", audited.process)?;
-            for finding in &audited.findings {
-                let remedy = words::Remedy::of(finding.kind, audited.process.runtime);
-                writeln!(out, "{}", words::indented(&words::finding(finding), 2, WIDTH))?;
-                writeln!(out, "{}", words::indented(&remedy.to_string(), 4, WIDTH))?;
+            let style = words::Style { with_notes: true, with_code: false, width: WIDTH - 2 };
+            for fault in Fault::among(&audited.findings, audited.process.id.pid) {
+                writeln!(out, "{}", textwrap::indent(&style.fault(&fault, &[]), "  "))?;
             }
             writeln!(out)?;
         }

@@ -1,38 +1,36 @@
-//! The catalog of findings as text.
+//! What each finding means, as text.
 
-use strum::VariantArray as _;
 use textwrap::{fill, indent};
 
 use crate::{
-    judge::catalog,
-    model::{FindingKind, Runtime},
+    judge::rules::{self, Registered},
+    model::Runtime,
 };
 
 const WIDTH: usize = 80;
 
 pub fn list() -> String {
-    let rows = FindingKind::VARIANTS.iter().map(|&kind| {
-        let entry = catalog::entry(kind);
-        format!("{kind:<23} {:<8} {}\n", entry.severity, entry.title)
-    });
+    let rows = rules::ALL
+        .iter()
+        .map(|Registered { kind, .. }| format!("{kind:<23} {:<8} {}\n", kind.severity, kind.title));
     rows.chain(["\nFor the meaning and the fixes, run: signal-trace explain FINDING\n".into()])
         .collect()
 }
 
-pub fn finding(kind: FindingKind, runtime: Option<Runtime>) -> String {
-    let entry = catalog::entry(kind);
-    let paragraph = |text| {
+pub fn finding(rule: &Registered, runtime: Option<Runtime>) -> String {
+    let kind = rule.kind;
+    let paragraph = |text: &str| {
         fill(text, super::words::wrapping(WIDTH).initial_indent("  ").subsequent_indent("  "))
     };
     let mut parts = vec![
-        format!("{kind} ({}): {}", entry.severity, entry.title),
-        paragraph(entry.meaning),
-        format!("Fix\n{}", paragraph(entry.advice)),
+        format!("{kind} ({}): {}", kind.severity, kind.title),
+        paragraph(kind.meaning),
+        format!("Fix\n{}", paragraph(rule.advice)),
     ];
-    for fix in entry.fixes.iter().filter(|fix| runtime.is_none_or(|runtime| runtime == fix.runtime))
-    {
-        parts.push(format!("{}\n{}", fix.runtime, paragraph(fix.text)));
-        parts.extend((!fix.code.is_empty()).then(|| indent(fix.code, "      ")));
+    let snippets = rule.recipes.iter().flat_map(|recipe| recipe.iter());
+    for snippet in snippets.filter(|it| runtime.is_none_or(|runtime| runtime == it.runtime)) {
+        parts.push(format!("{}\n{}", snippet.runtime, paragraph(snippet.text)));
+        parts.extend((!snippet.code.is_empty()).then(|| indent(snippet.code, "      ")));
     }
     parts.join("\n\n") + "\n"
 }

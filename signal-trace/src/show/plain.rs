@@ -5,7 +5,7 @@ use std::{io, io::Write as _};
 use jiff::{Timestamp, tz::TimeZone};
 
 use super::{Recap, words};
-use crate::model::{Alert, SignalLine, Update, Verdict, time::Brief};
+use crate::model::{Alert, Finding, SignalLine, Update, Verdict, time::Brief};
 
 pub(super) struct Plain {
     zone: TimeZone,
@@ -34,7 +34,12 @@ impl Plain {
             Update::Finding(alert) => {
                 let Alert { time, finding, process, .. } = &**alert;
                 self.begin(*time, finding.severity, out)?;
-                writeln!(out, "{process} {}: {}", finding.kind, finding.message)
+                writeln!(
+                    out,
+                    "{process} {}: {}",
+                    finding.kind,
+                    words::whole_message(finding, process.id.pid)
+                )
             }
             Update::Progress(_) | Update::Withdrawn(_) => Ok(()),
             Update::Stop(verdict) => {
@@ -70,8 +75,11 @@ impl Plain {
     fn stop(&self, verdict: &Verdict, out: &mut Vec<u8>) -> io::Result<()> {
         self.begin(verdict.ended(), "stop", out)?;
         write!(out, "{} {}", verdict.process, words::outcome(verdict))?;
-        for finding in &verdict.findings {
-            write!(out, "; {} {}", finding.severity, finding.kind)?;
+        for fault in verdict.faults() {
+            write!(out, "; {}", brief(fault.cause))?;
+            for consequence in fault.consequences {
+                write!(out, ", and so {}", brief(consequence))?;
+            }
         }
         if let Some(snapshot) = verdict.sample.as_ref().filter(|_| verdict.is_bad()) {
             write!(
@@ -85,5 +93,16 @@ impl Plain {
             write!(out, ". {}", words::UNCERTAIN)?;
         }
         writeln!(out)
+    }
+}
+
+/// "note dirty-exit (usually warning: status-passed-on)".
+fn brief(finding: &Finding) -> String {
+    let (severity, kind) = (finding.severity, finding.kind);
+    let names: Vec<_> = finding.because.iter().map(|reason| reason.name).collect();
+    if names.is_empty() {
+        format!("{severity} {kind}")
+    } else {
+        format!("{severity} {kind} (usually {}: {})", kind.severity, names.join(", "))
     }
 }

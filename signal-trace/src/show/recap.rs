@@ -31,7 +31,9 @@ impl Recap {
                 format!("{} {}", verdict.process, words::outcome(verdict)),
             ]);
             lines.push(textwrap::indent(
-                &words::findings(verdict, false, WIDTH - 2).join("\n"),
+                &words::Style { with_notes: false, with_code: false, width: WIDTH - 2 }
+                    .findings(verdict)
+                    .join("\n"),
                 "  ",
             ));
         }
@@ -41,7 +43,7 @@ impl Recap {
                 format!("Not shown: {} with findings.", words::count(self.left_out, "more stop")),
             ]);
         }
-        if let Some(finding) = self.worst.first().and_then(|verdict| verdict.findings.first()) {
+        if let Some(finding) = self.worst.first().and_then(|verdict| verdict.chief_finding()) {
             lines.extend([
                 String::new(),
                 format!("For the details, run: signal-trace explain {}", finding.kind),

@@ -13,8 +13,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    Asked, Child, Disposition, EndReason, Lineage, Moment, Name, Network, ProcessId, Program,
-    Sample, Service, Signal, SignalSet, Supervisor, Threads, is_default,
+    Asked, Child, Disposition, EndReason, Lineage, Moment, Name, Network, Pipes, ProcessId,
+    Program, Sample, Service, Signal, SignalSet, Supervisor, Threads, is_default,
 };
 
 /// Declares a struct whose fields, but for those before the `;`, are left out at their defaults.
@@ -130,6 +130,8 @@ sparse! {
         connections: Option<u32>,
         network: Network,
         children: Vec<Child>,
+        pipes: Pipes,
+        suspended_us: u64,
     }
 }
 

@@ -15,7 +15,7 @@ use super::script::{END, Script, id};
 use crate::{
     judge::Policy,
     model::{
-        Asked, Cause, Child, Disposition, Event, Exit, Fact, Moment, Name, Network, Process,
+        Asked, Cause, Child, Disposition, Event, Exit, Fact, Moment, Name, Network, Pipes, Process,
         Program, Reading, Runtime, Sample, Sender, Sent, Service, ServiceNames, Signal, SignalSet,
         Source, Supervisor, Terms, ThreadState, Threads,
     },
@@ -128,12 +128,13 @@ prop_compose! {
 
 prop_compose! {
     fn program()(name in name(), script in option::of(name()), runtime in option::of(select(Runtime::VARIANTS))) -> Program {
-        Program { name, script, line: None, runtime }
+        Program { packaged: script.is_none(), name, script, line: None, runtime }
     }
 }
 
 prop_compose! {
     fn sample()(sets in [signals(), signals(), signals(), signals()], program in option::of(program()), name in name(), pid in pid(), network in network()) -> Sample {
+        let pipes = Pipes { input: Some(pid.into()), output: Some(u64::from(pid % 2)) };
         let [pending, blocked, ignored, caught] = sets;
         let state = if network == Network::None { ThreadState::Sleeping } else { ThreadState::Traced };
         Sample {
@@ -141,7 +142,8 @@ prop_compose! {
             threads: vec![Threads { state, wait: Some(name.clone()), count: pid }],
             listening: vec![name.clone()],
             connections: Some(pid),
-            children: vec![Child { pid, name, network }],
+            children: vec![Child { pid, name, network, start: u64::from(pid) << 20, pipes }],
+            pipes, suspended_us: 0,
         }
     }
 }

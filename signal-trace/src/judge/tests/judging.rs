@@ -9,8 +9,8 @@ use super::script::{
 use crate::{
     judge::{Policy, Selector},
     model::{
-        Cause, Disposition, Exit, Fact, FindingKind, Process, ProcessId, Reading, Sample, Signal,
-        SignalSet, Source, ThreadState, Threads, Update,
+        Cause, Disposition, Exit, Fact, Process, ProcessId, Reading, Sample, Signal, SignalSet,
+        Source, ThreadState, Threads, Update,
     },
 };
 
@@ -41,12 +41,19 @@ fn an_assumed_grace_warns_until_the_kill_comes() {
 }
 
 #[test]
-fn a_stop_closes_ten_minutes_past_its_deadline() {
+fn a_kill_long_past_the_deadline_belongs_to_the_same_stop() {
+    let killed = Script::new().term(0, systemd(), &api()).kill(11 * 60_000, systemd(), &api());
+    assert_eq!(outcome(killed, Policy::default(), 12 * 60_000), ["api killed error:grace-overrun"]);
+}
+
+#[test]
+fn a_stop_with_no_exit_closes_after_a_day() {
+    const DAY: u64 = 86_400_000;
     let asked = Script::new().term(0, systemd(), &api());
-    assert_eq!(verdicts(&asked.clone().run(grace(5), 604_000, Fact::Tick)).len(), 0);
+    assert_eq!(verdicts(&asked.clone().run(grace(5), DAY - 1, Fact::Tick)).len(), 0);
     assert_eq!(
-        verdicts(&asked.run(grace(5), 606_000, Fact::Tick))[0].drain,
-        Duration::from_secs(605)
+        verdicts(&asked.run(grace(5), DAY + 1, Fact::Tick))[0].drain,
+        Duration::from_hours(24)
     );
 }
 
@@ -156,8 +163,8 @@ fn a_flood_keeps_the_verdict_and_counts_what_it_leaves_out() {
         script.term(index * 10, systemd(), &api()).handled(index * 10 + 5, usr1, systemd(), &api())
     });
     let verdict = &verdicts(&script.kill(5_000, systemd(), &api()).run(grace(5), 6_000, END))[0];
-    let kinds: Vec<_> = verdict.findings.iter().map(|finding| finding.kind).collect();
-    assert_eq!(kinds, [FindingKind::SwallowedRepeat, FindingKind::GraceOverrun]);
+    let kinds: Vec<_> = verdict.findings.iter().map(|finding| finding.kind.name).collect();
+    assert_eq!(kinds, ["grace-overrun", "swallowed-repeat"]);
     assert_eq!(verdict.signals.len() as u64 + verdict.signals_omitted, 1_001);
 }
 
@@ -224,13 +231,10 @@ fn node_with_no_listener_is_not_aborted_by_a_duplicate() {
 
 #[test]
 fn a_selector_with_a_name_beats_one_without() {
-    let selector = |name: Option<&str>| Selector {
-        kind: FindingKind::DirtyExit,
-        name: name.map(|name| crate::model::glob(name).unwrap().compile_matcher()),
-    };
+    let selector = |text: &str| text.parse::<Selector>().unwrap();
     let policy = Policy {
-        deny: vec![selector(None)],
-        allow: vec![selector(Some("a*"))],
+        deny: vec![selector("dirty-exit")],
+        allow: vec![selector("dirty-exit:a*")],
         ..Policy::default()
     };
     let fail = |script: Script, process: &Process| {

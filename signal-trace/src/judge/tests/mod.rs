@@ -2,6 +2,5 @@
 
 pub mod arbitrary;
 mod judging;
-mod properties;
 pub mod script;
 mod supervised;

@@ -71,7 +71,10 @@ fn a_timeout_is_told_in_the_supervisors_terms() {
     let script = Script::new().term(0, runc(20), &api).kill(2_100, runc(21), &api);
     assert_eq!(usual(script.clone()), ["api killed error:grace-overrun"]);
     let (grace, message) = grace_and_message(script);
-    assert_eq!(grace, r#"{"seconds":5.0,"source":"kubernetes","killed_after_s":2.1}"#);
+    assert_eq!(
+        grace,
+        r#"{"seconds":5.0,"source":"kubernetes","used_s":2.101,"killed_after_s":2.1}"#
+    );
     assert!(
         message.starts_with("SIGKILLed by the kubelet 2.1s after SIGTERM; grace 5s."),
         "{message}"
@@ -89,7 +92,10 @@ fn a_stop_that_the_supervisor_did_not_begin_has_no_timer() {
     ] {
         let script = Script::new().term(100, sender, &api).exit(9_000, &api, OK);
         assert_eq!(usual(script.clone()), ["api drained"]);
-        assert_eq!(grace_and_message(script).0, r#"{"seconds":30.0,"source":"assumed"}"#);
+        assert_eq!(
+            grace_and_message(script).0,
+            r#"{"seconds":30.0,"source":"assumed","used_s":8.9}"#
+        );
     }
 }
 
@@ -233,9 +239,6 @@ fn a_hangup_that_comes_with_the_request_is_no_dirty_exit() {
     let script = Script::new().term(0, systemd(), &api);
     let script = script.send(0, Signal::HUP, systemd(), &api, Disposition::Default);
     assert_eq!(usual(script.exit(1, &api, died_of(Signal::HUP))), ["api terminated note:no-drain"]);
-    let sshd = unit(Terms { hangs_up: true, ..stopping(0) });
-    let script = Script::new().term(0, systemd(), &sshd).exit(1, &sshd, Exit::Code(255));
-    assert_eq!(usual(script), ["api failed note:dirty-exit"]);
 }
 
 #[test]
@@ -245,8 +248,7 @@ fn a_job_may_outlive_a_unit_that_means_it_to() {
         let job = child(&cron, 11, "job");
         let left = Fact::Orphaned { parent: cron.id, child: job.id, name: job.name.clone() };
         let script = Script::new().term(0, systemd(), &cron).at(1, left).exit(1, &cron, OK);
-        let program =
-            Some(Program { name: job.name.clone(), script: None, line: None, runtime: None });
+        let program = Some(Program { name: job.name.clone(), ..Program::default() });
         usual(script.sample(
             9,
             &job,

@@ -5,15 +5,8 @@ use procfs::process::{FDTarget, Process, Status};
 use super::{parse, read, sample::Reader};
 use crate::{
     model,
-    model::{Probe, ProcessId, Reading, Sample, SignalSet},
+    model::{Examined, Probe, ProcessId, Reading, Sample, SignalSet},
 };
-
-pub struct Examined {
-    pub process: model::Process,
-    pub sample: Sample,
-    /// What it may be waiting for, with `signalfd` or `sigwait`. `None` without the right to look.
-    pub awaited: Option<SignalSet>,
-}
 
 pub struct Examiner(Reader);
 

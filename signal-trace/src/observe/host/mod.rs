@@ -18,11 +18,11 @@ use procfs::{FromRead, process::Process};
 pub use self::{
     account::{Account, user_names},
     cgroup::cgroup_target,
-    examine::{Examined, Examiner},
+    examine::Examiner,
     hierarchy::Hierarchies,
-    sample::Reader,
+    sample::{Reader, boot_clock},
     seed::{find_process, seed},
-    survey::{Member, children_of, listeners, parent_of, runtime, survey},
+    survey::{Member, children_of, listeners, parent_of, program, survey},
 };
 use crate::{
     model::{Name, Ready, Signal, SignalSet},

@@ -39,6 +39,8 @@ impl Programs {
         let mut program = interpreter::program(name, &command_line, self.keep_arguments);
         if !interpreter::is_interpreter(program.name.raw()) {
             program.runtime = self.compiled(process);
+            program.packaged =
+                exe.is_some_and(|exe| interpreter::is_packaged(exe.as_os_str().as_bytes()));
         }
         program
     }

@@ -1,12 +1,13 @@
 //! Reads one process: its signals and, for a deep sample, what its drain is waiting for.
 
-use std::{cmp::Reverse, collections::BTreeMap, sync::LazyLock};
+use std::{cmp::Reverse, collections::BTreeMap, sync::LazyLock, time::Duration};
 
 use nix::{
     errno::Errno,
+    time::{ClockId, clock_gettime},
     unistd::{Pid, getpgid},
 };
-use procfs::process::{Process, Stat, Status, Task};
+use procfs::process::{FDTarget, Process, Stat, Status, Task};
 
 use super::{
     is_dead, parse,
@@ -14,7 +15,9 @@ use super::{
     read,
     sockets::{Socket, Sockets},
 };
-use crate::model::{Child, Name, Network, Probe, Reading, Sample, SignalSet, ThreadState, Threads};
+use crate::model::{
+    Child, Moment, Name, Network, Pipes, Probe, Reading, Sample, SignalSet, ThreadState, Threads,
+};
 
 /// The threads of one process that are read.
 const THREADS: usize = 512;
@@ -67,6 +70,7 @@ impl Reader {
         }
         if probe.deep {
             sample.program = Some(self.programs.of(&process, &stat.comm));
+            sample.pipes = pipes(&process);
             self.add_sockets(&process, &mut sample);
             sample.children =
                 children(&tasks).take(CHILDREN).filter_map(|pid| self.child(pid)).collect();
@@ -94,8 +98,14 @@ impl Reader {
     }
 
     fn child(&mut self, pid: u32) -> Option<Child> {
-        let (_, stat) = open(pid.cast_signed()).filter(|(_, stat)| !is_dead(stat))?;
-        Some(Child { pid, name: stat.comm.as_str().into(), network: self.network(pid) })
+        let (process, stat) = open(pid.cast_signed()).filter(|(_, stat)| !is_dead(stat))?;
+        Some(Child {
+            pid,
+            name: stat.comm.as_str().into(),
+            network: self.network(pid),
+            start: forked_at(&stat),
+            pipes: pipes(&process),
+        })
     }
 
     /// The most that a process or a descendant does with the network.
@@ -121,6 +131,20 @@ impl Reader {
 pub(super) fn forked_at(stat: &Stat) -> u64 {
     (stat.starttime * (1_000_000 / procfs::ticks_per_second()))
         .wrapping_sub(BOOT_OFFSET.cast_unsigned())
+}
+
+/// The clock that a process's start is on, in microseconds.
+pub fn boot_clock() -> u64 {
+    let now = clock_gettime(ClockId::CLOCK_BOOTTIME).map_or(Duration::ZERO, Duration::from);
+    (Moment::default() + now).0.wrapping_sub(BOOT_OFFSET.cast_unsigned())
+}
+
+fn pipes(process: &Process) -> Pipes {
+    let inode = |fd| match process.fd_from_fd(fd).ok()?.target {
+        FDTarget::Pipe(inode) => Some(inode),
+        _ => None,
+    };
+    Pipes { input: inode(0), output: inode(1) }
 }
 
 fn open(pid: i32) -> Option<(Process, Stat)> {

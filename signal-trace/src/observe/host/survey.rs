@@ -8,7 +8,7 @@ use super::{
     sample::{children, tasks},
     sockets::{Socket, Sockets},
 };
-use crate::model::{Name, Runtime, SignalSet};
+use crate::model::{Name, Program, SignalSet};
 
 #[derive(Clone)]
 pub struct Member {
@@ -56,9 +56,9 @@ pub fn listeners(root: u32) -> Vec<Member> {
     members
 }
 
-/// What a process is written in.
-pub fn runtime(pid: u32) -> Option<Runtime> {
-    Programs::new(false).of(&Process::new(pid.cast_signed()).ok()?, "").runtime
+/// What a process runs.
+pub fn program(pid: u32) -> Option<Program> {
+    Some(Programs::new(false).of(&Process::new(pid.cast_signed()).ok()?, ""))
 }
 
 fn member(pid: u32) -> Option<Member> {

@@ -90,7 +90,7 @@ impl Containers {
     /// Whether a service of this supervisor's could be a target, when its names are not known.
     pub fn may_select(&self, supervisor: Supervisor) -> bool {
         self.0.iter().any(|target| match target {
-            ContainerTarget::Container(_) => supervisor != Supervisor::Systemd,
+            ContainerTarget::Container(_) => supervisor.runs_containers(),
             ContainerTarget::Compose(_) => {
                 matches!(supervisor, Supervisor::Docker | Supervisor::Podman)
             }

@@ -1,14 +1,13 @@
 //! `check`: starts a service, stops it in several ways, and passes or fails it.
 //!
-//! Each round is judged by the same engine as `watch`. This module adds what only a test can know:
-//! whether the work finished, and how one round compares with another.
+//! It only plays the rounds. It tells the judge what only a test can know, in a [`Trial`], and
+//! decides nothing itself.
 
 mod job;
 mod play;
 mod ready;
 mod reaper;
 mod repeat;
-mod round;
 mod rounds;
 mod running;
 
@@ -16,15 +15,15 @@ use std::{ffi::OsString, time::Duration};
 
 use anyhow::Result;
 
+use self::play::Played;
 pub use self::{
     ready::Readiness,
     reaper::{Reaper, SUBCOMMAND as REAPER},
-    round::{Outcome, Round, RoundName},
 };
 use crate::{
     capture::{Destination, Header, Recorder, Setup},
-    judge::Policy,
-    model::{Exit, Ready, Severity, Signal, Summary, Verdict},
+    judge::{self, Baseline, Engine, Policy, Trial, Work},
+    model::{Exit, Ready, Round, RoundName, Severity, Signal, Summary},
     observe::{kernel::Marks, targets::Targets},
     run::{live, live::Pump},
 };
@@ -85,7 +84,9 @@ impl Tracing {
     /// Drops what the last round's clean-up caused, and begins a new run.
     fn begin(&mut self, plan: &Plan, policy: Policy) -> Result<Header> {
         self.pump.feed.read()?;
-        Ok(self.pump.begin(self.ready.clone(), &plan.setup(policy)))
+        let header = self.pump.begin(self.ready.clone(), &plan.setup(policy));
+        self.pump.engine.keep_for_a_round();
+        Ok(header)
     }
 
     /// Begins that run in the capture, which is not created for a command that cannot start.
@@ -106,7 +107,7 @@ pub struct Check {
     pub summary: Summary,
     tracing: Tracing,
     /// What `stop` saw, which the other rounds are measured against.
-    baseline: Option<(Verdict, play::Seen)>,
+    stop: Option<Played>,
     /// How `repeat` saw it abort.
     abort: Option<Exit>,
 }
@@ -122,7 +123,7 @@ impl Check {
             ready: None,
             summary: Summary::default(),
             tracing,
-            baseline: None,
+            stop: None,
             abort: None,
         })
     }
@@ -133,16 +134,19 @@ impl Check {
 
     /// The rounds must come in the order of [`Plan::rounds`]. Cancelling one ends its processes.
     pub async fn round(&mut self, name: RoundName) -> Result<Round> {
-        let mut round = match name {
-            RoundName::Stop => self.stop().await?,
-            RoundName::Repeat => self.repeat().await?,
-            RoundName::Interrupt => self.interrupt().await?,
-            RoundName::Budget => {
-                self.budget(&self.plan.stuck_work.clone().unwrap_or_default()).await?
-            }
-            RoundName::Reload => self.reload().await?,
+        let pointless = self.stop.as_ref().and_then(|stop| judge::why_pointless(name, &stop.round));
+        let mut round = match (pointless, name) {
+            (Some(why), _) => self.skip(name, why),
+            (None, RoundName::Stop) => self.stop().await?,
+            (None, RoundName::Repeat) => self.repeat().await?,
+            (None, RoundName::Interrupt) => self.stop_with(name, Signal::INT).await?.round,
+            (None, RoundName::Budget) => self.budget().await?,
+            (None, RoundName::Reload) => self.reload().await?,
         };
-        round.decide(&self.plan.policy, self.plan.failing, self.summary.stops);
+        round.headline += &crate::show::check::why_it_passes(&round);
+        for (verdict, id) in round.stops.iter_mut().zip(self.summary.stops + 1..) {
+            verdict.id = id;
+        }
         for update in &round.events {
             self.summary.add(update);
         }
@@ -151,6 +155,24 @@ impl Check {
         }
         self.summary.count_findings(&round.findings);
         Ok(round)
+    }
+
+    /// What is known of a round before it is played.
+    fn trial(&self, name: RoundName) -> Trial {
+        Trial {
+            work: if self.plan.work.is_some() { Work::NotAwaited } else { Work::NotGiven },
+            baseline: self
+                .stop
+                .as_ref()
+                .and_then(|stop| Baseline::of(&stop.round, stop.trial.work)),
+            abort: self.abort,
+            ..Trial::new(name, self.plan.failing, self.plan.signal())
+        }
+    }
+
+    fn skip(&self, name: RoundName, why: &str) -> Round {
+        let trial = Trial { is_skipped: true, ..self.trial(name) };
+        Round { headline: why.into(), ..Engine::new(self.plan.policy.clone()).conclude(&trial) }
     }
 
     /// Completes the capture.

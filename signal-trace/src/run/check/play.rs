@@ -2,16 +2,12 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, bail};
 
-use super::{
-    Check,
-    round::{Round, RoundName},
-    running::RunningService,
-};
+use super::{Check, running::RunningService};
 use crate::{
-    judge::Policy,
-    model::{Exit, FindingKind, Moment, Name, Severity, Signal, time::Brief},
+    judge::{self, Leftover, Policy, Trial, Work},
+    model::{Exit, Moment, Name, Round, RoundName, Signal, Update, time::Brief},
     observe::host,
 };
 
@@ -23,81 +19,55 @@ const VERDICT_ARRIVES: Duration = Duration::from_secs(6);
 /// Time for a verdict that waits out `--react` to come.
 const SETTLE_MARGIN: Duration = Duration::from_millis(300);
 
-/// What a round saw besides its verdicts.
-#[derive(Default)]
-pub(super) struct Seen {
-    /// From the start of the work to the first signal, if it was still in flight then.
-    pub work_lead: Option<Duration>,
-    /// How the work went wrong.
-    pub work_failure: Option<String>,
-    /// What was still running, unasked, after the main process had gone.
-    pub leftovers: Vec<host::Member>,
+pub(super) struct Played {
+    pub round: Round,
+    pub trial: Trial,
+    /// The time from the start of the work to the first signal.
+    pub work_lead: Duration,
 }
 
 impl Check {
-    /// Starts the service, lets `moves` play the round, and ends all that is left.
+    /// Starts the service, lets `moves` play the round, ends all that is left, and has it judged.
     pub(super) async fn play(
         &mut self,
-        name: RoundName,
+        trial: Trial,
         policy: Policy,
-        moves: impl AsyncFnOnce(&mut RunningService<'_>, &mut Seen) -> Result<()>,
-    ) -> Result<(Round, Seen)> {
-        let mut running = RunningService::open(&self.plan, &mut self.tracing, policy).await?;
-        let (began, mut seen) = (running.now(), Seen::default());
+        moves: impl AsyncFnOnce(&mut RunningService<'_>) -> Result<()>,
+    ) -> Result<Played> {
+        let mut running =
+            RunningService::open(&self.plan, &mut self.tracing, policy, trial).await?;
+        let began = running.now();
         let played = async {
             let ready = running.await_ready().await?;
             self.ready.get_or_insert(ready);
-            moves(&mut running, &mut seen).await?;
+            moves(&mut running).await?;
             running.end()
         };
         let played = played.await;
 
-        let mut round = Round::new(name, std::mem::take(&mut running.updates));
-        for process in round.stops.iter_mut().map(|verdict| &mut verdict.process) {
-            process.runtime = process.runtime.or(running.runtimes.get(&process.id.pid).copied());
-        }
-        let daemon = running
-            .members
-            .iter()
-            .find(|member| member.pid == running.main && member.pid != running.service.pid);
-        let daemon = daemon.map(|member| format!("{} ({})", member.name, member.pid));
-        (round.main, round.servers, round.took) =
-            (running.main, running.servers(), running.now() - began);
-        let work_output = match running.work.take() {
+        let took = running.now() - began;
+        let RunningService { service, work, trial, work_lead, mut updates, .. } = running;
+        let work_output = match work {
             Some(work) => work.end().await,
             None => Vec::new(),
         };
-        round.service_output = running.service.end().await;
+        let service_output = service.end().await;
         if let Err(error) = played {
-            return Err(anyhow!(
+            bail!(
                 "{error:#}{}{}",
-                quote("Its last output", &round.service_output),
+                quote("Its last output", &service_output),
                 quote("The last output of the command beside it", &work_output)
-            ));
-        }
-        round.work_output = seen.work_failure.as_ref().map_or(Vec::new(), |_| work_output);
-
-        round.tighten();
-        if let Some(daemon) = daemon.filter(|_| name == RoundName::Stop) {
-            round.raise(FindingKind::Daemonized, None, format!("The command exited 0 and left {daemon} running, so a supervisor would signal the wrong process."));
-        }
-        if let Some(first) =
-            seen.leftovers.first().filter(|_| !round.has(FindingKind::NotForwarded))
-        {
-            let severity = seen
-                .leftovers
-                .iter()
-                .all(|member| member.listening.is_empty())
-                .then_some(Severity::Warning);
-            let message = format!(
-                "{} ({}) was never asked to stop, and was still running {} after the main process had gone.",
-                first.name,
-                first.pid,
-                Brief(self.plan.policy.react)
             );
-            round.raise(FindingKind::NotForwarded, severity, message);
         }
-        Ok((round, seen))
+        updates.retain(|update| !matches!(update, Update::Stop(_)));
+        let round = Round {
+            events: updates,
+            service_output,
+            work_output: if trial.work.has_failed() { work_output } else { Vec::new() },
+            took,
+            ..self.tracing.pump.engine.conclude(&trial)
+        };
+        Ok(Played { round, trial, work_lead })
     }
 }
 
@@ -111,46 +81,62 @@ fn quote(title: &str, lines: &[Name]) -> String {
 
 impl RunningService<'_> {
     /// Puts `work` in flight, if there is any, and sends the first signal. Returns when it was sent.
-    pub async fn begin_stop(
-        &mut self,
-        work: Option<&str>,
-        signal: Signal,
-        seen: &mut Seen,
-    ) -> Result<Moment> {
-        let started = self.now();
+    pub async fn begin_stop(&mut self, work: Option<&str>, signal: Signal) -> Result<Moment> {
         if let Some(work) = work {
-            self.start_work(work).await?;
-            self.until(started + self.plan.work_delay, |running| running.work_exit().is_some())
+            self.put_in_flight(work).await?;
+        }
+        if !host::survey(self.service.root()).iter().any(|member| member.pid == self.trial.main) {
+            self.until(self.now() + VERDICT_ARRIVES, |running| running.service.exit.is_some())
                 .await?;
-            self.quiet(WORK_ARRIVES).await?;
+            bail!("the command {} before it was asked to stop", self.service.ending());
         }
-        let gone = !host::survey(self.service.root()).iter().any(|member| member.pid == self.main);
         match self.work_exit() {
-            _ if gone => {
-                self.until(self.now() + VERDICT_ARRIVES, |running| running.service.exit.is_some())
-                    .await?;
-                bail!("the command {} before it was asked to stop", self.service.ending())
+            None => Ok(self.signal(signal, self.plan.group)),
+            Some(Exit::Code(0)) if self.trial.round == RoundName::Budget => {
+                bail!("--stuck-work finished; it must go on until the service ends it")
             }
-            Some(exit) if exit != Exit::Code(0) => {
-                bail!("the work {exit} before the service was asked to stop")
-            }
-            Some(_) => {}
-            None => seen.work_lead = work.map(|_| self.now() - started),
+            Some(Exit::Code(0)) => bail!(
+                "nothing was tested: --work was over after {}, before the signal. Give it a request that lasts a second or more",
+                Brief(self.work_lead)
+            ),
+            Some(exit) => bail!("the work {exit} before the service was asked to stop"),
         }
-        Ok(self.signal(signal, self.plan.group))
+    }
+
+    async fn put_in_flight(&mut self, work: &str) -> Result<()> {
+        self.start_and_wait(work, WORK_ARRIVES).await?;
+        // Work that keeps a core busy from its start to its end never looks as if it had arrived.
+        if self.work_exit() == Some(Exit::Code(0)) && self.work_lead > 2 * self.plan.work_delay {
+            self.start_and_wait(work, Duration::ZERO).await?;
+        }
+        Ok(())
+    }
+
+    /// Waits out `--work-delay`, and then up to `patience` while anything is busy.
+    async fn start_and_wait(&mut self, work: &str, patience: Duration) -> Result<()> {
+        let started = self.now();
+        self.start_work(work).await?;
+        self.until(started + self.plan.work_delay, |running| running.work_exit().is_some()).await?;
+        self.quiet(patience).await?;
+        // Its exit may be waiting to be read.
+        self.pause(Duration::ZERO).await?;
+        self.work_lead = self.now() - started;
+        Ok(())
     }
 
     /// Sees a stop through as a supervisor would: SIGKILL comes at the grace.
-    pub async fn finish_stop(&mut self, asked: Moment, seen: &mut Seen) -> Result<()> {
+    pub async fn finish_stop(&mut self, asked: Moment) -> Result<()> {
         let deadline = asked + self.plan.grace();
         if !self
-            .until(deadline, |running| running.has_exited(running.main) || running.is_ignored())
+            .until(deadline, |running| {
+                running.has_exited(running.trial.main) || running.is_ignored()
+            })
             .await?
-            || !self.has_exited(self.main)
+            || !self.has_exited(self.trial.main)
         {
             self.signal(Signal::KILL, true);
         }
-        self.until(self.now() + VERDICT_ARRIVES, |running| running.has_exited(running.main))
+        self.until(self.now() + VERDICT_ARRIVES, |running| running.has_exited(running.trial.main))
             .await?;
         let linger = self.now() + self.plan.policy.react;
         self.pump()?;
@@ -160,31 +146,33 @@ impl RunningService<'_> {
             self.until(self.now() + VERDICT_ARRIVES, Self::is_settled).await?;
         }
         if !self.until(linger, |running| running.service.is_over).await? {
-            seen.leftovers = host::listeners(self.service.root());
-            seen.leftovers.sort_by_key(|member| member.listening.is_empty());
+            let leftovers =
+                host::listeners(self.service.root()).into_iter().map(|member| Leftover {
+                    pid: member.pid,
+                    parent: member.parent,
+                    name: member.name,
+                    listens: !member.listening.is_empty(),
+                });
+            self.trial.leftovers = leftovers.collect();
         }
         Ok(())
     }
 
     /// Whether the request has been discarded by all who got it, so that waiting would change nothing.
     fn is_ignored(&self) -> bool {
-        let ignored = |verdict: &crate::model::Verdict| {
-            verdict.findings.iter().any(|finding| finding.kind == FindingKind::StopIgnored)
-        };
         !self.open.is_empty()
             && self.verdicts().next().is_none()
-            && self.open.values().all(|verdict| ignored(verdict))
+            && self.open.values().all(|verdict| judge::is_discarded(verdict))
     }
 
     /// Waits for the work that was in flight, which has what is left of the grace.
-    pub async fn finish_work(&mut self, asked: Moment, seen: &mut Seen) -> Result<()> {
-        if seen.work_lead.is_some() {
+    pub async fn finish_work(&mut self, asked: Moment) -> Result<()> {
+        if self.work.is_some() {
             let deadline = (asked + self.plan.grace()).max(self.now() + self.plan.policy.react);
             self.until(deadline, |running| running.work_exit().is_some()).await?;
-            seen.work_failure = match self.work_exit() {
-                Some(Exit::Code(0)) => None,
-                Some(exit) => Some(exit.to_string()),
-                None => Some("never finished".into()),
+            self.trial.work = match self.work_exit() {
+                Some(Exit::Code(0)) => Work::Finished,
+                exit => Work::Failed(exit),
             };
         }
         Ok(())

@@ -53,11 +53,11 @@ impl RunningService<'_> {
         let took = self.now() - began;
         self.quiet(LAST_TOUCHES).await?;
         self.members = host::listeners(self.service.root());
-        self.runtimes = self
+        self.trial.programs = self
             .members
             .iter()
             .take(8)
-            .filter_map(|member| Some((member.pid, host::runtime(member.pid)?)))
+            .filter_map(|member| Some((member.pid, host::program(member.pid)?)))
             .collect();
         // A command that has forked away leaves its daemon to the reaper.
         let main = self

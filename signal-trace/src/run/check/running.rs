@@ -11,8 +11,8 @@ use super::{
     job::{Job, Launch},
 };
 use crate::{
-    judge::Policy,
-    model::{EndReason, Moment, Runtime, Signal, Update, Verdict},
+    judge::{Policy, Trial},
+    model::{EndReason, Moment, Signal, Update, Verdict},
     observe::{host, host::Member},
 };
 
@@ -23,14 +23,14 @@ pub(super) struct RunningService<'a> {
     pub plan: &'a Plan,
     pub tracing: &'a mut Tracing,
     pub service: Job,
-    /// The process that is signalled: the command's, or the daemon that it left.
-    pub main: u32,
+    /// What the judge is to be told. Its `main` is the command's process, or the daemon that it left.
+    pub trial: Trial,
     /// The service's processes once it was ready.
     pub members: Vec<Member>,
-    /// Theirs, by pid. One that dies of its signal cannot be asked afterwards.
-    pub runtimes: HashMap<u32, Runtime>,
     /// A command that runs beside the service.
     pub work: Option<Job>,
+    /// The time from the start of the work to the first signal.
+    pub work_lead: Duration,
     /// Signals, losses and final verdicts, in order.
     pub updates: Vec<Update>,
     /// By pid.
@@ -38,7 +38,12 @@ pub(super) struct RunningService<'a> {
 }
 
 impl<'a> RunningService<'a> {
-    pub async fn open(plan: &'a Plan, tracing: &'a mut Tracing, policy: Policy) -> Result<Self> {
+    pub async fn open(
+        plan: &'a Plan,
+        tracing: &'a mut Tracing,
+        policy: Policy,
+        trial: Trial,
+    ) -> Result<Self> {
         let header = tracing.begin(plan, policy)?;
         let launch = Launch {
             command: &plan.command,
@@ -52,10 +57,10 @@ impl<'a> RunningService<'a> {
         Ok(Self {
             plan,
             tracing,
-            main: service.pid,
+            trial: Trial { main: service.pid, ..trial },
             service,
             members: Vec::new(),
-            runtimes: HashMap::default(),
+            work_lead: Duration::ZERO,
             work: None,
             updates: Vec::new(),
             open: HashMap::default(),
@@ -67,19 +72,23 @@ impl<'a> RunningService<'a> {
     }
 
     pub fn set_main(&mut self, pid: u32) -> Result<()> {
-        self.main = pid;
+        self.trial.main = pid;
+        self.trial.servers = self.servers();
+        let daemon =
+            self.members.iter().find(|member| member.pid == pid && pid != self.service.pid);
+        self.trial.daemon = daemon.map(|member| member.name.clone());
         self.tracing.marks.add(pid, Mark::MAIN).map(drop)
     }
 
     /// The processes that do the work: the topmost that listen, or else the main one.
-    pub fn servers(&self) -> Vec<u32> {
+    fn servers(&self) -> Vec<u32> {
         let listens = |pid| {
             self.members.iter().any(|member| member.pid == pid && !member.listening.is_empty())
         };
         let topmost =
             self.members.iter().filter(|member| listens(member.pid) && !listens(member.parent));
         let topmost: Vec<_> = topmost.map(|member| member.pid).collect();
-        if topmost.is_empty() { vec![self.main] } else { topmost }
+        if topmost.is_empty() { vec![self.trial.main] } else { topmost }
     }
 
     /// Starts a shell command beside the service.
@@ -97,8 +106,9 @@ impl<'a> RunningService<'a> {
 
     /// Signals the main process or, if `all`, the whole tree. Returns when.
     pub fn signal(&self, signal: Signal, all: bool) -> Moment {
-        for member in
-            host::survey(self.service.root()).iter().filter(|member| all || member.pid == self.main)
+        for member in host::survey(self.service.root())
+            .iter()
+            .filter(|member| all || member.pid == self.trial.main)
         {
             // SAFETY: it takes two integers.
             unsafe { libc::kill(member.pid.cast_signed(), signal.number().into()) };
@@ -152,6 +162,12 @@ impl<'a> RunningService<'a> {
     /// Whether every stop so far has its final verdict.
     pub fn is_settled(&self) -> bool {
         self.tracing.pump.engine.is_settled()
+    }
+
+    /// Gives the stops that have ended up to `limit` to become verdicts.
+    pub async fn settle_verdicts(&mut self, limit: Duration) -> Result<()> {
+        self.pump()?;
+        self.until(self.now() + limit, Self::is_settled).await.map(drop)
     }
 
     pub fn has_exited(&self, pid: u32) -> bool {

@@ -9,8 +9,7 @@ use std::{
 
 use super::{label, text};
 use crate::{
-    model::{Severity, Summary},
-    run::check::Round,
+    model::{Round, Severity, Summary},
     show::{report::markdown, words},
 };
 
@@ -37,21 +36,33 @@ pub fn annotations(rounds: &[Round]) -> String {
     let findings = rounds.iter().flat_map(|round| {
         round.all_findings().map(move |(verdict, finding)| (round, verdict, finding))
     });
-    let shown = findings.filter(|(_, verdict, finding)| finding.is_bad() || verdict.is_none());
+    let shown = findings.filter(|(_, verdict, finding)| {
+        verdict.is_none() || (finding.is_bad() && finding.follows.is_none())
+    });
     let lines = shown.map(|(round, verdict, finding)| {
-        let level = match finding.severity {
+        let who = verdict.map_or(String::new(), |verdict| format!("{}: ", verdict.process));
+        let pid = verdict.map_or(0, |verdict| verdict.process.id.pid);
+        let consequences: Vec<_> = round.consequences(pid, finding).map(|(_, it)| it).collect();
+        // An annotation stands for its consequences too.
+        let level = match consequences.iter().fold(finding.severity, |all, it| all.max(it.severity))
+        {
             Severity::Error => "error",
             Severity::Warning => "warning",
             Severity::Note => "notice",
         };
-        let who = verdict.map_or(String::new(), |verdict| format!("{}: ", verdict.process));
-        let remedy = verdict.and_then(|verdict| words::remedy(verdict, finding.kind));
-        let fix =
-            remedy.map_or(String::new(), |remedy| format!("\n{} {}", remedy.label, remedy.text));
+        let fix = finding.fix.iter().map(ToString::to_string);
+        let consequences = consequences
+            .iter()
+            .filter(|it| it.is_bad())
+            .map(|it| format!("{}, {}", words::CONSEQUENCE, words::finding(it)));
+        let lines = [format!("{who}{}", words::whole_message(finding, pid))]
+            .into_iter()
+            .chain(fix)
+            .chain(consequences);
         annotation(
             level,
             &format!("signal-trace: {} in round {}", finding.kind, round.name),
-            &format!("{who}{}{fix}", finding.message),
+            &lines.collect::<Vec<_>>().join("\n"),
         )
     });
     lines.collect()
@@ -84,7 +95,7 @@ pub fn write_summary(service: &str, rounds: &[Round], summary: Summary) -> io::R
                 finding.severity,
                 finding.kind,
                 round.name,
-                markdown::text(&finding.message)
+                markdown::text(words::whole_message(finding, 0))
             )?;
         }
     }

@@ -6,9 +6,9 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::has_passed;
-use crate::{
-    model::{Finding, Subject, Summary, Update, Verdict, json::write_line, time::utc},
-    run::check::{Outcome, Round, RoundName},
+use crate::model::{
+    Finding, Outcome, Round, RoundName, Subject, Summary, Update, Verdict, json::write_line,
+    time::utc,
 };
 
 #[derive(Serialize)]

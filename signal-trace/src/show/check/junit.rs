@@ -5,7 +5,7 @@ use std::{io, io::Write};
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use super::text::story;
-use crate::run::check::{Outcome, Round};
+use crate::model::{Outcome, Round};
 
 /// `trouble` is why the check could not be completed. A report without it would look like a pass.
 pub fn write(
@@ -33,8 +33,9 @@ fn case(round: &Round) -> TestCase {
         Outcome::Fail => TestCaseStatus::non_success(NonSuccessKind::Failure),
         Outcome::Skipped => TestCaseStatus::skipped(),
     };
-    if let Some((_, worst)) =
-        round.all_findings().min_by_key(|(_, finding)| std::cmp::Reverse(finding.severity))
+    if let Some((_, worst)) = round
+        .all_findings()
+        .min_by_key(|(_, finding)| (finding.follows.is_some(), std::cmp::Reverse(finding.severity)))
     {
         status
             .set_type(worst.kind.to_string())

@@ -5,10 +5,7 @@ pub mod json;
 pub mod junit;
 pub mod text;
 
-use crate::{
-    model::Name,
-    run::check::{Outcome, Round},
-};
+use crate::model::{Ending, Finding, Name, Outcome, Round, Verdict};
 
 /// Another program's output, set off from the tool's own.
 pub fn quoted(lines: &[Name]) -> String {
@@ -24,5 +21,31 @@ fn label(outcome: Outcome) -> &'static str {
         Outcome::Pass => "PASS",
         Outcome::Fail => "FAIL",
         Outcome::Skipped => "SKIP",
+    }
+}
+
+/// Why a round passes although something went wrong in it, to follow its headline.
+pub fn why_it_passes(round: &Round) -> String {
+    let is_unfinished =
+        round.chief().is_some_and(|chief| matches!(chief.ending, Ending::Running | Ending::Killed));
+    let needs_a_reason = |verdict: Option<&Verdict>, finding: &Finding| {
+        let is_chiefs = verdict.zip(round.chief()).is_some_and(|(one, chief)| one.id == chief.id);
+        let was_allowed = finding.because.last().is_some_and(|reason| reason.name == "allowed");
+        finding.follows.is_none()
+            && (finding.is_bad() || was_allowed || (is_chiefs && is_unfinished))
+    };
+    let mut findings = round.all_findings().filter(|(verdict, it)| needs_a_reason(*verdict, it));
+    match findings.next().filter(|_| round.outcome == Outcome::Pass) {
+        None => String::new(),
+        Some((_, finding)) => {
+            let reason = finding.because.last().filter(|_| !finding.is_bad());
+            let reason = reason.map(|it| format!(": {}", it.message.trim_end_matches('.')));
+            format!(
+                " (passes, as {} is only a {}{})",
+                finding.kind,
+                finding.severity,
+                reason.unwrap_or_default()
+            )
+        }
     }
 }

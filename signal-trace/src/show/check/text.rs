@@ -6,8 +6,7 @@ use textwrap::indent;
 
 use super::{has_passed, label, quoted};
 use crate::{
-    model::{FindingKind, Summary},
-    run::check::{Outcome, Round},
+    model::{Fault, Finding, Outcome, Round, Summary, Verdict},
     show::words,
 };
 
@@ -15,11 +14,14 @@ const WIDTH: usize = 100;
 
 /// The round's line and, unless `earlier` rounds have said it all, its story.
 pub fn round(round: &Round, earlier: &[Round]) -> String {
-    let kinds = |round: &Round| -> BTreeSet<FindingKind> {
+    let kinds = |round: &Round| -> BTreeSet<_> {
+        let is_told = |verdict: Option<_>, finding: &Finding| {
+            verdict.is_none() || (finding.is_bad() && finding.follows.is_none())
+        };
         round
             .all_findings()
-            .filter(|(verdict, finding)| finding.is_bad() || verdict.is_none())
-            .map(|(_, finding)| finding.kind)
+            .filter(|(verdict, it)| is_told(*verdict, it))
+            .map(|(_, it)| it.kind)
             .collect()
     };
     let line = format!("{}  {:<10} {}", label(round.outcome), round.name, round.headline);
@@ -38,25 +40,28 @@ pub fn round(round: &Round, earlier: &[Round]) -> String {
     }
 }
 
-/// The timelines, the findings, the code of their fixes, and the last output.
+const STYLE: words::Style = words::Style { with_notes: true, with_code: true, width: WIDTH - 6 };
+
+/// Each cause with its timeline, its fix and its consequences; and then the last output.
 pub(super) fn story(round: &Round) -> String {
-    let mut parts = Vec::new();
-    for verdict in round.stops.iter().filter(|verdict| verdict.is_bad()) {
-        parts.push(format!("{}\n{}", verdict.process, words::story(verdict, WIDTH - 6)));
-        let worst =
-            verdict.findings.iter().filter(|finding| Some(finding.severity) == verdict.severity());
-        let remedy = worst
-            .filter_map(|finding| words::remedy(verdict, finding.kind))
-            .find(|remedy| !remedy.code.is_empty());
-        parts.extend(remedy.map(|remedy| indent(remedy.code, "    ")));
-    }
+    let has_a_cause =
+        |verdict: &&Verdict| verdict.findings.iter().any(|it| it.is_bad() && it.follows.is_none());
+    let culprits: Vec<_> = round.stops.iter().filter(has_a_cause).collect();
+    let mut parts: Vec<_> = culprits.iter().map(|verdict| stop(round, verdict)).collect();
+
+    let bad = round.all_findings().filter(|(_, finding)| finding.is_bad());
+    let victims: BTreeSet<_> = bad.filter_map(|(_, finding)| finding.victim).collect();
+    let is_untold =
+        |verdict: &&Verdict| victims.contains(&verdict.process.id) && !has_a_cause(verdict);
+    parts.extend(round.stops.iter().filter(is_untold).map(timeline));
+
     for finding in &round.findings {
-        let text = format!("{} {}: {}", finding.severity, finding.kind, finding.message);
-        parts.push(textwrap::fill(&text, words::wrapping(WIDTH - 6).subsequent_indent("  ")));
-        let advice = crate::judge::catalog::entry(finding.kind).advice;
-        parts.extend(
-            (finding.kind != FindingKind::NotExercised)
-                .then(|| words::indented(&format!("Fix: {advice}"), 2, WIDTH - 6)),
+        // The fix of a note is otherwise left out, and here it is the point.
+        let fix = finding.fix.as_ref().filter(|_| !finding.is_bad());
+        let fix = fix.map(|fix| format!("\n{}", words::indented(&fix.to_string(), 2, STYLE.width)));
+        parts.push(
+            STYLE.fault(&Fault { cause: finding, consequences: Vec::new() }, &[])
+                + &fix.unwrap_or_default(),
         );
     }
     for (title, lines) in [
@@ -69,6 +74,22 @@ pub(super) fn story(round: &Round) -> String {
         );
     }
     parts.join("\n\n")
+}
+
+fn timeline(verdict: &Verdict) -> String {
+    format!("{}\n{}", verdict.process, words::timeline_text(verdict, STYLE.width))
+}
+
+fn stop(round: &Round, verdict: &Verdict) -> String {
+    let pid = verdict.process.id.pid;
+    let faults = verdict.faults().into_iter().filter(|fault| fault.cause.follows.is_none());
+    let told = faults.map(|fault| {
+        let elsewhere =
+            round.consequences(pid, fault.cause).filter(|(other, _)| other.id != verdict.id);
+        STYLE.fault(&fault, &elsewhere.map(|(other, it)| (&other.process, it)).collect::<Vec<_>>())
+    });
+    let lines = [timeline(verdict)].into_iter().chain(told).chain(STYLE.remarks(verdict));
+    lines.collect::<Vec<_>>().join("\n").trim_end().into()
 }
 
 /// "check failed: 2 rounds passed, 1 failed; 1 error, 0 warnings".

@@ -18,12 +18,14 @@ const SHARES_OF_GRACE: [f64; 6] = [0.1, 0.25, 0.5, 0.8, 0.9, 1.0];
 pub struct Figures {
     services: Labelled<ServiceFigures>,
     totals: Summary,
+    /// By stop, the findings that were counted while it was still open.
+    early: BTreeMap<u64, Vec<(&'static FindingKind, Severity)>>,
 }
 
 #[derive(Debug, Default)]
 struct ServiceFigures {
     stops: BTreeMap<Ending, u64>,
-    findings: BTreeMap<(FindingKind, Severity), Occurrences>,
+    findings: BTreeMap<(&'static FindingKind, Severity), Occurrences>,
     drain: Option<Histogram>,
     grace_used: Option<Histogram>,
 }
@@ -42,17 +44,42 @@ type Labels = Vec<(&'static str, String)>;
 impl Figures {
     pub fn count(&mut self, update: &Update) {
         self.totals.add(update);
-        if let Update::Stop(verdict) = update {
-            let process = &verdict.process;
-            let kind = if process.service.is_some() { Kind::Supervised } else { Kind::Loose };
-            let name = &process.workload();
-            let claim = Claim {
-                kind,
-                worst: verdict.severity().unwrap_or(Severity::Note),
-                at: verdict.began + verdict.drain,
-            };
-            self.services.entry(name, claim).count(verdict);
+        match update {
+            Update::Stop(verdict) => {
+                self.count_findings(verdict);
+                self.early.remove(&verdict.id);
+                self.service(verdict).count_stop(verdict);
+            }
+            // A process that is never killed stays open for a day, and an alert cannot wait for that.
+            Update::Progress(verdict) if verdict.grace.is_long_overdue() => {
+                self.count_findings(verdict)
+            }
+            Update::Withdrawn(id) => drop(self.early.remove(id)),
+            _ => {}
         }
+    }
+
+    fn count_findings(&mut self, verdict: &Verdict) {
+        let mut counted = self.early.remove(&verdict.id).unwrap_or_default();
+        for key in verdict.findings.iter().map(|finding| (finding.kind, finding.severity)) {
+            if !counted.contains(&key) {
+                counted.push(key);
+                let seen = self.service(verdict).findings.entry(key).or_default();
+                seen.count += 1;
+                seen.last = jiff::Timestamp::now().as_second();
+            }
+        }
+        self.early.insert(verdict.id, counted);
+    }
+
+    fn service(&mut self, verdict: &Verdict) -> &mut ServiceFigures {
+        let process = &verdict.process;
+        let claim = Claim {
+            kind: if process.service.is_some() { Kind::Supervised } else { Kind::Loose },
+            worst: verdict.severity().unwrap_or(Severity::Note),
+            at: verdict.began + verdict.drain,
+        };
+        self.services.entry(&process.workload(), claim)
     }
 
     pub fn encode(&self, encoder: &mut DescriptorEncoder<'_>) -> fmt::Result {
@@ -123,21 +150,15 @@ impl Figures {
 }
 
 impl ServiceFigures {
-    fn count(&mut self, verdict: &Verdict) {
+    fn count_stop(&mut self, verdict: &Verdict) {
         *self.stops.entry(verdict.ending).or_default() += 1;
-        for finding in &verdict.findings {
-            let seen = self.findings.entry((finding.kind, finding.severity)).or_default();
-            seen.count += 1;
-            seen.last = jiff::Timestamp::now().as_second();
-        }
         // Workers come and go all day, and their drains would bury their master's.
         if !verdict.was_asked() || verdict.exit.is_none() || verdict.process.is_subordinate() {
             return;
         }
         let drain = self.drain.get_or_insert_with(|| Histogram::new(DRAIN_SECONDS));
         drain.observe(verdict.drain.as_secs_f64());
-        if let Some(grace) = verdict.grace.known().filter(|grace| !grace.is_zero()) {
-            let share = verdict.drain.div_duration_f64(grace);
+        if let Some(share) = verdict.grace.share_used() {
             self.grace_used.get_or_insert_with(|| Histogram::new(SHARES_OF_GRACE)).observe(share);
         }
     }

@@ -51,7 +51,7 @@ pub(super) fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
 fn case(name: String, verdict: &Verdict, failing: Severity) -> TestCase {
     let story = words::story(verdict, WIDTH);
     let mut case = TestCase::new(name, TestCaseStatus::success());
-    if let Some(worst) = verdict.findings.first().filter(|worst| worst.severity >= failing) {
+    if let Some(worst) = verdict.chief_finding().filter(|_| verdict.severity() >= Some(failing)) {
         case.status = TestCaseStatus::non_success(NonSuccessKind::Failure);
         case.status
             .set_type(worst.kind.to_string())

@@ -7,7 +7,10 @@ use std::{
 };
 
 use super::{Report, ServiceStops, WORST};
-use crate::{model::Verdict, show::words};
+use crate::{
+    model::{Finding, Verdict},
+    show::words,
+};
 
 pub(super) fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "## Coverage\n")?;
@@ -54,16 +57,33 @@ pub(super) fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
 /// A stop's timeline, findings and fixes.
 pub fn stop(verdict: &Verdict, out: &mut impl Write) -> io::Result<()> {
     table(["Time", "Event"], words::timeline(verdict).into_iter().map(<[String; 2]>::from), out)?;
-    for finding in &verdict.findings {
-        writeln!(out, "- **{} `{}`:** {}", finding.severity, finding.kind, text(&finding.message))?;
-        if let Some(remedy) = words::remedy(verdict, finding.kind).filter(|_| finding.is_bad()) {
-            writeln!(out, "  - {} {}", remedy.label, text(remedy.text))?;
+    for fault in verdict.faults() {
+        let cause = words::cause(fault.cause, verdict.process.id.pid);
+        finding(fault.cause, "- ", cause, out)?;
+        for consequence in fault.consequences {
+            finding(consequence, &format!("  - {}, ", words::CONSEQUENCE), None, out)?;
         }
     }
     for remark in words::remarks(verdict) {
         writeln!(out, "- {}", text(remark))?;
     }
     writeln!(out)
+}
+
+/// An item of a list, which `lead` begins, with a list of its own under it.
+fn finding(
+    finding: &Finding,
+    lead: &str,
+    cause: Option<String>,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    writeln!(out, "{lead}**{} `{}`:** {}", finding.severity, finding.kind, text(&finding.message))?;
+    let indent = " ".repeat(2 + lead.len() - lead.trim_start().len());
+    let fix = finding.fix.as_ref().filter(|_| finding.is_bad()).map(ToString::to_string);
+    for line in [words::reasons(finding), cause, fix].into_iter().flatten() {
+        writeln!(out, "{indent}- {}", text(line))?;
+    }
+    Ok(())
 }
 
 pub fn table<const N: usize>(

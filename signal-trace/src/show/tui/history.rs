@@ -52,6 +52,12 @@ impl Stop {
         state.into()
     }
 
+    /// How much of its grace is used, up to `now` while it runs.
+    pub fn grace_used(&self, now: Option<Moment>) -> Duration {
+        let grace = self.verdict.grace;
+        now.filter(|_| self.is_running()).map_or(grace.used, |now| now - grace.began)
+    }
+
     pub fn drain(&self, now: Option<Moment>) -> Duration {
         now.filter(|_| self.is_running()).map_or(self.verdict.drain, |now| now - self.verdict.began)
     }

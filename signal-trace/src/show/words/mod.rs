@@ -1,8 +1,9 @@
 //! The phrases that more than one output shows.
 
+mod findings;
 mod story;
 
-pub use self::story::*;
+pub use self::{findings::*, story::*};
 use crate::model::{
     EndReason, Grace, GraceSource, Name, Period, Summary, Supervisor, Verdict, time::Brief,
 };
@@ -33,9 +34,10 @@ pub fn no_match_yet(target: &Name) -> String {
 
 pub fn unreached(supervisor: Supervisor, reason: Option<&Name>) -> String {
     let reason = reason.map_or(String::new(), |reason| format!(": {reason}"));
-    let names = match supervisor {
-        Supervisor::Systemd => "",
-        _ => ", and targets cannot tell its containers apart",
+    let names = if supervisor.runs_containers() {
+        ", and targets cannot tell its containers apart"
+    } else {
+        ""
     };
     format!(
         "{supervisor} was not reached{reason}. Its stops may lack their grace and stop signal{names}."

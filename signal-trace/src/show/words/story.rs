@@ -1,15 +1,12 @@
-//! The telling of one stop: its timeline, findings and fixes.
+//! The telling of one stop: its timeline and its ending.
 
-use std::{fmt, time::Duration};
+use std::time::Duration;
 
-use super::{count, grace, wrapping};
-use crate::{
-    judge::catalog,
-    model::{
-        Ending, Finding, FindingKind, Name, Role, Runtime, SAME_REQUEST, Sample, Step, ThreadState,
-        Verdict, time::Brief,
-    },
-};
+use super::{Style, count, grace, wrapping};
+use crate::model::{Ending, Exit, Name, Role, Sample, Step, ThreadState, Verdict, time::Brief};
+
+/// A shorter difference between two times is not worth a reader's while.
+const WORTH_TELLING: Duration = Duration::from_millis(100);
 
 pub const UNCERTAIN: &str = "Events were lost during this stop, so its verdict may be incomplete.";
 
@@ -63,7 +60,7 @@ pub fn timeline(verdict: &Verdict) -> Vec<(String, String)> {
 /// When its unit began to stop, where that was well before the first signal.
 pub fn prelude(verdict: &Verdict) -> Option<(String, String)> {
     let lead = verdict.time.duration_since(verdict.stopping_since?).unsigned_abs();
-    (lead > SAME_REQUEST)
+    (lead > WORTH_TELLING)
         .then(|| (format!("-{:.3}s", lead.as_secs_f64()), "its unit began to stop".into()))
 }
 
@@ -84,38 +81,15 @@ pub fn omitted(verdict: &Verdict) -> String {
     format!("and {} not kept", count(verdict.signals_omitted, "signal"))
 }
 
-pub fn finding(finding: &Finding) -> String {
-    format!("{} {}: {}", finding.severity, finding.kind, finding.message)
-}
-
-/// A stop's findings with their fixes, wrapped. Notes are left out unless `with_notes`.
-pub fn findings(verdict: &Verdict, with_notes: bool, width: usize) -> Vec<String> {
-    let fill = |text: String, first| {
-        textwrap::fill(&text, wrapping(width).initial_indent(first).subsequent_indent("  "))
-    };
-    let shown = verdict.findings.iter().filter(|finding| with_notes || finding.is_bad());
-    let lines = shown.flat_map(|finding| {
-        let remedy = remedy(verdict, finding.kind).filter(|_| finding.is_bad());
-        let fix = remedy.map(|remedy| fill(remedy.to_string(), "  "));
-        [fill(self::finding(finding), "")].into_iter().chain(fix)
-    });
-    // A command is on a line of its own, and stays whole so that it can be copied.
-    let remarks = remarks(verdict).map(|remark| match remark.split_once('\n') {
-        Some((text, command)) => format!("{}\n  {command}", fill(text.into(), "")),
-        None => fill(remark, ""),
-    });
-    lines.chain(remarks).collect()
-}
-
 /// What follows a stop's findings.
 pub fn remarks(verdict: &Verdict) -> impl Iterator<Item = String> + use<> {
     let pod = whereabouts(verdict).filter(|_| verdict.is_bad());
     verdict.uncertain.then(|| UNCERTAIN.into()).into_iter().chain(pod)
 }
 
-/// A stop's timeline, findings and fixes, as plain text.
-pub fn story(verdict: &Verdict, width: usize) -> String {
-    let timeline = timeline(verdict).into_iter().map(|(when, what)| {
+/// A stop's timeline, as plain text.
+pub fn timeline_text(verdict: &Verdict, width: usize) -> String {
+    let lines = timeline(verdict).into_iter().map(|(when, what)| {
         textwrap::fill(
             &what,
             wrapping(width)
@@ -123,60 +97,37 @@ pub fn story(verdict: &Verdict, width: usize) -> String {
                 .subsequent_indent("           "),
         )
     });
-    timeline.chain(findings(verdict, true, width)).collect::<Vec<_>>().join("\n")
+    lines.collect::<Vec<_>>().join("\n")
+}
+
+/// A stop's timeline, findings and fixes, as plain text.
+pub fn story(verdict: &Verdict, width: usize) -> String {
+    let findings = Style { with_notes: true, with_code: false, width }.findings(verdict);
+    [timeline_text(verdict, width)].into_iter().chain(findings).collect::<Vec<_>>().join("\n")
+}
+
+/// "drained: exited 0 after 1.2s".
+pub fn ending(verdict: &Verdict) -> String {
+    let (ending, drain) = (verdict.ending, Brief(verdict.drain));
+    match (verdict.exit, ending) {
+        // That is how Go, Python and shells tell their parent why they stopped.
+        (Some(Exit::Signal { signal, .. }), Ending::Drained) => {
+            format!("{ending}: re-raised {signal} after {drain}")
+        }
+        (Some(exit), _) => format!("{ending}: {exit} after {drain}"),
+        (None, Ending::Unknown) => format!("{ending}: its exit was lost; last seen after {drain}"),
+        (None, _) => format!("{ending}: no exit after {drain}"),
+    }
 }
 
 /// "drained: exited 0 after 1.2s (grace 30s)".
 pub fn outcome(verdict: &Verdict) -> String {
-    let (drain, grace) = (Brief(verdict.drain), grace(verdict.grace));
-    match (verdict.exit, verdict.ending) {
-        (Some(exit), ending) => format!("{ending}: {exit} after {drain} ({grace})"),
-        (None, Ending::Unknown) => {
-            format!("unknown: its exit was lost; last seen after {drain} ({grace})")
-        }
-        (None, _) => format!("running: no exit after {drain} ({grace})"),
+    let (used, told) = (verdict.grace.used, grace(verdict.grace));
+    if used.abs_diff(verdict.drain) > WORTH_TELLING {
+        format!("{} ({told}; {} of it used)", ending(verdict), Brief(used))
+    } else {
+        format!("{} ({told})", ending(verdict))
     }
-}
-
-/// What to do about one of a verdict's findings.
-pub struct Remedy {
-    /// "Fix (Go):", or "Fix:" where the runtime has no fix of its own.
-    pub label: String,
-    pub text: &'static str,
-    pub code: &'static str,
-}
-
-impl Remedy {
-    pub fn of(kind: FindingKind, runtime: Option<Runtime>) -> Self {
-        let entry = catalog::entry(kind);
-        match runtime.and_then(|runtime| entry.fix(runtime)) {
-            Some(fix) => {
-                Self { label: format!("Fix ({}):", fix.runtime), text: fix.text, code: fix.code }
-            }
-            None => Self { label: "Fix:".into(), text: entry.advice, code: "" },
-        }
-    }
-}
-
-impl fmt::Display for Remedy {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.label, self.text)
-    }
-}
-
-/// `None` for an overrun with no drain to shorten.
-pub fn remedy(verdict: &Verdict, kind: FindingKind) -> Option<Remedy> {
-    let never_landed = |finding: &Finding| {
-        finding.is_bad()
-            && matches!(
-                finding.kind,
-                FindingKind::StopIgnored | FindingKind::StopBlocked | FindingKind::NotForwarded
-            )
-    };
-    if kind == FindingKind::GraceOverrun && verdict.findings.iter().any(never_landed) {
-        return None;
-    }
-    Some(Remedy::of(kind, verdict.process.runtime))
 }
 
 /// "2 connections open; listening on 0.0.0.0:8080; 6 threads waiting in `futex_wait`".

@@ -23,7 +23,10 @@ pub use self::{
     stop_listening::STOP_LISTENING,
     unblock::UNBLOCK,
 };
-use crate::model::Runtime;
+use crate::model::{Fix, Runtime};
+
+/// The same cure, for each runtime that has a way of its own.
+pub type Recipe = &'static [Snippet];
 
 /// One runtime's way to follow a recipe.
 pub struct Snippet {
@@ -35,4 +38,10 @@ pub struct Snippet {
 
 const fn snippet(runtime: Runtime, text: &'static str, code: &'static str) -> Snippet {
     Snippet { runtime, text, code }
+}
+
+/// A recipe's fix for one runtime.
+pub fn fix(recipe: Recipe, runtime: Runtime) -> Option<Fix> {
+    let snippet = recipe.iter().find(|snippet| snippet.runtime == runtime)?;
+    Some(Fix { runtime: Some(runtime), text: snippet.text.into(), code: snippet.code.into() })
 }

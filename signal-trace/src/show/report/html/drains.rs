@@ -35,7 +35,7 @@ impl<'a> Drains<'a> {
 /// The deadline is at four fifths of the chart's width, which leaves room for an overrun.
 fn place(verdict: &Verdict) -> Share {
     Share::of(
-        verdict.drain.saturating_mul(4),
+        verdict.grace.used.saturating_mul(4),
         verdict.grace.period.unwrap_or(std::time::Duration::MAX).saturating_mul(5),
     )
 }

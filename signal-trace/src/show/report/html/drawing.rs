@@ -76,8 +76,7 @@ pub struct Arrow {
 impl Drawing {
     pub fn of(parties: &Parties, frame: Frame) -> Self {
         let subject = parties.subject;
-        let deadline =
-            subject.grace.period.filter(|_| subject.was_asked()).map(|it| subject.began + it);
+        let deadline = subject.grace.deadline().filter(|_| subject.was_asked());
         let stops = parties.parties.iter().filter_map(|party| party.stop());
         let moments = stops.flat_map(|stop| [stop.began, stop.began + stop.drain]);
         let moments = moments.chain(parties.signals.iter().map(|signal| signal.step.at));

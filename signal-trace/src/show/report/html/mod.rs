@@ -17,7 +17,6 @@ use askama::Template;
 use self::{coverage::Strips, drains::Drains, drawing::Drawing, parties::Parties};
 use super::{Report, ServiceStops, Stretch};
 use crate::{
-    judge::catalog,
     model::{Severity, Verdict, time::Brief},
     show::words,
 };
@@ -135,7 +134,7 @@ impl Mark<'_> {
 /// "6.7s of 8s", or "unasked".
 fn drain_of_grace(verdict: &Verdict) -> String {
     if verdict.was_asked() {
-        format!("{} of {}", Brief(verdict.drain), words::limit(verdict.grace))
+        format!("{} of {}", Brief(verdict.grace.used), words::limit(verdict.grace))
     } else {
         "unasked".into()
     }

@@ -14,8 +14,7 @@ use super::{
     text::{cell, clip, hanging, rule},
 };
 use crate::{
-    judge::catalog,
-    model::{Finding, Role, Severity, Step, time::Brief},
+    model::{Fault, Finding, Role, Step, time::Brief},
     show::{
         tui::{
             app::{App, Mode},
@@ -37,7 +36,7 @@ pub(super) fn pane(frame: &mut Frame<'_>, area: Rect, app: &App) {
     };
     let height = usize::from(area.height).saturating_sub(1);
     let findings: Vec<_> =
-        detail.findings().map(|finding| detail.finding(finding, false)).collect();
+        detail.stop.verdict.faults().iter().map(|fault| detail.fault(fault, false)).collect();
     let (mut steps, state) = (detail.steps(), detail.state());
     let needed = state.len() + findings.first().map_or(0, Vec::len);
     let room = height.saturating_sub(needed).max(3);
@@ -66,9 +65,9 @@ pub(super) fn full(frame: &mut Frame<'_>, area: Rect, app: &mut App) {
         return;
     };
     let mut lines = [detail.steps(), detail.state()].concat();
-    for finding in detail.findings() {
+    for fault in detail.stop.verdict.faults() {
         lines.push(Line::default());
-        lines.extend(detail.finding(finding, true));
+        lines.extend(detail.fault(&fault, true));
     }
     let height = usize::from(area.height).saturating_sub(1);
     let scroll = scroll.min(lines.len().saturating_sub(height));
@@ -107,10 +106,6 @@ impl<'a> Detail<'a> {
     /// Long lines are hard to read, however wide the terminal.
     fn measure(&self) -> usize {
         self.width.min(110)
-    }
-
-    fn findings(&self) -> impl Iterator<Item = &'a Finding> + use<'a> {
-        self.stop.verdict.findings.iter()
     }
 
     fn title(&self) -> Line<'static> {
@@ -189,7 +184,7 @@ impl<'a> Detail<'a> {
             lines.extend(hanging(vec![when(&label)], &text, ACCENT, WHEN, self.measure()));
         }
         if self.stop.is_running() {
-            let (drain, grace) = (self.stop.drain(self.app.history().now), verdict.grace);
+            let (drain, grace) = (self.stop.grace_used(self.app.history().now), verdict.grace);
             let standing = match grace.period {
                 Some(period) if drain <= period => {
                     format!("{} left", Brief(period.abs_diff(drain)))
@@ -220,36 +215,54 @@ impl<'a> Detail<'a> {
         lines
     }
 
-    fn finding(&self, finding: &Finding, in_full: bool) -> Vec<Line<'static>> {
-        let entry = catalog::entry(finding.kind);
-        let (glyph, style) = theme::severity(finding.severity);
-        let paragraph = |lead, text, style| hanging(lead, text, style, 3, self.measure());
+    fn fault(&self, fault: &Fault<'_>, in_full: bool) -> Vec<Line<'static>> {
+        let mut lines = self.finding(fault.cause, in_full);
+        for consequence in &fault.consequences {
+            lines.extend(in_full.then(Line::default));
+            lines.extend(self.finding(consequence, in_full));
+        }
+        lines
+    }
 
-        let mut lines = paragraph(
-            vec![Span::styled(format!(" {glyph} {}  ", finding.kind), style)],
-            &finding.message,
-            Style::new(),
+    /// A consequence is indented under its cause, and keeps its fix for the full view.
+    fn finding(&self, finding: &Finding, in_full: bool) -> Vec<Line<'static>> {
+        let is_folded = finding.follows.is_some();
+        let (margin, branch) = if is_folded { (7, "   └ ") } else { (3, " ") };
+        let (glyph, style) = theme::severity(finding.severity);
+        let paragraph =
+            |lead, text: &str, style| hanging(lead, text, style, margin, self.measure());
+        let indent = || Span::raw(" ".repeat(margin));
+
+        let name = vec![
+            Span::styled(branch, MUTED),
+            Span::styled(format!("{glyph} {}  ", finding.kind), style),
+        ];
+        let mut lines = paragraph(name, &finding.message, Style::new());
+        lines.extend(
+            words::reasons(finding).iter().flat_map(|it| paragraph(vec![indent()], it, MUTED)),
         );
-        if in_full {
+        if in_full && !is_folded {
             lines.push(Line::default());
-            lines.extend(paragraph(vec!["   ".into()], entry.meaning, MUTED));
+            lines.extend(paragraph(vec![indent()], finding.kind.meaning, MUTED));
             lines.push(Line::default());
         }
-        let remedy = words::remedy(&self.stop.verdict, finding.kind);
-        let Some(remedy) = remedy.filter(|_| in_full || finding.severity > Severity::Note) else {
+        let Some(fix) =
+            finding.fix.as_ref().filter(|_| in_full || (finding.is_bad() && !is_folded))
+        else {
             return lines;
         };
         lines.extend(paragraph(
-            vec![Span::styled(format!("   {} ", remedy.label), KEY)],
-            remedy.text,
+            vec![indent(), Span::styled(fix.label() + " ", KEY)],
+            &fix.text,
             Style::new(),
         ));
-        for line in remedy.code.lines().filter(|_| in_full) {
+        for line in fix.code.lines().filter(|_| in_full) {
+            let depth = margin + 2 + line.len() - line.trim_start().len();
             lines.extend(hanging(
-                vec![" ".repeat(5 + line.len() - line.trim_start().len()).into()],
+                vec![" ".repeat(depth).into()],
                 line.trim_start(),
                 ACCENT,
-                13,
+                margin + 10,
                 self.width,
             ));
         }

@@ -15,7 +15,7 @@ use super::{
     text::{cell, clip, cursor},
 };
 use crate::{
-    model::{Ending, Severity, time::Brief},
+    model::{Ending, Fault, Severity, time::Brief},
     show::{
         tui::{
             app::App,
@@ -125,7 +125,7 @@ fn drain(app: &App, stop: &Stop, width: usize, style: Style) -> Vec<Span<'static
     if !stop.verdict.was_asked() {
         return vec![cell("no request", width + FIGURES + 2, MUTED)];
     }
-    let (drain, grace) = (stop.drain(app.history().now), stop.verdict.grace);
+    let (drain, grace) = (stop.grace_used(app.history().now), stop.verdict.grace);
     let period = grace.period.unwrap_or(Duration::MAX);
     let halves = (drain.as_micros() * 2 * width as u128).div_ceil(period.as_micros().max(1));
     let halves = usize::try_from(halves).unwrap_or(usize::MAX).max(1).min(2 * width);
@@ -140,10 +140,10 @@ fn drain(app: &App, stop: &Stop, width: usize, style: Style) -> Vec<Span<'static
     ]
 }
 
-/// As many findings as fit, the worst first, and a count of the rest.
+/// As many findings as fit, each cause first, and a count of the rest.
 fn findings(row: Row, stop: &Stop, width: usize) -> Vec<Span<'static>> {
-    let own =
-        stop.verdict.findings.iter().map(|finding| (finding.kind.to_string(), finding.severity));
+    let faults = stop.verdict.faults();
+    let own = faults.iter().flat_map(Fault::findings).map(|it| (it.kind.to_string(), it.severity));
     let in_worker =
         row.severity.filter(|_| row.has_finding() && row.severity > stop.verdict.severity());
     let all: Vec<_> = in_worker

@@ -1,0 +1,126 @@
+//! The only place where a finding leaves its usual severity. Each move leaves its reason behind.
+
+mod table;
+#[cfg(test)]
+mod tests;
+
+use std::any::Any;
+
+pub use self::table::ALL;
+use super::{
+    Policy,
+    facts::{Facts, Outlook, Trial},
+    rules::{Evidence, Rule},
+};
+use crate::model::{Finding, FindingKind, Reason, RoundName, Severity, Subject};
+
+pub struct Adjustment {
+    /// As JSON and the manual give it.
+    pub name: &'static str,
+    pub touches: Touches,
+    pub when: fn(&Case<'_>) -> bool,
+    pub effect: Effect,
+    /// Why, for someone who is looking at the finding.
+    pub sentence: &'static str,
+}
+
+pub enum Touches {
+    Only(&'static [&'static FindingKind]),
+    AllBut(&'static [&'static FindingKind]),
+}
+
+#[derive(Clone, Copy)]
+pub enum Effect {
+    AtMost(Severity),
+    AtLeast(Severity),
+}
+
+/// Where a finding was made.
+#[derive(Clone, Copy)]
+pub struct Circumstances<'a> {
+    pub policy: &'a Policy,
+    pub subject: Option<&'a Subject>,
+    /// Set for a finding on one stop.
+    pub stop: Option<&'a Facts<'a>>,
+    /// Set in `check`.
+    pub trial: Option<&'a Trial>,
+    /// Set in `audit`.
+    pub outlook: Option<&'a Outlook<'a>>,
+}
+
+impl<'a> Circumstances<'a> {
+    pub fn under(policy: &'a Policy) -> Self {
+        Self { policy, subject: None, stop: None, trial: None, outlook: None }
+    }
+}
+
+/// What an adjustment's condition can ask. Each question is false where it does not apply.
+pub struct Case<'a> {
+    /// As the rows above have left it.
+    finding: &'a Finding,
+    evidence: &'a dyn Any,
+    circumstances: Circumstances<'a>,
+}
+
+impl Case<'_> {
+    fn evidence<R: Rule>(&self, holds: impl FnOnce(&R) -> bool) -> bool {
+        self.evidence.downcast_ref().is_some_and(holds)
+    }
+
+    fn stop(&self, holds: impl FnOnce(&Facts<'_>) -> bool) -> bool {
+        self.circumstances.stop.is_some_and(holds)
+    }
+
+    fn trial(&self, holds: impl FnOnce(&Trial) -> bool) -> bool {
+        self.circumstances.trial.is_some_and(holds)
+    }
+
+    fn outlook(&self, holds: impl FnOnce(&Outlook<'_>) -> bool) -> bool {
+        self.circumstances.outlook.is_some_and(holds)
+    }
+
+    fn is_in(&self, round: RoundName) -> bool {
+        self.trial(|trial| trial.round == round)
+    }
+
+    /// Whether `check` found it, and not on a worker.
+    fn is_under_test(&self) -> bool {
+        self.circumstances.trial.is_some() && !self.stop(|it| it.stop.process.is_worker())
+    }
+
+    fn serves(&self) -> bool {
+        self.stop(|it| it.test.is_some_and(|test| test.serves))
+    }
+
+    /// The severity that `--allow` or `--deny` gives it.
+    fn chosen(&self) -> Option<Severity> {
+        let Circumstances { policy, subject, .. } = self.circumstances;
+        policy.severity(self.finding.kind, &subject.map(Subject::names).unwrap_or_default())
+    }
+}
+
+impl Touches {
+    pub fn includes(&self, kind: &FindingKind) -> bool {
+        match self {
+            Self::Only(kinds) => kinds.contains(&kind),
+            Self::AllBut(kinds) => !kinds.contains(&kind),
+        }
+    }
+}
+
+/// Applies the table from the top.
+pub fn apply(finding: &mut Finding, evidence: &dyn Evidence, circumstances: Circumstances<'_>) {
+    for row in ALL {
+        let severity = match row.effect {
+            Effect::AtMost(most) => finding.severity.min(most),
+            Effect::AtLeast(least) => finding.severity.max(least),
+        };
+        if severity != finding.severity
+            && row.touches.includes(finding.kind)
+            && (row.when)(&Case { finding, evidence, circumstances })
+        {
+            finding.severity = severity;
+            finding.because.push(Reason { name: row.name, message: row.sentence });
+        }
+    }
+}

@@ -1,0 +1,41 @@
+//! Judges a running process by what a stop would come to.
+
+use super::{
+    Policy, adjustments::Circumstances, advice::Software, causes, causes::Accused, facts::Outlook,
+    rules, verdict,
+};
+use crate::model::{Audited, Examined, Runtime, Signal, Subject};
+
+#[must_use]
+pub fn audit(examined: &Examined, policy: &Policy) -> Audited {
+    let Examined { process, sample, awaited } = examined;
+    let subject = Subject::of(process, sample.program.as_ref(), true);
+    let Some(awaited) = *awaited else {
+        let doubt = Some("it is another user's, so only root can examine it".into());
+        return Audited { process: subject, findings: Vec::new(), doubt, is_readable: false };
+    };
+    let terms = &process.terms().cloned().unwrap_or_default();
+    let signal = policy.declared.iter().next().or(terms.signal).unwrap_or(Signal::TERM);
+    let outlook = Outlook { process, subject: &subject, sample, awaited, signal, terms };
+
+    let circumstances = Circumstances {
+        outlook: Some(&outlook),
+        subject: Some(&subject),
+        ..Circumstances::under(policy)
+    };
+    let software = Software::of(&subject, sample.program.as_ref());
+    let evidence = rules::ALL.iter().filter_map(|rule| (rule.foresee)(&outlook));
+    let mut findings: Vec<_> =
+        evidence.map(|it| verdict::finding(&*it, circumstances, &software)).collect();
+    causes::link(&mut [Accused { process, findings: &mut findings }]);
+    Audited { doubt: doubt(&outlook), process: subject, findings, is_readable: true }
+}
+
+/// Why a process with nothing against it may still stop badly.
+fn doubt(outlook: &Outlook<'_>) -> Option<String> {
+    let signal = outlook.signal;
+    let runtime = outlook.subject.runtime.filter(|_| outlook.sample.caught.contains(signal))?;
+    matches!(runtime, Runtime::Go | Runtime::Jvm | Runtime::Node).then(|| {
+        format!("the {runtime} runtime has a handler for {signal} in any case, so only `check` can judge it")
+    })
+}

@@ -1,0 +1,151 @@
+//! What is worked out about a stop, once for each review. Rules and adjustments read it.
+
+mod ending;
+mod family;
+mod hold;
+mod kill;
+mod launch;
+mod outlook;
+mod repeat;
+mod timer;
+mod trial;
+
+use std::time::Duration;
+
+pub use self::{
+    ending::{Abort, Ended},
+    family::{Family, Relative},
+    hold::Hold,
+    kill::{Blow, Kill, Killer},
+    launch::Launch,
+    outlook::{Fate, Outlook},
+    repeat::Third,
+    timer::{DEADLINE_TOLERANCE, MOST_OF_THE_GRACE, SpentTimeout, Timer},
+    trial::{Baseline, Leftover, Reload, RoundFacts, Trial, UnderTest, Work},
+};
+use super::{
+    Policy,
+    stops::{Basis, Entry, Stop, Stops},
+};
+use crate::model::{Ending, Exit, Grace, Moment, Name, Runtime, Subject, Terms};
+
+/// Events this close to each other could have come in either order.
+pub const TOGETHER: Duration = Duration::from_millis(100);
+
+/// What all the stops of a run share.
+#[derive(Clone, Copy)]
+pub struct Scene<'a> {
+    pub stops: &'a Stops,
+    pub policy: &'a Policy,
+    pub host: &'a Name,
+    pub boot: &'a Name,
+}
+
+pub struct Facts<'a> {
+    /// All that was seen of it.
+    pub stop: &'a Stop,
+    pub scene: Scene<'a>,
+    pub family: Family<'a>,
+    pub subject: Subject,
+    pub now: Moment,
+    /// Nothing more will be seen of it.
+    pub is_final: bool,
+    /// How long a process may take to respond to a signal.
+    pub react: Duration,
+    /// The signal that began it.
+    pub first: &'a Entry,
+    /// The first request that the program's own code got, or was just about to.
+    pub accepted: Option<&'a Entry>,
+    /// From the first signal to the exit, or to the last moment at which it was known to run.
+    pub drain: Duration,
+    /// The deadline as it was set or assumed. `grace` also knows how the stop ended.
+    pub timer: Timer,
+    pub grace: Grace,
+    pub kill: Option<Kill<'a>>,
+    pub ending: Ending,
+    /// What ended the drain, where `ending` is `Aborted`.
+    pub abort: Option<Abort<'a>>,
+    /// What `check` knows, in one of its rounds.
+    pub test: Option<UnderTest<'a>>,
+}
+
+impl<'a> Facts<'a> {
+    pub fn of(
+        stop: &'a Stop,
+        scene: Scene<'a>,
+        now: Moment,
+        is_final: bool,
+        test: Option<UnderTest<'a>>,
+    ) -> Self {
+        let (family, policy) = (Family::of(stop, scene.stops), scene.policy);
+        let first = stop.timeline.first();
+        let with_service =
+            family.stopping_since(first.at).is_some() || stop.process.is_supervised_by(&first.from);
+        let timer = Timer::of(family, policy);
+        let kill = Kill::of(family, timer, policy.react);
+        let mut facts = Self {
+            stop,
+            scene,
+            family,
+            subject: Subject::of(&stop.process, stop.program.as_ref(), with_service),
+            now,
+            is_final,
+            react: policy.react,
+            first,
+            accepted: stop.timeline.accepted(policy.react),
+            drain: stop.alive_until(now) - first.at,
+            timer,
+            grace: timer.grace(kill, stop.alive_until(now)),
+            kill,
+            ending: Ending::Running,
+            abort: None,
+            test,
+        };
+        (facts.ending, facts.abort) = ending::of(&facts);
+        facts
+    }
+
+    /// Whether it began with a request that can only mean "stop".
+    pub fn is_firm(&self) -> bool {
+        self.stop.basis == Basis::Firm
+    }
+
+    pub fn exit(&self) -> Option<Exit> {
+        self.stop.exit().map(|(_, exit)| exit)
+    }
+
+    pub fn terms(&self) -> Option<&'a Terms> {
+        self.stop.process.terms()
+    }
+
+    pub fn is_written_in(&self, runtime: Runtime) -> bool {
+        self.subject.runtime == Some(runtime)
+    }
+
+    /// The last moment at which it is known to have been alive, and not yet SIGKILLed.
+    pub fn running_until(&self) -> Moment {
+        self.stop.running_until(self.now)
+    }
+
+    /// How long it ran on after `entry` was sent.
+    pub fn ran_after(&self, entry: &Entry) -> Duration {
+        self.running_until() - entry.at
+    }
+
+    /// How long it had been running when the stop began.
+    pub fn age(&self) -> Option<Duration> {
+        let started = self.stop.moment_of(self.stop.id().start)?;
+        (started <= self.first.at).then(|| self.first.at - started)
+    }
+
+    /// Whether it was killed, or was alive at its deadline.
+    pub fn is_overdue(&self) -> bool {
+        let alive_until = self.stop.alive_until(self.now);
+        self.kill.is_some() || self.timer.deadline().is_some_and(|deadline| alive_until >= deadline)
+    }
+
+    /// Whether `at` was before its deadline.
+    pub fn is_in_time(&self, at: Moment) -> bool {
+        self.timer.deadline().is_none_or(|deadline| at < deadline)
+    }
+}

@@ -1,0 +1,148 @@
+//! What only a test can know: who does the work, what became of it, and how other rounds went.
+
+use std::time::Duration;
+
+use foldhash::HashMap;
+
+use super::Facts;
+use crate::model::{Ending, Exit, Name, Outcome, Program, Round, RoundName, Severity, Signal};
+
+/// One round of `check`, as it was played.
+pub struct Trial {
+    pub round: RoundName,
+    /// What fails the round.
+    pub failing: Severity,
+    /// What the service is asked to stop with.
+    pub signal: Signal,
+    /// The pid of the process that is signalled.
+    pub main: u32,
+    /// The processes that do the work: the topmost that listen, or else the main one.
+    pub servers: Vec<u32>,
+    /// What its processes run, by pid. One that dies of its signal cannot be asked afterwards.
+    pub programs: HashMap<u32, Program>,
+    /// The name of the main process, where the command exited and left that running.
+    pub daemon: Option<Name>,
+    /// What was still running `--react` after the main process had gone.
+    pub leftovers: Vec<Leftover>,
+    pub work: Work,
+    /// How the round `stop` went.
+    pub baseline: Option<Baseline>,
+    /// How the round `repeat` saw it abort.
+    pub abort: Option<Exit>,
+    /// In `repeat`, how long the drain would take if the repeat changed nothing.
+    pub usual_drain: Option<Duration>,
+    /// It was not played, or told nothing.
+    pub is_skipped: bool,
+    /// In `reload`, how it failed.
+    pub reload: Option<Reload>,
+}
+
+pub struct Leftover {
+    pub pid: u32,
+    pub parent: u32,
+    pub name: Name,
+    pub listens: bool,
+}
+
+/// What became of `--work`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Work {
+    NotGiven,
+    /// It was given, and this round does not wait for it.
+    NotAwaited,
+    Finished,
+    /// With no exit, it never finished.
+    Failed(Option<Exit>),
+}
+
+#[derive(Clone, Copy)]
+pub struct Baseline {
+    pub ending: Ending,
+    pub exit: Option<Exit>,
+    pub work: Work,
+    pub has_passed: bool,
+}
+
+/// A SIGHUP that the service did not survive.
+#[derive(Clone)]
+pub struct Reload {
+    /// "first" or "second".
+    pub which: &'static str,
+    /// The test of readiness that it then failed. With none, it ended.
+    pub unready: Option<String>,
+    pub exit: Option<Exit>,
+}
+
+impl Baseline {
+    #[must_use]
+    pub fn of(stop: &Round, work: Work) -> Option<Self> {
+        let chief = stop.chief()?;
+        Some(Self {
+            ending: chief.ending,
+            exit: chief.exit,
+            work,
+            has_passed: stop.outcome == Outcome::Pass,
+        })
+    }
+}
+
+impl Work {
+    #[must_use]
+    pub fn has_failed(self) -> bool {
+        matches!(self, Self::Failed(_))
+    }
+}
+
+impl Trial {
+    /// A round of which nothing is known yet.
+    #[must_use]
+    pub fn new(round: RoundName, failing: Severity, signal: Signal) -> Self {
+        Self {
+            round,
+            failing,
+            signal,
+            main: 0,
+            servers: Vec::new(),
+            programs: HashMap::default(),
+            daemon: None,
+            leftovers: Vec::new(),
+            work: Work::NotGiven,
+            baseline: None,
+            abort: None,
+            usual_drain: None,
+            is_skipped: false,
+            reload: None,
+        }
+    }
+
+    /// Whether a `drain` was clearly shorter than the usual one.
+    pub(in crate::judge) fn is_beaten_by(&self, drain: Duration) -> bool {
+        const CLEARLY: f64 = 0.9;
+        self.usual_drain.is_some_and(|usual| drain <= usual.mul_f64(CLEARLY))
+    }
+}
+
+/// A stop's part in a round.
+#[derive(Clone, Copy)]
+pub struct UnderTest<'a> {
+    pub trial: &'a Trial,
+    /// It speaks for the service.
+    pub is_chief: bool,
+    /// It does the work.
+    pub serves: bool,
+}
+
+/// A whole round, for the rules that judge more than one stop.
+pub struct RoundFacts<'a> {
+    pub trial: &'a Trial,
+    pub react: Duration,
+    /// In the order in which they began.
+    pub stops: Vec<Facts<'a>>,
+}
+
+impl<'a> RoundFacts<'a> {
+    /// The stop that speaks for the service: that of the process which does the work, if it was asked.
+    pub fn chief(&self) -> Option<&Facts<'a>> {
+        self.stops.iter().find(|facts| facts.test.is_some_and(|test| test.is_chief))
+    }
+}

@@ -1,0 +1,93 @@
+//! `aborted-by-duplicate`: one request arrived twice and ended the drain.
+
+use std::time::Duration;
+
+use super::Rule;
+use crate::{
+    judge::{
+        advice::{Software, recipes, recipes::Recipe},
+        facts::Facts,
+    },
+    model::{Disposition, Exit, FindingKind, Fix, Role, Runtime, Severity, Step, time::Brief},
+};
+
+pub struct AbortedByDuplicate {
+    request: Step,
+    duplicate: Step,
+    exit: Exit,
+    /// The time from the duplicate to the exit.
+    later: Duration,
+    /// It is a Python that had removed all its handlers, as it does on its way out.
+    pub was_leaving: bool,
+    /// The same sender asked again, and did not pass a request on.
+    pub is_retry: bool,
+}
+
+impl AbortedByDuplicate {
+    pub fn is_fatal(&self) -> bool {
+        self.duplicate.disposition == Disposition::Default
+    }
+}
+
+impl Rule for AbortedByDuplicate {
+    const KIND: FindingKind = FindingKind {
+        name: "aborted-by-duplicate",
+        severity: Severity::Error,
+        title: "one request arrived twice and ended the drain",
+        meaning: "One request came by two roads, such as to the process group and through a wrapper, and \
+            the program took the second for an operator's abort.",
+    };
+    const ADVICE: &str = "Send the request by one road only, or disregard further signals for the first half \
+        second of the drain.";
+    const RECIPES: &[Recipe] = &[recipes::DUPLICATE];
+
+    fn check(facts: &Facts<'_>) -> Option<Self> {
+        /// `timeout` signals twice within this. A sender that takes longer is a loop that asks again.
+        const RETRY_GAP: Duration = Duration::from_millis(15);
+        let (first, duplicate) = (facts.first, facts.abort?.by);
+        let (exited, exit) = facts.stop.exit().filter(|_| duplicate.role == Role::Duplicate)?;
+        let is_same_sender =
+            duplicate.from.sender().zip(first.from.sender()).is_some_and(|(again, first)| {
+                again.id == first.id || (again.parent == first.parent && again.name == first.name)
+            });
+        Some(Self {
+            request: first.step.clone(),
+            duplicate: duplicate.step.clone(),
+            exit,
+            later: exited - duplicate.at,
+            was_leaving: facts.is_written_in(Runtime::Python)
+                && duplicate.is_fatal()
+                && duplicate.bare,
+            is_retry: is_same_sender
+                && duplicate.origin == duplicate.at
+                && duplicate.at - first.at > RETRY_GAP,
+        })
+    }
+
+    fn message(&self) -> String {
+        let Self { request, duplicate, exit, .. } = self;
+        let took = format!(
+            "It got {request}, then the same request came again {} later as {duplicate}",
+            Brief(duplicate.at - request.at)
+        );
+        if self.was_leaving {
+            format!("{took} and killed it, perhaps as it was exiting anyway.")
+        } else if self.is_fatal() {
+            format!("{took} and killed it.")
+        } else {
+            format!("{took}, and {} after that it {exit}.", Brief(self.later))
+        }
+    }
+
+    fn fix(&self, software: &Software) -> Option<Fix> {
+        if self.duplicate.signal != self.request.signal {
+            return Some(Fix::saying(format!(
+                "Send {} alone, and wait out the grace before any other signal.",
+                self.request.signal
+            )));
+        }
+        let one_road =
+            "Send the request by one road only: to the main process, and not to its whole group.";
+        software.edit(Self::ADVICE, recipes::DUPLICATE).or(Some(Fix::saying(one_road)))
+    }
+}

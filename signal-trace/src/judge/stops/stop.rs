@@ -1,0 +1,275 @@
+//! Everything that the engine has seen of one stop. It concludes nothing.
+
+use std::collections::BTreeMap;
+
+use super::Timeline;
+use crate::model::{
+    Disposition, Exit, FindingKind, Moment, Name, Network, Pipes, Process, ProcessId, Program,
+    SAME_REQUEST, Sample, Sent, Severity, Signal, SignalSet, Snapshot, ThreadState, Threads,
+};
+
+/// The children that a stop remembers, of each kind.
+const CHILDREN: usize = 4096;
+
+/// What began a stop.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Basis {
+    /// A request that can only mean "stop".
+    Firm,
+    /// A signal that means "stop" only if the process then exits.
+    Tentative,
+    /// A SIGHUP, which is a stop only if it proves fatal.
+    Reload,
+    /// A SIGKILL with no request before it.
+    Kill,
+    /// A unit's watchdog signal, from systemd. It too is a stop only if it proves fatal.
+    Watchdog,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Life {
+    Alive,
+    Exited(Moment, Exit),
+    /// It is gone, and its exit was lost.
+    Vanished,
+}
+
+/// A child that was still running when the process exited.
+pub struct Orphan {
+    pub id: ProcessId,
+    pub name: Name,
+    pub gone: Option<Moment>,
+    /// The most that it was seen to do with the network.
+    pub network: Network,
+    /// The signals that it ignored in every sample, once there is one.
+    pub ignores: Option<SignalSet>,
+    pub pipes: Pipes,
+}
+
+/// A signal that the process sent to one of its children.
+#[derive(Clone, Copy)]
+pub struct Order {
+    pub at: Moment,
+    pub signal: Signal,
+    /// It was left for the child's own code to act on.
+    pub is_queued: bool,
+}
+
+/// A thread that was doing something other than exiting.
+pub struct Lingering {
+    pub at: Moment,
+    pub threads: Threads,
+}
+
+pub struct Stop {
+    /// Given when it is certain to be reported.
+    pub number: Option<u64>,
+    pub process: Process,
+    pub basis: Basis,
+    pub timeline: Timeline,
+    pub life: Life,
+    /// The last moment at which something showed it alive.
+    pub seen_alive: Moment,
+    /// The end of the last loss that may have touched it.
+    pub loss: Option<Moment>,
+    /// It took a SIGHUP before this stop, and ran on.
+    pub has_reloaded: bool,
+    pub program: Option<Program>,
+    /// The last deep sample.
+    pub snapshot: Option<Snapshot>,
+    /// Its sockets, threads, children or handlers changed between two samples.
+    pub has_changed: bool,
+    /// From the last sample that had one.
+    pub lingering: Option<Lingering>,
+    /// As in a [`Sample`].
+    pub suspended_us: u64,
+    pub orphans: Vec<Orphan>,
+    /// By pid, the most that its children were seen to do with the network.
+    pub networks: BTreeMap<u32, Network>,
+    /// For each child that it has signalled, the first signal of the last burst.
+    pub orders: BTreeMap<ProcessId, Order>,
+    /// The early warnings given so far.
+    pub alerted: Vec<(&'static FindingKind, Severity)>,
+    /// When a reading was last asked for.
+    pub probed: Option<Moment>,
+    /// When its supervisor was asked about it, until the answer comes.
+    pub enquiry: Option<Moment>,
+    /// It is far past its deadline, and nobody waits for it any more.
+    pub is_long_overdue: bool,
+    /// When its verdict came out. It stays a while longer, as evidence about its family.
+    pub reported_at: Option<Moment>,
+}
+
+impl Stop {
+    pub fn new(process: Process, basis: Basis, timeline: Timeline) -> Self {
+        Self {
+            number: None,
+            process,
+            basis,
+            seen_alive: timeline.first().at,
+            timeline,
+            life: Life::Alive,
+            loss: None,
+            has_reloaded: false,
+            program: None,
+            snapshot: None,
+            has_changed: false,
+            lingering: None,
+            suspended_us: 0,
+            orphans: Vec::new(),
+            networks: BTreeMap::new(),
+            orders: BTreeMap::new(),
+            alerted: Vec::new(),
+            probed: None,
+            enquiry: None,
+            is_long_overdue: false,
+            reported_at: None,
+        }
+    }
+
+    pub fn id(&self) -> ProcessId {
+        self.process.id
+    }
+
+    pub fn title(&self) -> &Name {
+        self.process.title(self.program.as_ref())
+    }
+
+    pub fn runtime(&self) -> Option<crate::model::Runtime> {
+        self.process.runtime(self.program.as_ref())
+    }
+
+    pub fn sample(&self) -> Option<&Sample> {
+        self.snapshot.as_ref().map(|snapshot| &snapshot.sample)
+    }
+
+    /// When a process with this `start` was forked.
+    pub fn moment_of(&self, start: u64) -> Option<Moment> {
+        Moment::of_start(start, self.suspended_us)
+    }
+
+    pub fn began(&self) -> Moment {
+        self.timeline.first().at
+    }
+
+    /// Whether it is a stop whatever happens next.
+    pub fn is_certain(&self) -> bool {
+        matches!(self.basis, Basis::Firm | Basis::Kill)
+    }
+
+    /// Whether it is a stop whose verdict is to be expected soon.
+    pub fn is_under_way(&self) -> bool {
+        self.is_certain() && !self.is_reported() && !self.is_long_overdue
+    }
+
+    pub fn is_reported(&self) -> bool {
+        self.reported_at.is_some()
+    }
+
+    pub fn exit(&self) -> Option<(Moment, Exit)> {
+        match self.life {
+            Life::Exited(at, exit) => Some((at, exit)),
+            Life::Alive | Life::Vanished => None,
+        }
+    }
+
+    /// The last moment, up to `now`, at which it is known to have been alive. After a loss, the
+    /// lack of an exit proves nothing until it is seen again.
+    pub fn alive_until(&self, now: Moment) -> Moment {
+        match self.life {
+            Life::Exited(at, _) => at,
+            Life::Alive if self.loss.is_none_or(|loss| loss <= self.seen_alive) => now,
+            Life::Alive | Life::Vanished => self.seen_alive,
+        }
+    }
+
+    /// The same, but no later than a SIGKILL: from then on nothing is the program's doing.
+    pub fn running_until(&self, now: Moment) -> Moment {
+        let alive = self.alive_until(now);
+        self.timeline.kill().map_or(alive, |kill| kill.at.min(alive))
+    }
+
+    /// Notes a signal that it sent to a child.
+    pub fn gave(&mut self, at: Moment, sent: &Sent) {
+        let earlier = self.orders.get(&sent.to.id);
+        if earlier.map_or(self.orders.len() < CHILDREN, |it| at - it.at > SAME_REQUEST) {
+            let is_queued = sent.disposition == Disposition::Pending
+                && !SignalSet::JOB_CONTROL.contains(sent.signal);
+            self.orders.insert(sent.to.id, Order { at, signal: sent.signal, is_queued });
+        }
+    }
+
+    /// Returns whether there was room for it.
+    pub fn leave(&mut self, id: ProcessId, name: Name) -> bool {
+        let has_room = self.orphans.len() < CHILDREN;
+        if has_room {
+            self.orphans.push(Orphan {
+                id,
+                name,
+                gone: None,
+                network: Network::None,
+                ignores: None,
+                pipes: Pipes::default(),
+            });
+        }
+        has_room
+    }
+
+    /// procfs knows more than the kernel's record, but the drain may have gone on to another program.
+    pub fn see_program(&mut self, seen: &Program) {
+        match &mut self.program {
+            None => self.program = Some(seen.clone()),
+            Some(known) if known.name == seen.name => {
+                known.script = known.script.take().or_else(|| seen.script.clone());
+                known.line = seen.line.clone().or(known.line.take());
+                known.runtime = known.runtime.or(seen.runtime);
+                known.packaged |= seen.packaged;
+            }
+            Some(_) => {}
+        }
+    }
+
+    pub fn take_sample(&mut self, at: Moment, time: jiff::Timestamp, sample: &Sample) {
+        self.seen_alive = self.seen_alive.max(at);
+        self.suspended_us = sample.suspended_us;
+        let Some(program) = &sample.program else {
+            return;
+        };
+        self.see_program(program);
+        for child in sample.children.iter().filter(|child| child.network != Network::None) {
+            if self.networks.len() < CHILDREN {
+                let most = self.networks.entry(child.pid).or_default();
+                *most = child.network.max(*most);
+            }
+        }
+        if let Some(threads) = sample.threads.iter().find(|it| it.state != ThreadState::Exiting) {
+            self.lingering = Some(Lingering { at, threads: threads.clone() });
+        }
+        self.has_changed |= self.sample().is_some_and(|last| differ(last, sample));
+        self.snapshot = Some(Snapshot { time, at, sample: sample.clone() });
+    }
+
+    pub fn take_orphans_sample(&mut self, id: ProcessId, sample: &Sample) {
+        let orphan = self.orphans.iter_mut().find(|orphan| orphan.id == id);
+        let Some(orphan) = orphan.filter(|_| sample.program.is_some()) else {
+            return;
+        };
+        self.suspended_us = sample.suspended_us;
+        if orphan.ignores.is_none() {
+            orphan.pipes = sample.pipes;
+        }
+        orphan.network = orphan.network.max(sample.network);
+        orphan.ignores =
+            Some(SignalSet(orphan.ignores.unwrap_or(SignalSet::ALL).0 & sample.ignored.0));
+    }
+}
+
+/// Whether two samples differ in what a drain changes.
+fn differ(one: &Sample, other: &Sample) -> bool {
+    let threads =
+        |sample: &Sample| sample.threads.iter().map(|it| u64::from(it.count)).sum::<u64>();
+    (&one.listening, one.connections, one.caught)
+        != (&other.listening, other.connections, other.caught)
+        || threads(one) != threads(other)
+        || one.children.iter().map(|it| it.pid).ne(other.children.iter().map(|it| it.pid))
+}

@@ -1,0 +1,61 @@
+//! Puts the rules, the adjustments and the causes together.
+
+use super::{
+    adjustments::{self, Circumstances},
+    advice::Software,
+    causes,
+    causes::Accused,
+    facts::Facts,
+    rules::{self, Evidence},
+};
+use crate::model::{Finding, Verdict};
+
+/// The verdict on one stop.
+pub fn of(facts: &Facts<'_>) -> Verdict {
+    let mut verdict = without_causes(facts);
+    causes::link(&mut [Accused { process: &facts.stop.process, findings: &mut verdict.findings }]);
+    verdict
+}
+
+/// The same, before its findings are put in order and linked.
+pub fn without_causes(facts: &Facts<'_>) -> Verdict {
+    let (stop, first) = (facts.stop, facts.first);
+    let circumstances = Circumstances {
+        stop: Some(facts),
+        trial: facts.test.map(|test| test.trial),
+        subject: Some(&facts.subject),
+        ..Circumstances::under(facts.scene.policy)
+    };
+    let evidence = rules::ALL.iter().filter_map(|rule| (rule.check)(facts));
+    let software = || Software::of(&facts.subject, stop.program.as_ref());
+    let since = facts.family.stopping_since(first.at);
+    Verdict {
+        id: stop.number.unwrap_or_default(),
+        time: first.time,
+        began: first.at,
+        host: facts.scene.host.clone(),
+        boot: facts.scene.boot.clone(),
+        process: facts.subject.clone(),
+        ending: facts.ending,
+        exit: facts.exit(),
+        drain: facts.drain,
+        grace: facts.grace,
+        stopping_since: since.and_then(|since| first.time.checked_sub(first.at - since).ok()),
+        signals: stop.timeline.iter().map(|entry| entry.step.clone()).collect(),
+        signals_omitted: stop.timeline.omitted,
+        findings: evidence.map(|it| finding(&*it, circumstances, &software())).collect(),
+        sample: stop.snapshot.clone(),
+        uncertain: stop.loss.is_some(),
+    }
+}
+
+/// What a rule's evidence comes to in these circumstances. Every finding is made here.
+pub fn finding(
+    evidence: &dyn Evidence,
+    circumstances: Circumstances<'_>,
+    software: &Software,
+) -> Finding {
+    let mut finding = evidence.finding(software);
+    adjustments::apply(&mut finding, evidence, circumstances);
+    finding
+}
