@@ -50,7 +50,10 @@ pub fn main(workspace: &Workspace) -> Result<()> {
 }
 
 fn rustfmt(sh: &Shell) -> Result<()> {
-    Ok(cmd!(sh, "cargo fmt --all --check").run()?)
+    cmd!(sh, "cargo fmt --all --check").run()?;
+    // A macro declares these modules, and `cargo fmt` does not look inside it.
+    let rules = sh.read_dir("signal-trace/src/judge/rules")?;
+    Ok(cmd!(sh, "rustfmt --edition 2024 --check {rules...}").quiet().run()?)
 }
 
 fn clippy(sh: &Shell) -> Result<()> {

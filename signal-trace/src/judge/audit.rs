@@ -1,8 +1,8 @@
 //! Judges a running process by what a stop would come to.
 
 use super::{
-    Policy, adjustments::Circumstances, advice::Software, causes, causes::Accused, facts::Outlook,
-    rules, verdict,
+    Policy, adjustments::Circumstances, advice::Software, causes, causes::ProcessFindings,
+    facts::AuditFacts, rules, verdict,
 };
 use crate::model::{Audited, Examined, Runtime, Signal, Subject};
 
@@ -16,25 +16,25 @@ pub fn audit(examined: &Examined, policy: &Policy) -> Audited {
     };
     let terms = &process.terms().cloned().unwrap_or_default();
     let signal = policy.declared.iter().next().or(terms.signal).unwrap_or(Signal::TERM);
-    let outlook = Outlook { process, subject: &subject, sample, awaited, signal, terms };
+    let audit = AuditFacts { process, subject: &subject, sample, awaited, signal, terms };
 
     let circumstances = Circumstances {
-        outlook: Some(&outlook),
+        audit: Some(&audit),
         subject: Some(&subject),
         ..Circumstances::under(policy)
     };
     let software = Software::of(&subject, sample.program.as_ref());
-    let evidence = rules::ALL.iter().filter_map(|rule| (rule.foresee)(&outlook));
+    let evidence = rules::ALL.iter().filter_map(|rule| (rule.foresee)(&audit));
     let mut findings: Vec<_> =
         evidence.map(|it| verdict::finding(&*it, circumstances, &software)).collect();
-    causes::link(&mut [Accused { process, findings: &mut findings }]);
-    Audited { doubt: doubt(&outlook), process: subject, findings, is_readable: true }
+    causes::link(&mut [ProcessFindings { process, findings: &mut findings }]);
+    Audited { doubt: doubt(&audit), process: subject, findings, is_readable: true }
 }
 
 /// Why a process with nothing against it may still stop badly.
-fn doubt(outlook: &Outlook<'_>) -> Option<String> {
-    let signal = outlook.signal;
-    let runtime = outlook.subject.runtime.filter(|_| outlook.sample.caught.contains(signal))?;
+fn doubt(audit: &AuditFacts<'_>) -> Option<String> {
+    let signal = audit.signal;
+    let runtime = audit.subject.runtime.filter(|_| audit.sample.caught.contains(signal))?;
     matches!(runtime, Runtime::Go | Runtime::Jvm | Runtime::Node).then(|| {
         format!("the {runtime} runtime has a handler for {signal} in any case, so only `check` can judge it")
     })

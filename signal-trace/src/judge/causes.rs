@@ -6,7 +6,7 @@ use super::rules;
 use crate::model::{Finding, Follows, Process};
 
 /// The findings on one process.
-pub struct Accused<'a> {
+pub struct ProcessFindings<'a> {
     pub process: &'a Process,
     pub findings: &'a mut [Finding],
 }
@@ -16,7 +16,7 @@ pub fn sort(findings: &mut [Finding]) {
     findings.sort_by_key(|it| (Reverse(it.severity), it.follows.is_some(), rules::place(it.kind)));
 }
 
-/// A finding, by its process's place among the accused and its own among that one's findings.
+/// A finding, by its process's place among the processes and its own among that one's findings.
 #[derive(Clone, Copy, PartialEq)]
 struct Place {
     process: usize,
@@ -24,13 +24,13 @@ struct Place {
 }
 
 /// Links the findings on processes that belong to one service, and sorts them.
-pub fn link(accused: &mut [Accused<'_>]) {
-    let places = accused.iter().enumerate().flat_map(|(process, one)| {
+pub fn link(processes: &mut [ProcessFindings<'_>]) {
+    let places = processes.iter().enumerate().flat_map(|(process, one)| {
         (0..one.findings.len()).map(move |finding| Place { process, finding })
     });
     let places: Vec<_> = places.collect();
-    let finding = |place: Place| &accused[place.process].findings[place.finding];
-    let pid = |place: Place| accused[place.process].process.id.pid;
+    let finding = |place: Place| &processes[place.process].findings[place.finding];
+    let pid = |place: Place| processes[place.process].process.id.pid;
     // A note is no fault, so nothing follows from it.
     let faults: Vec<_> = places.iter().copied().filter(|it| finding(*it).is_bad()).collect();
 
@@ -41,7 +41,7 @@ pub fn link(accused: &mut [Accused<'_>]) {
         let is_in_a_child = |it: &&Place| {
             finding(**it).kind == own.kind
                 && it.process != place.process
-                && accused[it.process].process.parent.pid == pid(*place)
+                && processes[it.process].process.parent.pid == pid(*place)
         };
         let on_itself = faults.iter().filter(|it| it.process == place.process).find(is_cause);
         let elsewhere = || faults.iter().find(is_cause).or(faults.iter().find(is_in_a_child));
@@ -56,11 +56,11 @@ pub fn link(accused: &mut [Accused<'_>]) {
     let links: Vec<_> = places.into_iter().filter_map(root).collect();
 
     for (place, cause) in links {
-        let finding = &mut accused[place.process].findings[place.finding];
+        let finding = &mut processes[place.process].findings[place.finding];
         finding.follows = Some(cause);
         finding.fix.take_if(|_| !rules::of(finding.kind).outlasts_its_cause);
     }
-    for one in accused {
+    for one in processes {
         sort(one.findings);
     }
 }

@@ -6,8 +6,8 @@ use super::{
     adjustments::Circumstances,
     advice::{Software, stock},
     causes,
-    causes::Accused,
-    facts::{Facts, RoundFacts, Scene, Trial, UnderTest},
+    causes::ProcessFindings,
+    facts::{Facts, RoundFacts, RunContext, Trial, UnderTest},
     rules::{self, NeedsThirdSignal, NotForwarded, Rule as _, StopIgnored, SwallowedRepeat},
     stops::{Basis, Stop},
     verdict,
@@ -16,14 +16,14 @@ use crate::model::{
     Ending, Finding, FindingKind, Outcome, Role, Round, RoundName, Runtime, Severity, Verdict,
 };
 
-pub fn judge(scene: Scene<'_>, trial: &Trial) -> Round {
-    let round = round_facts(scene, trial);
+pub fn judge(run: RunContext<'_>, trial: &Trial) -> Round {
+    let round = round_facts(run, trial);
     let mut stops: Vec<_> = round.stops.iter().map(verdict::without_causes).collect();
     let chief = round.stops.iter().position(|it| it.test.is_some_and(|test| test.is_chief));
 
     let subject = round.chief().map(|chief| &chief.subject);
     let circumstances =
-        Circumstances { trial: Some(trial), subject, ..Circumstances::under(scene.policy) };
+        Circumstances { trial: Some(trial), subject, ..Circumstances::under(run.policy) };
     let software = round
         .chief()
         .map(|it| Software::of(&it.subject, it.stop.program.as_ref()))
@@ -33,11 +33,11 @@ pub fn judge(scene: Scene<'_>, trial: &Trial) -> Round {
         let onto = chief.map_or(&mut findings, |chief| &mut stops[chief].findings);
         add(onto, verdict::finding(&*evidence, circumstances, &software));
     }
-    let accused = round.stops.iter().zip(&mut stops).map(|(facts, verdict)| Accused {
+    let processes = round.stops.iter().zip(&mut stops).map(|(facts, verdict)| ProcessFindings {
         process: &facts.stop.process,
         findings: &mut verdict.findings,
     });
-    causes::link(&mut accused.collect::<Vec<_>>());
+    causes::link(&mut processes.collect::<Vec<_>>());
     causes::sort(&mut findings);
 
     let mut all = stops.iter().flat_map(|verdict| &verdict.findings).chain(&findings);
@@ -71,9 +71,8 @@ fn add(findings: &mut Vec<Finding>, new: Finding) {
     }
 }
 
-fn round_facts<'a>(scene: Scene<'a>, trial: &'a Trial) -> RoundFacts<'a> {
-    let mut stops: Vec<_> =
-        scene.stops.iter().filter_map(|it| Some((it, it.reported_at?))).collect();
+fn round_facts<'a>(run: RunContext<'a>, trial: &'a Trial) -> RoundFacts<'a> {
+    let mut stops: Vec<_> = run.stops.iter().filter_map(|it| Some((it, it.reported_at?))).collect();
     stops.sort_by_key(|(stop, _)| stop.number);
     let main = stops.iter().map(|(stop, _)| *stop).find(|stop| stop.id().pid == trial.main);
     let asked_servers = stops
@@ -87,9 +86,9 @@ fn round_facts<'a>(scene: Scene<'a>, trial: &'a Trial) -> RoundFacts<'a> {
             is_chief: Some(stop.id()) == chief,
             serves: serves(stop, main, trial),
         };
-        Facts::of(stop, scene, now, true, Some(test))
+        Facts::of(stop, run, now, true, Some(test))
     });
-    RoundFacts { trial, react: scene.policy.react, stops: facts.collect() }
+    RoundFacts { trial, react: run.policy.react, stops: facts.collect() }
 }
 
 fn serves(stop: &Stop, main: Option<&Stop>, trial: &Trial) -> bool {

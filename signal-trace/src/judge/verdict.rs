@@ -4,7 +4,7 @@ use super::{
     adjustments::{self, Circumstances},
     advice::Software,
     causes,
-    causes::Accused,
+    causes::ProcessFindings,
     facts::Facts,
     rules::{self, Evidence},
 };
@@ -13,7 +13,10 @@ use crate::model::{Finding, Verdict};
 /// The verdict on one stop.
 pub fn of(facts: &Facts<'_>) -> Verdict {
     let mut verdict = without_causes(facts);
-    causes::link(&mut [Accused { process: &facts.stop.process, findings: &mut verdict.findings }]);
+    causes::link(&mut [ProcessFindings {
+        process: &facts.stop.process,
+        findings: &mut verdict.findings,
+    }]);
     verdict
 }
 
@@ -24,7 +27,7 @@ pub fn without_causes(facts: &Facts<'_>) -> Verdict {
         stop: Some(facts),
         trial: facts.test.map(|test| test.trial),
         subject: Some(&facts.subject),
-        ..Circumstances::under(facts.scene.policy)
+        ..Circumstances::under(facts.run.policy)
     };
     let evidence = rules::ALL.iter().filter_map(|rule| (rule.check)(facts));
     let software = || Software::of(&facts.subject, stop.program.as_ref());
@@ -33,8 +36,8 @@ pub fn without_causes(facts: &Facts<'_>) -> Verdict {
         id: stop.number.unwrap_or_default(),
         time: first.time,
         began: first.at,
-        host: facts.scene.host.clone(),
-        boot: facts.scene.boot.clone(),
+        host: facts.run.host.clone(),
+        boot: facts.run.boot.clone(),
         process: facts.subject.clone(),
         ending: facts.ending,
         exit: facts.exit(),

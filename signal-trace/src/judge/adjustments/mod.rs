@@ -9,7 +9,7 @@ use std::any::Any;
 pub use self::table::ALL;
 use super::{
     Policy,
-    facts::{Facts, Outlook, Trial},
+    facts::{AuditFacts, Facts, Trial},
     rules::{Evidence, Rule},
 };
 use crate::model::{Finding, FindingKind, Reason, RoundName, Severity, Subject};
@@ -45,12 +45,12 @@ pub struct Circumstances<'a> {
     /// Set in `check`.
     pub trial: Option<&'a Trial>,
     /// Set in `audit`.
-    pub outlook: Option<&'a Outlook<'a>>,
+    pub audit: Option<&'a AuditFacts<'a>>,
 }
 
 impl<'a> Circumstances<'a> {
     pub fn under(policy: &'a Policy) -> Self {
-        Self { policy, subject: None, stop: None, trial: None, outlook: None }
+        Self { policy, subject: None, stop: None, trial: None, audit: None }
     }
 }
 
@@ -75,8 +75,8 @@ impl Case<'_> {
         self.circumstances.trial.is_some_and(holds)
     }
 
-    fn outlook(&self, holds: impl FnOnce(&Outlook<'_>) -> bool) -> bool {
-        self.circumstances.outlook.is_some_and(holds)
+    fn audit(&self, holds: impl FnOnce(&AuditFacts<'_>) -> bool) -> bool {
+        self.circumstances.audit.is_some_and(holds)
     }
 
     fn is_in(&self, round: RoundName) -> bool {

@@ -14,7 +14,7 @@ use crate::{
             AbortLooksClean, AbortedByDuplicate, CrashedInDrain, DiedOnReload, DirtyExit,
             DrainCutShort, GraceOverrun, KilledWithoutWarning, NearMiss, NoDrain, NotExercised,
             NotForwarded, OomKilled, Rule as _, SlowStopCommand, StopBlocked, StopIgnored,
-            SwallowedRepeat, Unkillable, WatchdogAbort, WorkersCutOff, not_forwarded::Stake,
+            SwallowedRepeat, Unkillable, WatchdogAbort, WorkersCutOff, not_forwarded::AtStake,
         },
         stops::Basis,
     },
@@ -133,35 +133,35 @@ pub const ALL: &[Adjustment] = &[
     Adjustment {
         name: "child-is-a-utility",
         touches: Only(&[&NotForwarded::KIND]),
-        when: |case| case.evidence(|it: &NotForwarded| it.stake == Stake::Utility),
+        when: |case| case.evidence(|it: &NotForwarded| it.stake == AtStake::Utility),
         effect: AtMost(Note),
         sentence: "The child is a utility such as sleep or tee, which holds no work.",
     },
     Adjustment {
         name: "child-has-no-socket",
         touches: Only(&[&NotForwarded::KIND]),
-        when: |case| case.evidence(|it: &NotForwarded| it.stake == Stake::NoSocket),
+        when: |case| case.evidence(|it: &NotForwarded| it.stake == AtStake::NoSocket),
         effect: AtMost(Note),
         sentence: "The child held no network socket, so it may be only a helper.",
     },
     Adjustment {
         name: "meant-to-outlive",
         touches: Only(&[&NotForwarded::KIND]),
-        when: |case| case.evidence(|it: &NotForwarded| it.stake == Stake::MeantToOutlive),
+        when: |case| case.evidence(|it: &NotForwarded| it.stake == AtStake::MeantToOutlive),
         effect: AtMost(Note),
         sentence: "The unit's KillMode lets its children outlive it.",
     },
     Adjustment {
         name: "detached",
         touches: Only(&[&NotForwarded::KIND]),
-        when: |case| case.evidence(|it: &NotForwarded| it.stake == Stake::Detached),
+        when: |case| case.evidence(|it: &NotForwarded| it.stake == AtStake::Detached),
         effect: AtMost(Note),
         sentence: "The child ignores SIGHUP, as one that nohup has detached does.",
     },
     Adjustment {
         name: "client-left-to-finish",
         touches: Only(&[&NotForwarded::KIND]),
-        when: |case| case.evidence(|it: &NotForwarded| it.stake == Stake::Client),
+        when: |case| case.evidence(|it: &NotForwarded| it.stake == AtStake::Client),
         effect: AtMost(Warning),
         sentence: "The child is only a client, and was left to finish.",
     },
@@ -258,14 +258,14 @@ pub const ALL: &[Adjustment] = &[
     Adjustment {
         name: "may-poll",
         touches: Only(&[&StopBlocked::KIND]),
-        when: |case| case.outlook(|_| true),
+        when: |case| case.audit(|_| true),
         effect: AtMost(Warning),
         sentence: "A program that polls for the signal now and then looks the same.",
     },
     Adjustment {
         name: "stop-command-first",
         touches: Only(&[&StopIgnored::KIND, &StopBlocked::KIND, &NotForwarded::KIND]),
-        when: |case| case.outlook(|it| it.terms.stop_command),
+        when: |case| case.audit(|it| it.terms.stop_command),
         effect: AtMost(Note),
         sentence: "Its stop command runs first, and may stop it another way.",
     },
@@ -273,7 +273,7 @@ pub const ALL: &[Adjustment] = &[
         name: "children-signalled-too",
         touches: Only(&[&StopIgnored::KIND, &StopBlocked::KIND, &NotForwarded::KIND]),
         when: |case| {
-            case.outlook(|it| it.is_signalled_as_a_group() && !it.sample.children.is_empty())
+            case.audit(|it| it.is_signalled_as_a_group() && !it.sample.children.is_empty())
         },
         effect: AtMost(Note),
         sentence: "Its children get the signal too, and it may end with them.",
@@ -297,7 +297,7 @@ pub const ALL: &[Adjustment] = &[
         name: "must-leave-nothing",
         touches: Only(&[&NotForwarded::KIND]),
         when: |case| {
-            case.is_under_test() && case.evidence(|it: &NotForwarded| it.stake != Stake::Utility)
+            case.is_under_test() && case.evidence(|it: &NotForwarded| it.stake != AtStake::Utility)
         },
         effect: AtLeast(Warning),
         sentence: "In check, a service must stop all that it started.",

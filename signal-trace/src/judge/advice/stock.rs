@@ -129,6 +129,7 @@ const STOCK: &[Stock] = &[
             "daphne",
             "puma",
             "sidekiq",
+            "busybox",
         ],
         &[],
     ),

@@ -36,7 +36,7 @@ impl Engine {
             && sent.signal != Signal::KILL
             && let Some(parent) = self.stops.get_mut(sent.to.parent)
         {
-            parent.gave(at, &sent);
+            parent.note_signal(at, &sent);
         }
         if out.verdicts_only {
             return;

@@ -17,7 +17,7 @@ pub use self::clock::Clock;
 use self::pending_signals::PendingSignals;
 use super::{
     Policy, Trial,
-    facts::Scene,
+    facts::RunContext,
     stops::{Sighting, Stop, Stops},
 };
 use crate::model::{Event, Fact, Moment, Name, Probe, ProcessId, Reading, Round, Summary, Update};
@@ -84,11 +84,11 @@ impl Engine {
                 stop.see_program(program);
             }
         }
-        super::round::judge(self.scene(), trial)
+        super::round::judge(self.context(), trial)
     }
 
-    fn scene(&self) -> Scene<'_> {
-        Scene { stops: &self.stops, policy: &self.policy, host: &self.host, boot: &self.boot }
+    fn context(&self) -> RunContext<'_> {
+        RunContext { stops: &self.stops, policy: &self.policy, host: &self.host, boot: &self.boot }
     }
 
     pub fn handle(&mut self, event: Event, out: &mut Output) {

@@ -20,10 +20,10 @@ const SETTLE: Duration = Duration::from_millis(20);
 const LONGEST_STOP: Duration = Duration::from_hours(24);
 /// How long the verdict on a process that has gone waits for its supervisor's answer.
 const ENQUIRY_TIME: Duration = Duration::from_secs(3);
-/// Readings come at this age of a stop, then at each doubling of it.
+/// Readings come at this age of a stop, then at each doubling of it…
 const FIRST_BACK_OFF: Duration = Duration::from_millis(250);
-const LONGEST_BACK_OFF: Duration = Duration::from_secs(16);
-const LONG_OVERDUE_BACK_OFF: Duration = Duration::from_mins(10);
+/// …until they are this far apart, or a sixteenth of its age if that is more.
+const STEADY_BACK_OFF: Duration = Duration::from_secs(16);
 /// How long a reported stop is kept for its family's sake, and how often that is checked.
 const LINGER: Duration = Duration::from_secs(1);
 
@@ -50,7 +50,7 @@ impl Engine {
             return;
         };
         let now = self.now;
-        let facts = Facts::of(stop, self.scene(), now, false, None);
+        let facts = Facts::of(stop, self.context(), now, false, None);
         let (verdict, wakes) = (verdict::of(&facts), rules::wakes(&facts));
         self.alert(&verdict, out);
 
@@ -99,7 +99,7 @@ impl Engine {
         let Some(stop) = self.stops.get(id) else {
             return;
         };
-        let verdict = verdict::of(&Facts::of(stop, self.scene(), self.now, true, None));
+        let verdict = verdict::of(&Facts::of(stop, self.context(), self.now, true, None));
         self.alert(&verdict, out);
         self.summary.count(&verdict);
         out.updates.push(Update::Stop(Arc::new(verdict)));
@@ -180,11 +180,10 @@ impl Engine {
 
 /// The first moment since its last reading at which another would tell something.
 fn next_sample(stop: &Stop, wakes: &[Wake]) -> Option<Moment> {
-    let longest = if stop.is_long_overdue { LONG_OVERDUE_BACK_OFF } else { LONGEST_BACK_OFF };
-    let began = stop.began();
-    let back_off = stop
-        .probed
-        .map_or(began, |probed| probed + (probed - began).clamp(FIRST_BACK_OFF, longest));
+    let back_off = stop.probed.map_or(stop.began(), |probed| {
+        let age = probed - stop.began();
+        probed + age.clamp(FIRST_BACK_OFF, STEADY_BACK_OFF.max(age / 16))
+    });
     // A process that has been SIGKILLed is normally gone before it could be read.
     let routine =
         stop.timeline.kill().map_or(back_off, |kill| back_off.max(kill.at + FIRST_BACK_OFF));

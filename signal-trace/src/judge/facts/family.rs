@@ -59,7 +59,7 @@ impl<'a> Family<'a> {
     }
 
     pub fn siblings(self) -> impl Iterator<Item = &'a Stop> {
-        self.stops.children(self.stop.process.parent).filter(move |it| it.id() != self.stop.id())
+        self.stops.nearest_siblings(self.stop)
     }
 
     /// The stops of the programs that it stands in front of: those that it ran or asked, but for
@@ -155,7 +155,7 @@ impl<'a> Family<'a> {
             parent.basis == Basis::Firm
                 && parent.life == Life::Alive
                 && parent.timeline.taken().is_some()
-                && !parent.orders.contains_key(&self.stop.id())
+                && !parent.signalled.contains_key(&self.stop.id())
         };
         !self.stop.process.main
             && self.stop.timeline.first().disposition == Disposition::Ignored
@@ -164,7 +164,7 @@ impl<'a> Family<'a> {
 
     /// Whether anyone has asked a child to stop, or its parent has sent it any signal at all.
     pub fn was_asked(self, child: ProcessId) -> bool {
-        self.stop.orders.contains_key(&child)
+        self.stop.signalled.contains_key(&child)
             || self.stops.get(child).is_some_and(|stop| stop.basis != Basis::Kill)
     }
 

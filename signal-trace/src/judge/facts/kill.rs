@@ -16,7 +16,7 @@ const TEARDOWN: Duration = Duration::from_secs(1);
 pub struct Kill<'a> {
     pub entry: &'a Entry,
     pub killer: Killer,
-    pub blow: Blow,
+    pub effect: KillEffect,
 }
 
 /// In the order of blame.
@@ -41,7 +41,7 @@ pub enum Killer {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Blow {
+pub enum KillEffect {
     OutOfMemory,
     /// A unit's watchdog signal, outside any stop.
     Watchdog,
@@ -62,7 +62,7 @@ impl<'a> Kill<'a> {
     pub(super) fn of(family: Family<'a>, timer: Timer, react: Duration) -> Option<Self> {
         let entry = family.stop.timeline.kill()?;
         let killer = killer(family, entry, timer, react);
-        Some(Self { entry, killer, blow: blow(family, entry, killer, timer, react) })
+        Some(Self { entry, killer, effect: effect(family, entry, killer, timer, react) })
     }
 }
 
@@ -109,7 +109,13 @@ fn is_timeout(family: Family<'_>, kill: &Entry, react: Duration) -> bool {
     })
 }
 
-fn blow(family: Family<'_>, kill: &Entry, killer: Killer, timer: Timer, react: Duration) -> Blow {
+fn effect(
+    family: Family<'_>,
+    kill: &Entry,
+    killer: Killer,
+    timer: Timer,
+    react: Duration,
+) -> KillEffect {
     let (stop, first) = (family.stop, family.stop.timeline.first());
     let is_hasty = kill.at - first.at < react;
     let is_late = timer.deadline().is_some_and(|deadline| kill.at >= deadline);
@@ -124,22 +130,22 @@ fn blow(family: Family<'_>, kill: &Entry, killer: Killer, timer: Timer, react: D
     let was_meant_to_drain = is_draining && !is_leftover && !matches!(killer, Killer::Asker { .. });
 
     if stop.basis == Basis::Watchdog {
-        Blow::Watchdog
+        KillEffect::Watchdog
     } else if killer == Killer::Oom {
-        Blow::OutOfMemory
+        KillEffect::OutOfMemory
     } else if stop.basis == Basis::Kill {
-        Blow::Unasked
+        KillEffect::Unasked
     } else if kill.from.is(stop.id()) && !is_late {
-        Blow::CutShort
+        KillEffect::CutShort
     } else if is_hasty && timer.period == Some(Duration::ZERO) {
-        Blow::NoGrace
+        KillEffect::NoGrace
     } else if has_given_up || is_late {
-        Blow::Overrun
+        KillEffect::Overrun
     } else if is_hasty && !was_meant_to_drain {
-        Blow::Hasty
+        KillEffect::Hasty
     } else if is_draining {
-        Blow::CutShort
+        KillEffect::CutShort
     } else {
-        Blow::NoDrain
+        KillEffect::NoDrain
     }
 }

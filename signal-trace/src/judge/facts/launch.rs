@@ -1,6 +1,6 @@
 //! How a launcher runs its child, which decides how to make a request reach that child.
 
-use super::{Facts, Outlook};
+use super::{AuditFacts, Facts};
 use crate::{
     judge::advice::{Software, recipes, stock},
     model::{Fix, Name, Pipes, Runtime, Sample},
@@ -52,8 +52,8 @@ impl Launch {
     }
 
     /// For the `child` of a process that is still running as usual.
-    pub fn foreseen(outlook: &Outlook<'_>, child: u32) -> Self {
-        Self::among(&children(outlook.sample).collect::<Vec<_>>(), child, outlook.subject.runtime)
+    pub fn foreseen(audit: &AuditFacts<'_>, child: u32) -> Self {
+        Self::among(&children(audit.sample).collect::<Vec<_>>(), child, audit.subject.runtime)
     }
 
     fn among(children: &[Piped<'_>], child: u32, runtime: Option<Runtime>) -> Self {

@@ -1,11 +1,11 @@
 //! What is worked out about a stop, once for each review. Rules and adjustments read it.
 
+mod audit;
 mod ending;
 mod family;
-mod hold;
+mod holdup;
 mod kill;
 mod launch;
-mod outlook;
 mod repeat;
 mod timer;
 mod trial;
@@ -13,13 +13,13 @@ mod trial;
 use std::time::Duration;
 
 pub use self::{
+    audit::{AuditFacts, Fate},
     ending::{Abort, Ended},
     family::{Family, Relative},
-    hold::Hold,
-    kill::{Blow, Kill, Killer},
+    holdup::Holdup,
+    kill::{Kill, KillEffect, Killer},
     launch::Launch,
-    outlook::{Fate, Outlook},
-    repeat::Third,
+    repeat::ThirdSignal,
     timer::{DEADLINE_TOLERANCE, MOST_OF_THE_GRACE, SpentTimeout, Timer},
     trial::{Baseline, Leftover, Reload, RoundFacts, Trial, UnderTest, Work},
 };
@@ -34,7 +34,7 @@ pub const TOGETHER: Duration = Duration::from_millis(100);
 
 /// What all the stops of a run share.
 #[derive(Clone, Copy)]
-pub struct Scene<'a> {
+pub struct RunContext<'a> {
     pub stops: &'a Stops,
     pub policy: &'a Policy,
     pub host: &'a Name,
@@ -44,7 +44,7 @@ pub struct Scene<'a> {
 pub struct Facts<'a> {
     /// All that was seen of it.
     pub stop: &'a Stop,
-    pub scene: Scene<'a>,
+    pub run: RunContext<'a>,
     pub family: Family<'a>,
     pub subject: Subject,
     pub now: Moment,
@@ -72,12 +72,12 @@ pub struct Facts<'a> {
 impl<'a> Facts<'a> {
     pub fn of(
         stop: &'a Stop,
-        scene: Scene<'a>,
+        run: RunContext<'a>,
         now: Moment,
         is_final: bool,
         test: Option<UnderTest<'a>>,
     ) -> Self {
-        let (family, policy) = (Family::of(stop, scene.stops), scene.policy);
+        let (family, policy) = (Family::of(stop, run.stops), run.policy);
         let first = stop.timeline.first();
         let with_service =
             family.stopping_since(first.at).is_some() || stop.process.is_supervised_by(&first.from);
@@ -85,7 +85,7 @@ impl<'a> Facts<'a> {
         let kill = Kill::of(family, timer, policy.react);
         let mut facts = Self {
             stop,
-            scene,
+            run,
             family,
             subject: Subject::of(&stop.process, stop.program.as_ref(), with_service),
             now,

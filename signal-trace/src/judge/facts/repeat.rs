@@ -8,12 +8,12 @@ use crate::{
 
 pub struct SurvivedRepeat<'a> {
     pub repeat: &'a Entry,
-    pub third: Third,
+    pub third: ThirdSignal,
 }
 
 /// What the next signal does, or would.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Third {
+pub enum ThirdSignal {
     /// It came, and ended the drain.
     Aborted,
     /// The repeat restored the default action.
@@ -22,7 +22,7 @@ pub enum Third {
     Unknown,
 }
 
-impl Third {
+impl ThirdSignal {
     pub fn is_armed(self) -> bool {
         matches!(self, Self::Aborted | Self::WouldKill)
     }
@@ -50,7 +50,7 @@ impl<'a> Facts<'a> {
         repeat.at + self.react / 2
     }
 
-    fn third(&self, repeat: &Entry, next: Option<&Entry>) -> Third {
+    fn third(&self, repeat: &Entry, next: Option<&Entry>) -> ThirdSignal {
         let handler = repeat.handler;
         let is_kept = handler.kept_until.is_some_and(|at| at >= self.handler_settles(repeat));
         // Programs also restore the default action as they exit, long after the repeat.
@@ -59,14 +59,14 @@ impl<'a> Facts<'a> {
         let is_useless =
             repeat.disposition != Disposition::Handled || next.is_some_and(|next| !next.is_fatal());
         if self.abort.zip(next).is_some_and(|(abort, next)| abort.by.at == next.at) {
-            Third::Aborted
+            ThirdSignal::Aborted
         } else if is_useless || is_kept || self.stop.process.is_init() && is_restored {
             // The default action does nothing to PID 1, so restoring it is no answer.
-            Third::Swallowed
+            ThirdSignal::Swallowed
         } else if is_restored {
-            Third::WouldKill
+            ThirdSignal::WouldKill
         } else {
-            Third::Unknown
+            ThirdSignal::Unknown
         }
     }
 

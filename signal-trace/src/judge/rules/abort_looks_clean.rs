@@ -82,3 +82,59 @@ impl Rule for AbortLooksClean {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::AbortLooksClean;
+    use crate::judge::tests::prelude::*;
+
+    fn repeated(exits: u64, code: u8) -> Script {
+        Script::new().term(0, systemd(), &api()).term(300, systemd(), &api()).exit(
+            exits,
+            &api(),
+            Exit::Code(code),
+        )
+    }
+
+    #[test]
+    fn an_exit_0_straight_after_a_repeat_is_an_abort() {
+        assert_says(
+            found::<AbortLooksClean>(repeated(400, 0)),
+            "100ms after a repeated SIGTERM",
+            "status of its own",
+        );
+        assert_eq!(
+            [repeated(401, 0), repeated(400, 3)].map(found::<AbortLooksClean>),
+            [None, None]
+        );
+    }
+
+    #[test]
+    fn check_knows_when_the_drain_would_have_ended() {
+        let usual = |millis| Trial {
+            usual_drain: Some(Duration::from_millis(millis)),
+            ..trial(RoundName::Repeat)
+        };
+        assert_says(
+            found_in::<AbortLooksClean>(&usual(2_000), repeated(900, 0)),
+            "900ms into a drain of 2s",
+            "status of its own",
+        );
+        assert_eq!(found_in::<AbortLooksClean>(&usual(2_000), repeated(1_900, 0)), None);
+    }
+
+    #[test]
+    fn giving_up_needs_a_status_of_its_own() {
+        let gives_up = |code| {
+            let script =
+                Script::new().term(0, systemd(), &api()).exit(3_000, &api(), Exit::Code(code));
+            found_in::<AbortLooksClean>(
+                &Trial { abort: Some(Exit::Code(3)), ..trial(RoundName::Budget) },
+                script,
+            )
+        };
+        assert_says(gives_up(0), "after a finished drain", "time limit runs out");
+        assert_says(gives_up(3), "after an abort", "time limit runs out");
+        assert_eq!(gives_up(4), None);
+    }
+}

@@ -91,3 +91,69 @@ impl Rule for AbortedByDuplicate {
         software.edit(Self::ADVICE, recipes::DUPLICATE).or(Some(Fix::saying(one_road)))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::AbortedByDuplicate;
+    use crate::judge::{advice::recipes, tests::prelude::*};
+
+    fn again(to: &Process) -> Script {
+        Script::new().term(0, systemd(), to).fatal(
+            5,
+            Signal::TERM,
+            relayed(&process(9, "wrapper"), 0),
+            to,
+        )
+    }
+
+    #[test]
+    fn the_same_request_by_another_road_kills() {
+        assert_says(found::<AbortedByDuplicate>(again(&api())), "came again 5ms later", "one road");
+        assert_follows_recipe(
+            found::<AbortedByDuplicate>(again(&api()).sample(
+                3,
+                &api(),
+                written_in(Runtime::Go, &api()),
+            )),
+            recipes::DUPLICATE,
+        );
+    }
+
+    #[test]
+    fn a_repeat_is_no_duplicate() {
+        assert_eq!(
+            usual(Script::new().term(0, systemd(), &api()).fatal(
+                101,
+                Signal::TERM,
+                systemd(),
+                &api()
+            )),
+            ["api aborted"]
+        );
+    }
+
+    #[test]
+    fn another_signal_on_its_heels_kills_whether_or_not_the_first_was_taken() {
+        let api = main(api());
+        let untaken = Script::new()
+            .send(0, Signal::INT, systemd(), &api, Disposition::Pending)
+            .send(1, Signal::TERM, systemd(), &api, Disposition::Default)
+            .at(
+                2,
+                Fact::Exited {
+                    process: api.id,
+                    exit: died_of(Signal::TERM),
+                    pending: only(Signal::INT),
+                },
+            );
+        let taken = Script::new().handled(0, Signal::INT, systemd(), &api).fatal(
+            1,
+            Signal::TERM,
+            systemd(),
+            &api,
+        );
+        for script in [taken, untaken] {
+            assert_says(found::<AbortedByDuplicate>(script), "killed it", "Send SIGINT alone");
+        }
+    }
+}

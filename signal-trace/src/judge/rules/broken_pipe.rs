@@ -65,3 +65,48 @@ impl Rule for BrokenPipe {
         self.reader.as_ref().map(|reader| reader.id)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::BrokenPipe;
+    use crate::judge::{advice::recipes, tests::prelude::*};
+
+    /// The group of `api` and `other` is signalled, and `api` writes three seconds later.
+    fn writes(other: &Process, exit: Exit) -> Script {
+        Script::new().fatal(0, Signal::TERM, systemd(), other).term(0, systemd(), &api()).exit(
+            3_000,
+            &api(),
+            exit,
+        )
+    }
+
+    #[test]
+    fn the_reader_is_named_whether_it_is_a_child_or_a_sibling() {
+        for tee in [child(&api(), 11, "tee"), process(11, "tee")] {
+            let script = writes(&tee, died_of(Signal::PIPE));
+            assert_eq!(usual(script.clone())[1], "api failed error:broken-pipe");
+            assert_says(
+                found::<BrokenPipe>(script.clone()),
+                "tee (11), the likely reader",
+                "tee has to outlive it",
+            );
+            assert_follows_recipe(found::<BrokenPipe>(script), recipes::OUTLIVE_THE_SERVER);
+        }
+    }
+
+    #[test]
+    fn a_bystander_is_not() {
+        for other in [child(&api(), 11, "sleep"), process(11, "neighbour")] {
+            assert_says(
+                found::<BrokenPipe>(writes(&other, died_of(Signal::PIPE))),
+                "a pipe or a socket",
+                "ignore SIGPIPE",
+            );
+        }
+    }
+
+    #[test]
+    fn a_drain_that_writes_nothing_is_unharmed() {
+        assert_eq!(found::<BrokenPipe>(writes(&process(11, "tee"), OK)), None);
+    }
+}

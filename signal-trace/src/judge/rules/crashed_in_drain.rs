@@ -36,3 +36,40 @@ impl Rule for CrashedInDrain {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::CrashedInDrain;
+    use crate::judge::tests::prelude::*;
+
+    fn crashes(process: &Process, request: Signal) -> Option<crate::model::Finding> {
+        let script = Script::new().handled(0, request, systemd(), process).exit(
+            200,
+            process,
+            died_of(Signal::ABRT),
+        );
+        found_under::<CrashedInDrain>(
+            Policy { declared: only(request), ..Policy::default() },
+            script,
+        )
+    }
+
+    #[test]
+    fn an_abort_after_the_request_is_a_crash() {
+        assert_says(
+            crashes(&api(), Signal::TERM),
+            "It died of SIGABRT, 200ms after SIGTERM",
+            "Join the threads",
+        );
+        assert_says(
+            crashes(&process(10, "nginx"), Signal::TERM),
+            "SIGABRT",
+            "whether nginx or a module",
+        );
+    }
+
+    #[test]
+    fn unless_it_was_the_request() {
+        assert_eq!(crashes(&api(), Signal::ABRT), None);
+    }
+}

@@ -45,3 +45,27 @@ impl Rule for Daemonized {
         Some(Fix::saying(Self::ADVICE))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::Daemonized;
+    use crate::judge::tests::prelude::*;
+
+    #[test]
+    fn it_is_said_once() {
+        let daemon = |round| {
+            found_in::<Daemonized>(
+                &Trial { daemon: Some("api".into()), ..trial(round) },
+                Script::new(),
+            )
+        };
+        assert_says(daemon(RoundName::Stop), "left api (10) running", "foreground");
+        assert_eq!(
+            [
+                daemon(RoundName::Repeat),
+                found_in::<Daemonized>(&trial(RoundName::Stop), Script::new())
+            ],
+            [None, None]
+        );
+    }
+}

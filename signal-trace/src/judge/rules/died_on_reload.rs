@@ -6,7 +6,7 @@ use super::Rule;
 use crate::{
     judge::{
         advice::{Software, recipes, recipes::Recipe},
-        facts::{Facts, Fate, Outlook, Reload, RoundFacts},
+        facts::{AuditFacts, Facts, Fate, Reload, RoundFacts},
         stops::Basis,
     },
     model::{Exit, FindingKind, Fix, Severity, Signal, Step, time::Brief},
@@ -52,8 +52,8 @@ impl Rule for DiedOnReload {
         round.trial.reload.clone().filter(|_| !has_died).map(Self::Failed)
     }
 
-    fn foresee(outlook: &Outlook<'_>) -> Option<Self> {
-        (outlook.terms.reloads_with_hangup && outlook.fate(Signal::HUP) == Fate::Fatal)
+    fn foresee(audit: &AuditFacts<'_>) -> Option<Self> {
+        (audit.terms.reloads_with_hangup && audit.fate(Signal::HUP) == Fate::Fatal)
             .then_some(Self::Foreseen)
     }
 
@@ -82,5 +82,69 @@ impl Rule for DiedOnReload {
         software.edit(Self::ADVICE, recipes::RELOAD).or_else(|| {
             Some(Fix::saying(format!("Test the configuration before a reload. If {} does not reload on SIGHUP, restart it instead.", software.name)))
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::DiedOnReload;
+    use crate::judge::tests::prelude::*;
+
+    #[test]
+    fn a_bad_configuration_must_not_end_it() {
+        let exits = |at| {
+            found::<DiedOnReload>(Script::new().handled(0, Signal::HUP, systemd(), &api()).exit(
+                at,
+                &api(),
+                Exit::Code(1),
+            ))
+        };
+        assert_says(exits(1_000), "should only make it reload", "keep the old one");
+        assert_eq!(exits(1_001), None);
+    }
+
+    #[test]
+    fn to_a_process_that_has_reloaded_a_sighup_is_no_dismissal_however_much_later() {
+        let parent = process(9, "parent");
+        for process in [child(&parent, 10, "helper"), worker(&parent, 10)] {
+            for later in [500, 3_600_000] {
+                let script = Script::new().handled(0, Signal::HUP, from(&parent), &process).fatal(
+                    later,
+                    Signal::HUP,
+                    from(&parent),
+                    &process,
+                );
+                let verdicts = verdicts(&script.run(Policy::default(), later + 100, END));
+                assert_eq!(verdicts[0].severity(), Some(Severity::Error));
+                assert_says(
+                    verdicts[0].findings.first().cloned(),
+                    "survived an earlier one",
+                    "Keep the SIGHUP handler",
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn check_finds_a_service_that_is_no_longer_ready() {
+        let reload =
+            Some(Reload { which: "second", unready: Some("nothing listened".into()), exit: None });
+        assert_says(
+            found_in::<DiedOnReload>(&Trial { reload, ..trial(RoundName::Reload) }, Script::new()),
+            "after the second SIGHUP: nothing listened",
+            "keep the old one",
+        );
+        assert_eq!(found_in::<DiedOnReload>(&trial(RoundName::Reload), Script::new()), None);
+    }
+
+    #[test]
+    fn it_is_foreseen_where_the_unit_reloads_with_sighup() {
+        let reloading = unit(Terms { reloads_with_hangup: true, ..terms() });
+        assert_says(
+            pick::<DiedOnReload>(foreseen(&reloading, deep(&api()))),
+            "a reload would kill it",
+            "Handle SIGHUP",
+        );
+        assert_eq!(pick::<DiedOnReload>(foreseen(&unit(terms()), deep(&api()))), None);
     }
 }

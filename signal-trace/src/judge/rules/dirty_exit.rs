@@ -110,3 +110,46 @@ impl Rule for DirtyExit {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::DirtyExit;
+    use crate::judge::tests::prelude::*;
+
+    fn exits(process: &Process, code: u8) -> Script {
+        Script::new().term(0, systemd(), process).exit(500, process, Exit::Code(code))
+    }
+
+    #[test]
+    fn a_finished_drain_exits_0_or_128_plus_the_signal() {
+        assert_says(
+            found::<DirtyExit>(exits(&api(), 1)),
+            "It exited 1, 500ms after SIGTERM",
+            "Exit 0",
+        );
+        assert_eq!([0, 143].map(|code| found::<DirtyExit>(exits(&api(), code))), [None, None]);
+    }
+
+    #[test]
+    fn a_stock_program_is_not_to_be_edited() {
+        assert_says(
+            found::<DirtyExit>(exits(&process(10, "puma"), 1)),
+            "exited 1",
+            "--allow dirty-exit:puma",
+        );
+    }
+
+    #[test]
+    fn a_dead_reader_makes_a_write_fail() {
+        let script =
+            exits(&api(), 120).fatal(0, Signal::TERM, systemd(), &child(&api(), 11, "tee"));
+        assert_says(found::<DirtyExit>(script), "a write may have failed", "tee has to outlive it");
+    }
+
+    #[test]
+    fn a_child_that_is_excused_does_not_excuse_its_wrapper() {
+        let server = child(&api(), 11, "server");
+        let script = exits(&api(), 137).kill(100, from(&api()), &server);
+        assert_eq!(usual(script)[0], "api failed warning:dirty-exit");
+    }
+}

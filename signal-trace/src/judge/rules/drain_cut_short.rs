@@ -4,7 +4,7 @@ use super::Rule;
 use crate::{
     judge::{
         advice::{Software, recipes, recipes::Recipe},
-        facts::{Blow, Facts, Killer},
+        facts::{Facts, KillEffect, Killer},
         stops::Stop,
     },
     model::{Cause, FindingKind, Fix, Runtime, Severity, Source, Step, time::Brief},
@@ -39,7 +39,7 @@ impl Rule for DrainCutShort {
     const RECIPES: &[Recipe] = &[recipes::WAIT_AGAIN];
 
     fn check(facts: &Facts<'_>) -> Option<Self> {
-        let kill = facts.kill.filter(|kill| kill.blow == Blow::CutShort)?;
+        let kill = facts.kill.filter(|kill| kill.effect == KillEffect::CutShort)?;
         let (from, parent) = (&kill.entry.from, facts.family.parent());
         let has_just_left = |parent: &Stop| {
             parent.exit().is_some_and(|(at, _)| at.distance(kill.entry.at) < facts.react)
@@ -94,5 +94,60 @@ impl Rule for DrainCutShort {
                 "Find out why {sender} kills it, and have that spare a process which is draining."
             ))),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::DrainCutShort;
+    use crate::judge::{advice::recipes, tests::prelude::*};
+
+    #[test]
+    fn an_entry_point_that_exits_after_forwarding_cuts_it_short_whoever_wins_the_race() {
+        let shell = init(process(9, "sh"));
+        let (server, teardown) =
+            (child(&shell, 10, "server"), Source::Kernel(Cause::NamespaceExit));
+        let asked = || Script::new().term(0, systemd(), &shell).exit(2, &shell, Exit::Code(143));
+        let taken = asked().term(1, relayed(&shell, 0), &server).kill(2, teardown.clone(), &server);
+        let untaken = asked()
+            .send(1, Signal::TERM, relayed(&shell, 0), &server, Disposition::Pending)
+            .send(2, Signal::KILL, teardown, &server, Disposition::Default)
+            .at(
+                3,
+                Fact::Exited {
+                    process: server.id,
+                    exit: died_of(Signal::KILL),
+                    pending: only(Signal::TERM),
+                },
+            );
+        for script in [taken, untaken] {
+            assert_eq!(
+                usual(script.clone()),
+                ["sh drained", "server killed error:drain-cut-short"]
+            );
+            assert_follows_recipe(found::<DrainCutShort>(script), recipes::WAIT_AGAIN);
+        }
+    }
+
+    #[test]
+    fn the_fix_names_whoever_has_to_wait() {
+        let wrapper = process(9, "wrapper");
+        let asked = Script::new().term(0, relayed(&wrapper, 0), &api());
+        let killed =
+            |by| found_under::<DrainCutShort>(grace(9), asked.clone().kill(2_000, by, &api()));
+        assert_says(
+            killed(relayed(&wrapper, 0)),
+            "had itself been asked",
+            "Make wrapper (9) wait for it",
+        );
+        assert_says(killed(from(&wrapper)), "before its deadline", "Make wrapper (9) wait out");
+        assert_says(killed(operator()), "before its deadline", "why bash (77) kills it");
+        assert_says(killed(from(&api())), "sent itself", "");
+    }
+
+    #[test]
+    fn a_request_that_was_discarded_began_no_drain() {
+        let script = Script::new().send(0, Signal::TERM, systemd(), &api(), Disposition::Ignored);
+        assert_eq!(found::<DrainCutShort>(script.kill(2_000, operator(), &api())), None);
     }
 }

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     judge::{
         advice::{Software, recipes, recipes::Recipe, stock, stock::Topic},
-        facts::{Blow, Facts, Hold, Kill, Killer, SpentTimeout},
+        facts::{Facts, Holdup, Kill, KillEffect, Killer, SpentTimeout},
     },
     model::{
         Exit, FindingKind, Fix, Grace, GraceSource, Severity, Signal, Step, Supervisor, time::Brief,
@@ -20,7 +20,7 @@ pub struct GraceOverrun {
     request: Step,
     grace: Grace,
     end: End,
-    hold: Hold,
+    holdup: Holdup,
 }
 
 enum End {
@@ -107,10 +107,10 @@ impl Rule for GraceOverrun {
     ];
 
     fn check(facts: &Facts<'_>) -> Option<Self> {
-        let end = match facts.kill.map(|kill| (kill, kill.blow)) {
-            Some((kill, Blow::Overrun)) => killed(facts, kill),
-            Some((_, Blow::Watchdog)) => End::Aborted(facts.family.spent_unsignalled()?),
-            None | Some((_, Blow::OutOfMemory))
+        let end = match facts.kill.map(|kill| (kill, kill.effect)) {
+            Some((kill, KillEffect::Overrun)) => killed(facts, kill),
+            Some((_, KillEffect::Watchdog)) => End::Aborted(facts.family.spent_unsignalled()?),
+            None | Some((_, KillEffect::OutOfMemory))
                 if facts.is_firm() && !facts.is_in_time(facts.running_until()) =>
             {
                 End::Late { ran: facts.ran_after(facts.first), exit: facts.exit() }
@@ -121,7 +121,7 @@ impl Rule for GraceOverrun {
             request: facts.first.step.clone(),
             grace: facts.grace,
             end,
-            hold: Hold::of(facts),
+            holdup: Holdup::of(facts),
         })
     }
 
@@ -152,28 +152,28 @@ impl Rule for GraceOverrun {
                 Brief(*timeout)
             ),
         };
-        told + &self.hold.sentence()
+        told + &self.holdup.sentence()
     }
 
     fn fix(&self, software: &Software) -> Option<Fix> {
         if matches!(self.end, End::Aborted(_)) {
             return Some(Fix::saying(SlowStopCommand::ADVICE));
         }
-        let edit = match &self.hold {
+        let edit = match &self.holdup {
             // There was no drain to shorten.
-            Hold::NeverAsked => return None,
-            Hold::Replacement { .. } => return Some(Fix::saying(NotForwarded::NO_REPLACEMENTS)),
-            Hold::UnaskedServer { launch, .. } => return Some(launch.fix(software)),
-            Hold::Child(child) => software.setting(Topic::Deadline).or_else(|| {
+            Holdup::NeverAsked => return None,
+            Holdup::Replacement { .. } => return Some(Fix::saying(NotForwarded::NO_REPLACEMENTS)),
+            Holdup::UnaskedServer { launch, .. } => return Some(launch.fix(software)),
+            Holdup::Child(child) => software.setting(Topic::Deadline).or_else(|| {
                 Some(Fix::saying(format!("Mend the stop of {child}, which it was waiting for.")))
             }),
-            Hold::DeferredTrap(_) => software.edit(Self::ADVICE, recipes::DEFERRED_TRAP),
-            Hold::InheritedHandler => software.edit(
+            Holdup::DeferredTrap(_) => software.edit(Self::ADVICE, recipes::DEFERRED_TRAP),
+            Holdup::InheritedHandler => software.edit(
                 "Give the child a handler of its own, or the default action, straight after the fork.",
                 recipes::FORKED_CHILD,
             ),
-            Hold::HandlerMayNotHaveRun => software.edit(Self::ADVICE, recipes::FREE_MAIN_THREAD),
-            Hold::Unknown => software.edit(Self::ADVICE, recipes::BUDGET),
+            Holdup::HandlerMayNotHaveRun => software.edit(Self::ADVICE, recipes::FREE_MAIN_THREAD),
+            Holdup::Unknown => software.edit(Self::ADVICE, recipes::BUDGET),
         };
         edit.or_else(|| software.setting(Topic::Deadline)).or_else(|| {
             let name = &software.name;
@@ -192,4 +192,155 @@ fn killed(facts: &Facts<'_>, Kill { entry, killer, .. }: Kill<'_>) -> End {
     let manager = entry.from.sender().filter(|_| matches!(killer, Killer::Manager { .. }));
     let setting = manager.and_then(|it| stock::find(&it.name)?.setting(Topic::Timeout));
     End::Killed { kill, setting }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::GraceOverrun;
+    use crate::judge::{advice::recipes, tests::prelude::*};
+
+    /// Asked, sampled twice, and still there.
+    fn hung(process: &Process, first: Sample, last: Sample) -> Option<crate::model::Finding> {
+        let script = Script::new().term(100, systemd(), process);
+        found_under::<GraceOverrun>(
+            grace(5),
+            script.sample(110, process, first).sample(4_000, process, last),
+        )
+    }
+
+    fn still(process: &Process, sample: Sample) -> Option<crate::model::Finding> {
+        hung(process, sample.clone(), sample)
+    }
+
+    #[test]
+    fn the_deadline_is_exact() {
+        let exits = |at| {
+            found_under::<GraceOverrun>(
+                grace(5),
+                Script::new().term(0, systemd(), &api()).exit(at, &api(), OK),
+            )
+        };
+        assert_eq!(exits(4_999), None);
+        assert_says(
+            exits(5_000),
+            "It exited 0, 5s after SIGTERM from systemd (1); the grace is 5s.",
+            "time limit",
+        );
+    }
+
+    #[test]
+    fn a_process_manager_is_no_wrapper_even_while_it_stops() {
+        let manager = process(9, "supervisord");
+        let program = child(&manager, 10, "api");
+        let script =
+            Script::new().term(0, systemd(), &manager).term(900, relayed(&manager, 0), &program);
+        let script = script.kill(3_900, relayed(&manager, 0), &program).exit(4_000, &manager, OK);
+        assert_eq!(
+            usual(script.clone()),
+            ["supervisord drained", "api killed error:grace-overrun"]
+        );
+        assert_says(
+            found::<GraceOverrun>(script.clone()),
+            "gave up waiting (stopwaitsecs)",
+            "time limit",
+        );
+        assert_eq!(
+            verdicts(&script.clone().run(Policy::default(), 9_000, END))[0].grace.period,
+            Some(Duration::from_secs(3))
+        );
+        assert_says(found_under::<GraceOverrun>(grace(30), script), "gave up sooner", "time limit");
+    }
+
+    #[test]
+    fn a_master_that_gives_up_on_a_worker_is_its_manager() {
+        let worker = worker(&api(), 11);
+        let script = Script::new().term(0, systemd(), &api()).term(1, relayed(&api(), 0), &worker);
+        let script = script.kill(3_000, relayed(&api(), 0), &worker).exit(3_010, &api(), OK);
+        assert_eq!(usual(script), ["api drained", "api killed error:grace-overrun"]);
+    }
+
+    #[test]
+    fn a_program_that_the_user_did_not_write_gets_no_code() {
+        for (name, fix) in
+            [("postgres", "SIGINT"), ("sudo", "manual of sudo"), ("cat", "manual of cat")]
+        {
+            let stock = process(10, name);
+            assert_says(still(&stock, written_in(Runtime::C, &stock)), "still running", fix);
+        }
+        let program = Program {
+            name: "api".into(),
+            runtime: Some(Runtime::C),
+            packaged: true,
+            ..Program::default()
+        };
+        assert_says(
+            still(&api(), Sample { program: Some(program), ..deep(&api()) }),
+            "still running",
+            "manual of api",
+        );
+        assert_follows_recipe(still(&api(), written_in(Runtime::C, &api())), recipes::BUDGET);
+    }
+
+    #[test]
+    fn a_wrapper_points_to_the_child_that_it_waits_for() {
+        let tini = process(9, "tini");
+        let script = Script::new().term(0, systemd(), &tini).term(
+            1,
+            relayed(&tini, 0),
+            &child(&tini, 10, "api"),
+        );
+        assert_says(
+            found_under::<GraceOverrun>(grace(5), script),
+            "api (10) had not finished",
+            "Mend the stop of api (10)",
+        );
+    }
+
+    #[test]
+    fn a_python_that_shows_no_sign_of_draining_may_be_in_a_c_call() {
+        let python = written_in(Runtime::Python, &api());
+        assert_says(still(&api(), python.clone()), "may not have run", "Fix (Python)");
+        assert_follows_recipe(still(&api(), python.clone()), recipes::FREE_MAIN_THREAD);
+        let listening = Sample { listening: vec!["0.0.0.0:80".into()], ..python.clone() };
+        assert_follows_recipe(hung(&api(), listening, python.clone()), recipes::BUDGET);
+        let looping = Sample { threads: threads(ThreadState::Sleeping, "do_epoll_wait"), ..python };
+        assert_follows_recipe(still(&api(), looping), recipes::BUDGET);
+    }
+
+    #[test]
+    fn a_fork_that_shows_no_sign_of_draining_may_have_its_parents_handler() {
+        let fork = worker(&process(9, "python3"), 10);
+        assert_says(
+            still(&fork, written_in(Runtime::Python, &fork)),
+            "its parent's handler",
+            "Fix (Python)",
+        );
+    }
+
+    #[test]
+    fn a_trap_waits_for_a_foreground_command_but_not_for_one_of_its_own() {
+        let shell = process(10, "sh");
+        let sleeping = |start| {
+            let children =
+                vec![Child { start, ..listed(&child(&shell, 11, "sleep"), Network::None) }];
+            still(&shell, Sample { children, ..deep(&shell) })
+        };
+        assert_follows_recipe(sleeping(ms(50).0), recipes::DEFERRED_TRAP);
+        assert_follows_recipe(sleeping(ms(105).0), recipes::BUDGET);
+    }
+
+    #[test]
+    fn a_master_can_replace_its_workers_as_it_stops() {
+        let children =
+            vec![Child { start: ms(140).0, ..listed(&worker(&api(), 11), Network::None) }];
+        let finding = hung(&api(), deep(&api()), Sample { children, ..deep(&api()) });
+        assert_says(finding, "api (11) was started 40ms after the request", "must not replace");
+    }
+
+    #[test]
+    fn a_request_that_never_landed_is_the_cause() {
+        let script = Script::new().send(0, Signal::TERM, systemd(), &api(), Disposition::Ignored);
+        let overrun = found_under::<GraceOverrun>(grace(5), script).unwrap();
+        assert_eq!((overrun.follows.unwrap().kind.name, overrun.fix), ("stop-ignored", None));
+    }
 }

@@ -68,3 +68,50 @@ impl Rule for InterruptDiffers {
         Some(software.edit_or_accept(&Self::KIND, advice, &[]))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::InterruptDiffers;
+    use crate::judge::tests::prelude::*;
+
+    fn interrupted(work: Work, exit: Exit) -> Option<crate::model::Finding> {
+        let script =
+            Script::new().handled(0, Signal::INT, systemd(), &main(api())).exit(500, &api(), exit);
+        found_in::<InterruptDiffers>(&Trial { work, ..trial(RoundName::Interrupt) }, script)
+    }
+
+    #[test]
+    fn the_ending_and_the_work_must_be_the_same() {
+        assert_eq!(interrupted(Work::Finished, Exit::Code(130)), None);
+        assert_says(
+            interrupted(Work::Finished, Exit::Code(1)),
+            "SIGINT left it failed, and SIGTERM left it drained.",
+            "Give SIGINT",
+        );
+        assert_says(
+            interrupted(Work::Failed(None), OK),
+            "drained with the work dropped",
+            "Give SIGINT",
+        );
+    }
+
+    #[test]
+    fn the_worse_of_the_two_is_the_one_to_mend() {
+        let baseline = Some(Baseline {
+            ending: Ending::Terminated,
+            exit: None,
+            work: Work::NotGiven,
+            has_passed: false,
+        });
+        let script =
+            Script::new().handled(0, Signal::INT, systemd(), &main(api())).exit(500, &api(), OK);
+        assert_says(
+            found_in::<InterruptDiffers>(
+                &Trial { baseline, ..trial(RoundName::Interrupt) },
+                script,
+            ),
+            "terminated",
+            "Give SIGTERM",
+        );
+    }
+}

@@ -9,7 +9,7 @@ use std::any::Any;
 
 use super::{
     advice::{Software, recipes::Recipe},
-    facts::{Facts, Outlook, RoundFacts},
+    facts::{AuditFacts, Facts, RoundFacts},
 };
 use crate::model::{Finding, FindingKind, Fix, Moment, ProcessId};
 
@@ -75,7 +75,7 @@ pub(super) trait Rule: Sized + 'static {
     }
 
     /// Looks at a process that nobody has signalled, for `audit`.
-    fn foresee(_: &Outlook<'_>) -> Option<Self> {
+    fn foresee(_: &AuditFacts<'_>) -> Option<Self> {
         None
     }
 
@@ -145,7 +145,7 @@ pub struct Registered {
     pub(super) outlasts_its_cause: bool,
     pub(super) check: fn(&Facts<'_>) -> Found,
     pub(super) check_round: fn(&RoundFacts<'_>) -> Found,
-    pub(super) foresee: fn(&Outlook<'_>) -> Found,
+    pub(super) foresee: fn(&AuditFacts<'_>) -> Found,
     wakes: fn(&Facts<'_>) -> Vec<Wake>,
 }
 
@@ -159,7 +159,7 @@ impl Registered {
             outlasts_its_cause: R::OUTLASTS_ITS_CAUSE,
             check: |facts| Some(Box::new(R::check(facts)?)),
             check_round: |round| Some(Box::new(R::check_round(round)?)),
-            foresee: |outlook| Some(Box::new(R::foresee(outlook)?)),
+            foresee: |audit| Some(Box::new(R::foresee(audit)?)),
             wakes: R::wakes,
         }
     }

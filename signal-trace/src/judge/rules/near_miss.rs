@@ -56,3 +56,32 @@ impl Rule for NearMiss {
         Some(Fix::saying(Self::ADVICE))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::NearMiss;
+    use crate::judge::tests::prelude::*;
+
+    #[test]
+    fn it_begins_at_four_fifths_of_a_known_grace() {
+        let exits = |policy, at| {
+            found_under::<NearMiss>(
+                policy,
+                Script::new().term(0, systemd(), &api()).exit(at, &api(), OK),
+            )
+        };
+        assert_says(exits(grace(5), 4_000), "80% of its 5s grace", "raise the grace");
+        assert_eq!([exits(grace(5), 3_999), exits(grace(5), 5_000)], [None, None]);
+    }
+
+    #[test]
+    fn the_grace_is_used_from_when_the_timer_last_began() {
+        let api = unit(stopping(0));
+        let script = Script::new()
+            .term(10, operator(), &api)
+            .term(3_000, systemd(), &api)
+            .exit(6_000, &api, OK);
+        let verdict = &verdicts(&script.run(Policy::default(), 9_000, END))[0];
+        assert_eq!((verdict.grace.share_used(), verdict.findings.len()), (Some(0.6), 0));
+    }
+}

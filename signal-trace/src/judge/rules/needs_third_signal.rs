@@ -6,7 +6,7 @@ use super::Rule;
 use crate::{
     judge::{
         advice::Software,
-        facts::{Facts, Third},
+        facts::{Facts, ThirdSignal},
     },
     model::{FindingKind, Fix, Severity, Step, time::Brief},
 };
@@ -14,7 +14,7 @@ use crate::{
 pub struct NeedsThirdSignal {
     repeat: Step,
     lived: Duration,
-    third: Third,
+    third: ThirdSignal,
 }
 
 impl Rule for NeedsThirdSignal {
@@ -39,7 +39,7 @@ impl Rule for NeedsThirdSignal {
 
     fn message(&self) -> String {
         let then = match self.third {
-            Third::Aborted => "the next one ended the drain",
+            ThirdSignal::Aborted => "the next one ended the drain",
             _ => "restored the default action, so the next one will end it",
         };
         format!("A repeated {} left it running for {}, and {then}.", self.repeat, Brief(self.lived))
@@ -47,5 +47,37 @@ impl Rule for NeedsThirdSignal {
 
     fn fix(&self, software: &Software) -> Option<Fix> {
         software.edit(Self::ADVICE, &[])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::NeedsThirdSignal;
+    use crate::judge::tests::prelude::*;
+
+    fn twice() -> Script {
+        Script::new().term(0, systemd(), &api()).term(300, systemd(), &api())
+    }
+
+    #[test]
+    fn the_repeat_arms_the_third() {
+        let restored =
+            twice().sample(310, &api(), catching()).sample(800, &api(), Sample::default());
+        assert_says(
+            found::<NeedsThirdSignal>(restored),
+            "restored the default action",
+            "one more signal",
+        );
+        assert_says(
+            found::<NeedsThirdSignal>(twice().fatal(2_000, Signal::TERM, systemd(), &api())),
+            "the next one ended the drain",
+            "one more signal",
+        );
+    }
+
+    #[test]
+    fn a_third_that_is_survived_was_not_armed() {
+        let script = twice().term(500, systemd(), &api()).sample(800, &api(), Sample::default());
+        assert_eq!(found::<NeedsThirdSignal>(script), None);
     }
 }

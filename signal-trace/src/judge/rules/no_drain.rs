@@ -6,7 +6,7 @@ use super::{InterruptDiffers, NotForwarded, Rule, WorkersCutOff};
 use crate::{
     judge::{
         advice::{Software, recipes, recipes::Recipe, stock},
-        facts::{Ended, Facts, Fate, Outlook},
+        facts::{AuditFacts, Ended, Facts, Fate},
     },
     model::{Ending, FindingKind, Fix, Severity, Signal, time::Brief},
 };
@@ -50,8 +50,8 @@ impl Rule for NoDrain {
         })
     }
 
-    fn foresee(outlook: &Outlook<'_>) -> Option<Self> {
-        (outlook.request()? == Fate::Fatal).then_some(Self::Foreseen(outlook.signal))
+    fn foresee(audit: &AuditFacts<'_>) -> Option<Self> {
+        (audit.request()? == Fate::Fatal).then_some(Self::Foreseen(audit.signal))
     }
 
     fn message(&self) -> String {
@@ -86,5 +86,59 @@ impl Rule for NoDrain {
             },
             _ => fix,
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::NoDrain;
+    use crate::judge::tests::prelude::*;
+
+    fn dies(process: &Process) -> Script {
+        Script::new().fatal(9_000, Signal::TERM, systemd(), process)
+    }
+
+    #[test]
+    fn it_has_no_handler_or_one_that_only_raises_the_signal_again() {
+        assert_says(
+            found::<NoDrain>(dies(&api())),
+            "with no handler to drain it.",
+            "handle the signal",
+        );
+        let raises = |at| {
+            found::<NoDrain>(Script::new().term(0, systemd(), &api()).fatal(
+                at,
+                Signal::TERM,
+                from(&api()),
+                &api(),
+            ))
+        };
+        assert_says(raises(20), "only raised the signal again", "handle the signal");
+        assert_eq!(raises(21), None);
+    }
+
+    #[test]
+    fn a_young_process_may_not_have_installed_its_handler_yet() {
+        let born = |at| {
+            dies(&Process { id: ProcessId { pid: 10, start: ms(at).0 }, ..process(10, "node") })
+        };
+        assert_says(found::<NoDrain>(born(8_700)), "only 300ms old", "before any slow start-up");
+        assert_says(found::<NoDrain>(born(1_000)), "to drain it.", "Fix (Node)");
+        assert!(!found::<NoDrain>(born(1_000)).unwrap().message.contains("old"));
+    }
+
+    #[test]
+    fn a_utility_needs_no_fix() {
+        assert_says(found::<NoDrain>(dies(&process(10, "sleep"))), "no handler", "");
+    }
+
+    #[test]
+    fn it_is_foreseen() {
+        assert_says(
+            pick::<NoDrain>(foreseen(&api(), deep(&api()))),
+            "would end it at once",
+            "handle the signal",
+        );
+        assert_eq!(foreseen(&api(), Sample { caught: SignalSet::ALL, ..deep(&api()) }), []);
     }
 }

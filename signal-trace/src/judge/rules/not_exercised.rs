@@ -59,3 +59,30 @@ impl Rule for NotExercised {
         }))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::NotExercised;
+    use crate::judge::tests::prelude::*;
+
+    #[test]
+    fn it_says_what_kept_the_repeat_from_being_tested() {
+        let skipped = |round| Trial { is_skipped: true, ..trial(round) };
+        let finding = |trial| found_in::<NotExercised>(&trial, Script::new());
+        assert_says(finding(skipped(RoundName::Repeat)), "with no --work", "Give --work");
+        assert_says(
+            finding(Trial { work: Work::NotAwaited, ..skipped(RoundName::Repeat) }),
+            "too quick",
+            "Give --work",
+        );
+        assert_says(
+            finding(Trial { baseline: None, ..skipped(RoundName::Repeat) }),
+            "did not drain",
+            "round stop",
+        );
+        assert_eq!(
+            [finding(skipped(RoundName::Interrupt)), finding(trial(RoundName::Repeat))],
+            [None, None]
+        );
+    }
+}

@@ -6,7 +6,7 @@ use super::{Rule, StopBlocked, StopIgnored};
 use crate::{
     judge::{
         advice::{Software, recipes, recipes::Recipe, stock},
-        facts::{Facts, Fate, Launch, Outlook, Relative, RoundFacts, TOGETHER},
+        facts::{AuditFacts, Facts, Fate, Launch, Relative, RoundFacts, TOGETHER},
         stops::{Orphan, Stop},
     },
     model::{
@@ -23,7 +23,7 @@ pub struct NotForwarded {
     launch: Launch,
     /// How long after the request the child was started, if it replaced one that had been asked.
     replaced_after: Option<Duration>,
-    pub stake: Stake,
+    pub stake: AtStake,
 }
 
 /// A child that nobody asked to stop.
@@ -47,7 +47,7 @@ enum End {
 
 /// What is lost with a child that is not asked, the least first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Stake {
+pub enum AtStake {
     Utility,
     NoSocket,
     MeantToOutlive,
@@ -65,7 +65,7 @@ impl NotForwarded {
         others: usize,
         signal: Signal,
         launch: Launch,
-        stake: Stake,
+        stake: AtStake,
     ) -> Self {
         Self { child, others, signal, launch, replaced_after: None, stake }
     }
@@ -88,7 +88,7 @@ impl Rule for NotForwarded {
         let (exited, _) = facts.stop.exit().filter(|_| facts.is_firm())?;
         let orphans = || facts.family.unasked_orphans();
         let stops =
-            facts.family.children().chain(orphans().filter_map(|it| facts.scene.stops.get(it.id)));
+            facts.family.children().chain(orphans().filter_map(|it| facts.run.stops.get(it.id)));
         let killed = stops.filter_map(|child| killed_along(facts, child, exited));
         let outliving = orphans().filter(|it| it.gone.unwrap_or(facts.now) - exited >= facts.react);
         let mut neglected: Vec<_> = killed.chain(outliving.map(|it| outlived(facts, it))).collect();
@@ -129,9 +129,9 @@ impl Rule for NotForwarded {
             }
         }
         let stake = |it: &crate::judge::Leftover| match (it.listens, stock::is_utility(&it.name)) {
-            (true, _) => Stake::Work,
-            (false, true) => Stake::Utility,
-            (false, false) => Stake::NoSocket,
+            (true, _) => AtStake::Work,
+            (false, true) => AtStake::Utility,
+            (false, false) => AtStake::NoSocket,
         };
         let worst = left.iter().rev().max_by_key(|it| stake(it))?;
         let child = Neglected {
@@ -144,12 +144,11 @@ impl Rule for NotForwarded {
         Some(Self::plain(child, left.len() - 1, round.trial.signal, Launch::Plain, stake(worst)))
     }
 
-    fn foresee(outlook: &Outlook<'_>) -> Option<Self> {
-        let is_bare_shell = outlook.subject.runtime == Some(Runtime::Shell)
-            && matches!(outlook.request()?, Fate::Fatal | Fate::Shielded);
-        let server =
-            outlook.sample.children.iter().find(|child| child.network == Network::Server)?;
-        (is_bare_shell && !outlook.is_signalled_as_a_group()).then(|| {
+    fn foresee(audit: &AuditFacts<'_>) -> Option<Self> {
+        let is_bare_shell = audit.subject.runtime == Some(Runtime::Shell)
+            && matches!(audit.request()?, Fate::Fatal | Fate::Shielded);
+        let server = audit.sample.children.iter().find(|child| child.network == Network::Server)?;
+        (is_bare_shell && !audit.is_signalled_as_a_group()).then(|| {
             let child = Neglected {
                 who: Relative {
                     id: ProcessId { pid: server.pid, start: server.start },
@@ -160,13 +159,7 @@ impl Rule for NotForwarded {
                 ignores: SignalSet::default(),
                 is_utility: false,
             };
-            Self::plain(
-                child,
-                0,
-                outlook.signal,
-                Launch::foreseen(outlook, server.pid),
-                Stake::Work,
-            )
+            Self::plain(child, 0, audit.signal, Launch::foreseen(audit, server.pid), AtStake::Work)
         })
     }
 
@@ -211,7 +204,7 @@ impl Rule for NotForwarded {
 
     fn fix(&self, software: &Software) -> Option<Fix> {
         let is_detached = matches!(self.child.end, End::LeftOver(_));
-        if self.stake == Stake::Utility {
+        if self.stake == AtStake::Utility {
             None
         } else if self.replaced_after.is_some() {
             Some(Fix::saying(Self::NO_REPLACEMENTS))
@@ -226,7 +219,7 @@ impl Rule for NotForwarded {
     }
 }
 
-fn stake(facts: &Facts<'_>, child: &Neglected) -> Stake {
+fn stake(facts: &Facts<'_>, child: &Neglected) -> AtStake {
     let is_left_running = child.end != End::KilledAlong;
     // A unit such as cron's means its jobs to outlive it.
     let is_left_on_purpose =
@@ -234,16 +227,17 @@ fn stake(facts: &Facts<'_>, child: &Neglected) -> Stake {
             && !facts.is_written_in(Runtime::Shell);
     let is_under_nohup = child.ignores.contains(Signal::HUP) && !facts.stop.process.main;
     let lesser = [
-        (child.network == Network::None && child.is_utility, Stake::Utility),
-        (child.network == Network::None, Stake::NoSocket),
-        (is_left_running && is_left_on_purpose, Stake::MeantToOutlive),
-        (is_left_running && is_under_nohup, Stake::Detached),
-        (is_left_running && child.network == Network::Client, Stake::Client),
+        (child.network == Network::None && child.is_utility, AtStake::Utility),
+        (child.network == Network::None, AtStake::NoSocket),
+        (is_left_running && is_left_on_purpose, AtStake::MeantToOutlive),
+        (is_left_running && is_under_nohup, AtStake::Detached),
+        (is_left_running && child.network == Network::Client, AtStake::Client),
     ];
-    lesser.into_iter().find(|(holds, _)| *holds).map_or(Stake::Work, |(_, stake)| stake)
+    lesser.into_iter().find(|(holds, _)| *holds).map_or(AtStake::Work, |(_, stake)| stake)
 }
 
-fn last_network(facts: &Facts<'_>, child: ProcessId) -> Network {
+/// The most that a child was seen to do with the network, before or after it was orphaned.
+fn network_of(facts: &Facts<'_>, child: ProcessId) -> Network {
     facts.stop.networks.get(&child.pid).copied().unwrap_or_default()
 }
 
@@ -251,7 +245,7 @@ fn outlived(facts: &Facts<'_>, orphan: &Orphan) -> Neglected {
     Neglected {
         who: Relative { id: orphan.id, name: orphan.name.clone() },
         end: End::Outlived(facts.react),
-        network: orphan.network.max(last_network(facts, orphan.id)),
+        network: network_of(facts, orphan.id),
         ignores: orphan.ignores.unwrap_or_default(),
         is_utility: stock::is_utility(&orphan.name),
     }
@@ -264,12 +258,134 @@ fn killed_along(facts: &Facts<'_>, child: &Stop, exited: Moment) -> Option<Negle
     let is_unasked =
         !facts.family.was_asked(child.id()) && !kill.from.is(own) && !kill.from.is(child.id());
     let is_its_own = child.process.session == facts.stop.process.session
-        && facts.scene.stops.left_by(child.id()).is_none_or(|parent| parent == own);
+        && facts.run.stops.left_by(child.id()).is_none_or(|parent| parent == own);
     (is_along && is_unasked && is_its_own).then(|| Neglected {
         who: Relative { id: child.id(), name: child.process.name.clone() },
         end: End::KilledAlong,
-        network: kill.network.max(last_network(facts, child.id())),
+        network: kill.network.max(network_of(facts, child.id())),
         ignores: SignalSet::default(),
         is_utility: stock::is_utility(&child.process.name),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::NotForwarded;
+    use crate::judge::{advice::recipes, tests::prelude::*};
+
+    fn serving(server: &Process) -> Sample {
+        Sample { network: Network::Server, ..deep(server) }
+    }
+
+    fn leaves(parent: &Process, child: &Process, sample: Sample) -> Script {
+        Script::new().term(0, systemd(), parent).leave(100, parent, child, sample)
+    }
+
+    #[test]
+    fn a_server_must_be_asked() {
+        let shell = process(9, "sh");
+        let server = child(&shell, 10, "server");
+        let script = leaves(&shell, &server, serving(&server));
+        assert_says(
+            found::<NotForwarded>(script.clone()),
+            "server (10), with a listening socket in its tree, never got the SIGTERM",
+            "exec",
+        );
+        assert_eq!(found::<NotForwarded>(script.clone().exit(1_099, &server, OK)), None);
+        assert_eq!(found::<NotForwarded>(script.term(50, from(&shell), &server)), None);
+    }
+
+    #[test]
+    fn a_later_sample_does_not_take_its_socket_away() {
+        let server = child(&api(), 11, "server");
+        let script = leaves(&api(), &server, serving(&server)).sample(
+            900,
+            &server,
+            Sample { ignored: SignalSet::ALL, ..deep(&server) },
+        );
+        assert_eq!(usual(script), ["api drained error:not-forwarded"]);
+    }
+
+    #[test]
+    fn exec_in_a_pipeline_replaces_only_a_subshell() {
+        let shell = process(9, "sh");
+        let (server, reader) = (child(&shell, 10, "server"), child(&shell, 11, "pino-pretty"));
+        let writing = Sample { pipes: Pipes { input: None, output: Some(7) }, ..serving(&server) };
+        let reading = Sample { pipes: Pipes { input: Some(7), output: None }, ..deep(&reader) };
+        let script = leaves(&shell, &server, writing).leave(100, &shell, &reader, reading);
+        assert_says(
+            found::<NotForwarded>(script.clone()),
+            "in a pipeline with pino-pretty",
+            "Fix (shell)",
+        );
+        assert_follows_recipe(found::<NotForwarded>(script), recipes::PIPELINE);
+    }
+
+    #[test]
+    fn npm_is_mended_in_package_json_and_blamed_once() {
+        let npm = init(process(8, "npm start"));
+        let shell = child(&npm, 9, "sh");
+        let server = child(&npm, 10, "node");
+        let script = Script::new().term(0, systemd(), &npm).term(1, relayed(&npm, 0), &shell);
+        let script = script.leave(2, &shell, &server, serving(&server)).leave(
+            500,
+            &npm,
+            &server,
+            serving(&server),
+        );
+        let script = script.kill(501, Source::Kernel(Cause::NamespaceExit), &server);
+        assert_eq!(
+            usual(script.clone())[..2],
+            ["npm start drained", "sh drained error:not-forwarded"]
+        );
+        assert_follows_recipe(found::<NotForwarded>(script), recipes::PACKAGE_SCRIPT);
+    }
+
+    #[test]
+    fn a_replacement_was_started_too_late_to_be_asked() {
+        let replacement =
+            Process { id: ProcessId { pid: 11, start: ms(40).0 }, ..worker(&api(), 11) };
+        let script = leaves(&api(), &replacement, serving(&replacement));
+        assert_says(
+            found::<NotForwarded>(script),
+            "was started 40ms after the request",
+            "must not replace",
+        );
+    }
+
+    #[test]
+    fn check_also_counts_what_has_left_the_session() {
+        let left =
+            |pid, parent, name: &str, listens| Leftover { pid, parent, name: name.into(), listens };
+        let sleep = child(&api(), 11, "sleep");
+        let finding = |leftovers| {
+            found_in::<NotForwarded>(
+                &Trial { leftovers, ..trial(RoundName::Stop) },
+                leaves(&api(), &sleep, deep(&sleep)),
+            )
+        };
+        assert_eq!(
+            finding(vec![left(11, 5, "sleep", false), left(12, 11, "helper", false)])
+                .unwrap()
+                .severity,
+            Severity::Note
+        );
+        assert_says(
+            finding(vec![left(11, 5, "sleep", false), left(12, 5, "daemon", true)]),
+            "daemon (12) was never asked",
+            "foreground",
+        );
+    }
+
+    #[test]
+    fn it_is_foreseen_of_a_shell_with_no_trap() {
+        let shell = process(9, "sh");
+        let sample = Sample { children: vec![listed(&api(), Network::Server)], ..deep(&shell) };
+        assert_says(
+            pick::<NotForwarded>(foreseen(&shell, sample.clone())),
+            "would never get SIGTERM",
+            "exec",
+        );
+        assert_eq!(foreseen(&shell, Sample { caught: SignalSet::ALL, ..sample }), []);
+    }
 }

@@ -6,7 +6,7 @@ use super::Rule;
 use crate::{
     judge::{
         advice::Software,
-        facts::{Blow, Facts},
+        facts::{Facts, KillEffect},
     },
     model::{Cause, FindingKind, Fix, Severity, Source, time::Brief},
 };
@@ -30,7 +30,7 @@ impl Rule for OomKilled {
         stop taking work first.";
 
     fn check(facts: &Facts<'_>) -> Option<Self> {
-        let kill = facts.kill.filter(|kill| kill.blow == Blow::OutOfMemory)?.entry;
+        let kill = facts.kill.filter(|kill| kill.effect == KillEffect::OutOfMemory)?.entry;
         let Source::Kernel(Cause::Oom(limit)) = kill.from else {
             return None;
         };
@@ -56,5 +56,40 @@ impl Rule for OomKilled {
             .drained
             .map_or("", |_| " In the drain, stop taking work first and flush in batches.");
         Some(Fix::saying(format!("{room}{drain}")))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::OomKilled;
+    use crate::judge::tests::prelude::*;
+
+    #[test]
+    fn the_fix_follows_what_ran_out_and_when() {
+        let oom = |limit| Source::Kernel(Cause::Oom(limit));
+        let draining =
+            Script::new().term(0, systemd(), &api()).kill(2_000, oom(Some(64 << 20)), &api());
+        assert_says(
+            found::<OomKilled>(draining),
+            "2s into its drain: its cgroup was at its limit of 64 MiB",
+            "flush in batches",
+        );
+        assert_says(
+            found::<OomKilled>(Script::new().kill(0, oom(None), &api())),
+            "the host was out of memory",
+            "Give the host",
+        );
+    }
+
+    #[test]
+    fn status_137_is_no_evidence() {
+        assert_eq!(
+            found::<OomKilled>(Script::new().term(0, systemd(), &api()).exit(
+                9,
+                &api(),
+                Exit::Code(137)
+            )),
+            None
+        );
     }
 }

@@ -30,7 +30,7 @@ impl Rule for SlowStopCommand {
         let before = facts.family.spent_unsignalled().filter(|_| facts.is_firm())?;
         // Once for the unit: on the stop command itself only if the main process had gone by then.
         let main = facts.terms()?.main.map(|pid| ProcessId { pid, start: u64::MAX });
-        let is_alone = || main.is_none_or(|main| facts.scene.stops.predecessors(main).is_empty());
+        let is_alone = || main.is_none_or(|main| facts.run.stops.predecessors(main).is_empty());
         // What the main process left behind is swept at the end of its drain, by the same manager.
         let is_stop_command = process.is_supervised_by(&first.from)
             && first.from.is(process.parent)
@@ -49,5 +49,21 @@ impl Rule for SlowStopCommand {
 
     fn fix(&self, _: &Software) -> Option<Fix> {
         Some(Fix::saying(Self::ADVICE))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::SlowStopCommand;
+    use crate::judge::tests::prelude::*;
+
+    #[test]
+    fn it_begins_at_four_fifths_of_the_timeout() {
+        let api = unit(stopping(0));
+        let asked = |at| {
+            found::<SlowStopCommand>(Script::new().term(at, systemd(), &api).exit(at + 9, &api, OK))
+        };
+        assert_says(asked(4_000), "stopping for 4s of its 5s timeout", "ExecStop");
+        assert_eq!(asked(3_999), None);
     }
 }

@@ -54,3 +54,22 @@ impl Rule for StillAccepting {
         software.edit(Self::ADVICE, recipes::STOP_LISTENING)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::StillAccepting;
+    use crate::judge::tests::prelude::*;
+
+    #[test]
+    fn it_begins_at_four_fifths_of_the_grace() {
+        let listening = Sample { listening: vec!["0.0.0.0:80".into()], ..deep(&api()) };
+        let seen = |at| {
+            found_under::<StillAccepting>(
+                grace(5),
+                Script::new().term(0, systemd(), &api()).sample(at, &api(), listening.clone()),
+            )
+        };
+        assert_says(seen(4_000), "listening on 0.0.0.0:80 4s after", "Close the listener");
+        assert_eq!(seen(3_999), None);
+    }
+}

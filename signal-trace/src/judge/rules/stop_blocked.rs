@@ -6,7 +6,7 @@ use super::{Rule, Wake};
 use crate::{
     judge::{
         advice::{Software, recipes, recipes::Recipe},
-        facts::{Facts, Fate, Outlook},
+        facts::{AuditFacts, Facts, Fate},
     },
     model::{Disposition, FindingKind, Fix, Severity, Signal, Step, ThreadState, time::Brief},
 };
@@ -63,10 +63,10 @@ impl Rule for StopBlocked {
         })
     }
 
-    fn foresee(outlook: &Outlook<'_>) -> Option<Self> {
+    fn foresee(audit: &AuditFacts<'_>) -> Option<Self> {
         let foreseen =
-            Self { why: Why::Masked, seen: None, signal: outlook.signal, landed_later: false };
-        (outlook.request()? == Fate::Blocked).then_some(foreseen)
+            Self { why: Why::Masked, seen: None, signal: audit.signal, landed_later: false };
+        (audit.request()? == Fate::Blocked).then_some(foreseen)
     }
 
     fn wakes(facts: &Facts<'_>) -> Vec<Wake> {
@@ -124,4 +124,60 @@ fn why(sample: &crate::model::Sample, signal: Signal) -> Why {
         (sample.has(ThreadState::Running), Why::Starved),
     ];
     candidates.into_iter().find(|(holds, _)| *holds).map_or(Why::Unknown, |(_, why)| why)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::StopBlocked;
+    use crate::judge::{advice::recipes, tests::prelude::*};
+
+    fn pending(at: u64, sample: Sample) -> Option<crate::model::Finding> {
+        let script = Script::new().send(0, Signal::TERM, systemd(), &api(), Disposition::Pending);
+        found::<StopBlocked>(script.sample(
+            at,
+            &api(),
+            Sample { pending: only(Signal::TERM), ..sample },
+        ))
+    }
+
+    #[test]
+    fn the_fix_follows_the_cause_and_not_the_runtime() {
+        let python = written_in(Runtime::Python, &api());
+        for (state, message, fix) in [
+            (ThreadState::Stopped, "is stopped", "SIGCONT"),
+            (ThreadState::Traced, "a debugger", "Detach"),
+            (ThreadState::Frozen, "frozen", "Thaw"),
+            (ThreadState::Uninterruptible, "uninterruptible", "/proc/PID/stack"),
+            (ThreadState::Running, "no CPU time", "CPU limit"),
+        ] {
+            assert_says(
+                pending(1_000, Sample { threads: threads(state, "wait"), ..python.clone() }),
+                message,
+                fix,
+            );
+        }
+        assert_follows_recipe(
+            pending(1_000, Sample { blocked: SignalSet::ALL, ..python }),
+            recipes::UNBLOCK,
+        );
+    }
+
+    #[test]
+    fn it_must_be_seen_pending_after_react() {
+        assert_eq!(pending(999, deep(&api())), None);
+    }
+
+    #[test]
+    fn it_is_foreseen_unless_the_process_is_at_work() {
+        let blocking = Sample { blocked: SignalSet::ALL, ..deep(&api()) };
+        assert_says(
+            pick::<StopBlocked>(foreseen(&api(), blocking.clone())),
+            "Every thread blocks SIGTERM",
+            "Unblock",
+        );
+        assert_eq!(
+            foreseen(&api(), Sample { threads: threads(ThreadState::Running, ""), ..blocking }),
+            []
+        );
+    }
 }

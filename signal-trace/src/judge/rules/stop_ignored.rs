@@ -6,7 +6,7 @@ use super::{InterruptDiffers, Rule, Wake};
 use crate::{
     judge::{
         advice::{Software, recipes, recipes::Recipe},
-        facts::{Facts, Fate, Launch, Outlook},
+        facts::{AuditFacts, Facts, Fate, Launch},
     },
     model::{
         Disposition, FindingKind, Fix, Network, Role, Runtime, Severity, Signal, Step, time::Brief,
@@ -74,17 +74,17 @@ impl Rule for StopIgnored {
         })
     }
 
-    fn foresee(outlook: &Outlook<'_>) -> Option<Self> {
+    fn foresee(audit: &AuditFacts<'_>) -> Option<Self> {
         // That is how a login shell is ended.
-        let is_hung_up = outlook.terms.hangs_up
-            && matches!(outlook.fate(Signal::HUP), Fate::Taken | Fate::Fatal);
-        let why = match outlook.request()? {
+        let is_hung_up =
+            audit.terms.hangs_up && matches!(audit.fate(Signal::HUP), Fate::Taken | Fate::Fatal);
+        let why = match audit.request()? {
             Fate::Ignored if !is_hung_up => Why::Ignores,
             Fate::Shielded => Why::Shielded,
             _ => return None,
         };
-        let launch = server(outlook.sample).map(|child| Launch::foreseen(outlook, child));
-        Some(Self { why, seen: None, signal: outlook.signal, launch, landed_later: false })
+        let launch = server(audit.sample).map(|child| Launch::foreseen(audit, child));
+        Some(Self { why, seen: None, signal: audit.signal, launch, landed_later: false })
     }
 
     fn wakes(facts: &Facts<'_>) -> Vec<Wake> {
@@ -145,4 +145,81 @@ impl Rule for StopIgnored {
 /// The pid of a child that listens.
 fn server(sample: &crate::model::Sample) -> Option<u32> {
     sample.children.iter().find(|child| child.network == Network::Server).map(|child| child.pid)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::StopIgnored;
+    use crate::judge::{advice::recipes, tests::prelude::*};
+
+    fn discarded(to: &Process, how: Disposition) -> Script {
+        Script::new().send(0, Signal::TERM, systemd(), to, how)
+    }
+
+    #[test]
+    fn pid_1_with_no_handler_needs_one() {
+        let init = init(api());
+        let script = discarded(&init, Disposition::Shielded).sample(
+            10,
+            &init,
+            written_in(Runtime::Python, &init),
+        );
+        assert_says(found::<StopIgnored>(script.clone()), "it is PID 1", "Fix (Python)");
+        assert_follows_recipe(found::<StopIgnored>(script), recipes::HANDLER);
+    }
+
+    #[test]
+    fn an_exit_within_react_is_no_finding() {
+        assert_eq!(
+            found::<StopIgnored>(discarded(&api(), Disposition::Ignored).exit(999, &api(), OK)),
+            None
+        );
+    }
+
+    #[test]
+    fn a_request_can_come_before_the_handler() {
+        let script = discarded(&init(api()), Disposition::Shielded).sample(500, &api(), catching());
+        assert_says(
+            found::<StopIgnored>(script),
+            "before it had installed its handler",
+            "first of all",
+        );
+    }
+
+    #[test]
+    fn a_stock_program_needs_an_init() {
+        assert_says(
+            found::<StopIgnored>(discarded(&init(process(10, "sleep")), Disposition::Shielded)),
+            "PID 1",
+            "--init",
+        );
+    }
+
+    #[test]
+    fn exec_does_not_cure_a_shell_that_ignores_the_signal() {
+        assert_says(
+            found::<StopIgnored>(discarded(&process(10, "sh"), Disposition::Ignored)),
+            "was ignored",
+            "Do not start sh",
+        );
+    }
+
+    #[test]
+    fn it_is_foreseen() {
+        let ignoring = Sample { ignored: only(Signal::TERM), ..deep(&api()) };
+        assert_says(
+            pick::<StopIgnored>(foreseen(&api(), ignoring.clone())),
+            "It ignores SIGTERM",
+            "handler",
+        );
+        assert_says(
+            pick::<StopIgnored>(foreseen(&init(api()), deep(&api()))),
+            "would be discarded",
+            "handler",
+        );
+        assert_eq!(
+            pick::<StopIgnored>(foreseen(&unit(Terms { hangs_up: true, ..terms() }), ignoring)),
+            None
+        );
+    }
 }

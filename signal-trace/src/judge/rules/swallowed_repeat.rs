@@ -6,7 +6,7 @@ use super::{GraceOverrun, Rule, StopBlocked, StopIgnored, Wake};
 use crate::{
     judge::{
         advice::{Software, recipes, recipes::Recipe, stock::Topic},
-        facts::{Facts, Hold, Third},
+        facts::{Facts, Holdup, ThirdSignal},
     },
     model::{Disposition, FindingKind, Fix, Role, Severity, Step, time::Brief},
 };
@@ -17,7 +17,7 @@ pub struct SwallowedRepeat {
     after: Duration,
     lived: Duration,
     repeats: u64,
-    hold: Hold,
+    holdup: Holdup,
     pub may_have_armed_the_third: bool,
 }
 
@@ -43,8 +43,8 @@ impl Rule for SwallowedRepeat {
             after: survived.repeat.at - facts.first.at,
             lived: facts.ran_after(survived.repeat),
             repeats: facts.stop.timeline.repeats,
-            hold: Hold::of(facts),
-            may_have_armed_the_third: survived.third == Third::Unknown,
+            holdup: Holdup::of(facts),
+            may_have_armed_the_third: survived.third == ThirdSignal::Unknown,
         })
     }
 
@@ -73,12 +73,88 @@ impl Rule for SwallowedRepeat {
     }
 
     fn fix(&self, software: &Software) -> Option<Fix> {
-        if let Hold::UnaskedServer { launch, .. } = &self.hold {
+        if let Holdup::UnaskedServer { launch, .. } = &self.holdup {
             return Some(launch.fix(software));
         }
         Some(match software.setting(Topic::Repeat) {
             Some(setting) => software.accept(&Self::KIND, &setting.text),
             None => software.edit_or_accept(&Self::KIND, Self::ADVICE, recipes::REPEAT),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::SwallowedRepeat;
+    use crate::judge::{advice::recipes, tests::prelude::*};
+
+    fn twice(to: &Process) -> Script {
+        Script::new().term(0, systemd(), to).term(300, systemd(), to).sample(800, to, catching())
+    }
+
+    #[test]
+    fn a_repeat_that_is_survived_is_swallowed() {
+        let script = twice(&api()).sample(900, &api(), written_in(Runtime::Go, &api()));
+        assert_says(
+            found::<SwallowedRepeat>(script.clone()),
+            "300ms after the first, reached the handler",
+            "Fix (Go)",
+        );
+        assert_follows_recipe(found::<SwallowedRepeat>(script), recipes::REPEAT);
+    }
+
+    #[test]
+    fn a_drain_that_ends_within_react_of_it_has_not_swallowed_it() {
+        assert_eq!(found::<SwallowedRepeat>(twice(&api()).exit(1_299, &api(), OK)), None);
+    }
+
+    #[test]
+    fn the_default_action_restored_on_the_way_out_changes_nothing() {
+        let script = twice(&api()).sample(2_500, &api(), Sample::default()).exit(4_000, &api(), OK);
+        assert_eq!(usual(script), ["api drained error:swallowed-repeat"]);
+    }
+
+    #[test]
+    fn a_late_sample_alone_does_not_show_that_the_repeat_restored_it() {
+        let script = Script::new().term(0, systemd(), &api()).term(300, systemd(), &api());
+        assert_eq!(
+            usual(script.sample(2_500, &api(), Sample::default())),
+            ["api running warning:swallowed-repeat"]
+        );
+    }
+
+    #[test]
+    fn restoring_the_default_action_is_no_answer_for_pid_1() {
+        let init = init(api());
+        let script = Script::new().term(0, systemd(), &init).term(300, systemd(), &init);
+        assert_eq!(
+            usual(script.sample(800, &init, Sample::default())),
+            ["api running error:swallowed-repeat"]
+        );
+    }
+
+    #[test]
+    fn a_stock_server_is_not_to_be_edited() {
+        for (name, option) in [
+            ("uvicorn", "swallowed-repeat:uvicorn"),
+            ("gunicorn: maste", "'swallowed-repeat:*gunicorn*'"),
+        ] {
+            let server = process(10, name);
+            let fix = found::<SwallowedRepeat>(twice(&server)).unwrap().fix.unwrap();
+            assert_eq!(fix.code, format!("--allow {option}"));
+            let allow = vec![option.trim_matches('\'').parse().unwrap()];
+            let accepted = found_under::<SwallowedRepeat>(
+                Policy { allow, ..Policy::default() },
+                twice(&server),
+            );
+            assert_eq!(accepted.unwrap().severity, Severity::Note);
+        }
+    }
+
+    #[test]
+    fn a_hang_comes_first_and_the_repeat_keeps_its_fix() {
+        let all = findings(twice(&api()).kill(5_000, systemd(), &api()), grace(5));
+        assert_eq!(all[0].kind.name, "grace-overrun");
+        assert_eq!((all[1].follows.unwrap().kind, all[1].fix.is_some()), (all[0].kind, true));
     }
 }

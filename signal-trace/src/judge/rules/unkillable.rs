@@ -71,3 +71,47 @@ impl Rule for Unkillable {
 fn doom<'a>(facts: &Facts<'a>) -> Option<&'a Entry> {
     facts.stop.timeline.iter().find(|it| it.is_fatal() && !SignalSet::DUMP_CORE.contains(it.signal))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::Unkillable;
+    use crate::judge::tests::prelude::*;
+
+    fn seen(script: Script, at: u64, state: ThreadState) -> Script {
+        script.sample(
+            at,
+            &api(),
+            Sample { threads: threads(state, "request_wait_answer"), ..deep(&api()) },
+        )
+    }
+
+    fn doomed(signal: Signal) -> Script {
+        Script::new().send(0, signal, systemd(), &api(), Disposition::Default)
+    }
+
+    #[test]
+    fn it_must_be_held_five_seconds_after_the_kill() {
+        let held = |at, state| found::<Unkillable>(seen(doomed(Signal::KILL), at, state));
+        assert_says(
+            held(5_000, ThreadState::Uninterruptible),
+            "5s after SIGKILL from systemd (1), waiting in request_wait_answer",
+            "mount",
+        );
+        assert_says(held(5_000, ThreadState::Frozen), "frozen", "Thaw");
+        assert_eq!(held(4_999, ThreadState::Uninterruptible), None);
+        assert_eq!(held(5_000, ThreadState::Exiting), None);
+    }
+
+    #[test]
+    fn a_fatal_request_leaves_the_sigkill_nothing_to_do() {
+        let script =
+            doomed(Signal::TERM).send(2_000, Signal::KILL, systemd(), &api(), Disposition::TooLate);
+        let script =
+            seen(seen(script, 8_000, ThreadState::Uninterruptible), 9_000, ThreadState::Exiting);
+        assert_says(found::<Unkillable>(script.clone()), "after a fatal SIGTERM", "mount");
+        assert_eq!(
+            verdicts(&script.run(Policy::default(), 9_999, END))[0].signals[1].signal,
+            Signal::KILL
+        );
+    }
+}

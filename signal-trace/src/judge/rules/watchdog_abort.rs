@@ -4,7 +4,7 @@ use super::Rule;
 use crate::{
     judge::{
         advice::Software,
-        facts::{Blow, Facts},
+        facts::{Facts, KillEffect},
     },
     model::{FindingKind, Fix, Severity, Step},
 };
@@ -24,7 +24,7 @@ impl Rule for WatchdogAbort {
 
     fn check(facts: &Facts<'_>) -> Option<Self> {
         // With `TimeoutStopFailureMode=abort`, a stop command that times out ends in the same signal.
-        let is_watchdogs = facts.kill?.blow == Blow::Watchdog
+        let is_watchdogs = facts.kill?.effect == KillEffect::Watchdog
             && facts.family.spent_unsignalled().is_none()
             && facts.terms()?.watchdog == Some(facts.first.signal);
         is_watchdogs.then(|| Self(facts.first.step.clone()))
@@ -36,5 +36,21 @@ impl Rule for WatchdogAbort {
 
     fn fix(&self, _: &Software) -> Option<Fix> {
         Some(Fix::saying(Self::ADVICE))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::WatchdogAbort;
+    use crate::judge::tests::prelude::*;
+
+    #[test]
+    fn only_a_unit_with_a_watchdog_has_one() {
+        let aborted = |watchdog| {
+            let api = unit(Terms { watchdog, final_signals: only(Signal::ABRT), ..terms() });
+            found::<WatchdogAbort>(Script::new().fatal(0, Signal::ABRT, systemd(), &api))
+        };
+        assert_says(aborted(Some(Signal::ABRT)), "came outside any stop", "WatchdogSec");
+        assert_eq!(aborted(None), None);
     }
 }

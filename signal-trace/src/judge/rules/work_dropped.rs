@@ -88,3 +88,41 @@ impl Rule for WorkDropped {
         self.casualty.as_ref().map(|(worker, _)| worker.id)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::WorkDropped;
+    use crate::judge::tests::prelude::*;
+
+    fn stop(work: Work, script: Script) -> Option<crate::model::Finding> {
+        found_in::<WorkDropped>(
+            &Trial { work, ..trial(RoundName::Stop) },
+            script.term(0, systemd(), &api()).exit(500, &api(), OK),
+        )
+    }
+
+    #[test]
+    fn the_work_must_finish() {
+        assert_says(
+            stop(Work::Failed(Some(Exit::Code(52))), Script::new()),
+            "at the SIGTERM exited 52",
+            "wait for the requests",
+        );
+        assert_says(
+            stop(Work::Failed(None), Script::new()),
+            "never finished",
+            "wait for the requests",
+        );
+        assert_eq!(stop(Work::Finished, Script::new()), None);
+    }
+
+    #[test]
+    fn a_worker_that_died_is_named() {
+        let finding = stop(
+            Work::Failed(None),
+            Script::new().fatal(5, Signal::TERM, from(&api()), &worker(&api(), 11)),
+        );
+        assert_eq!(finding.as_ref().unwrap().victim, Some(id(11)));
+        assert_says(finding, "The worker api (11) died of SIGTERM", "each worker");
+    }
+}

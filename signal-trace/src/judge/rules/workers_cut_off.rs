@@ -96,17 +96,17 @@ fn fatal(worker: &Stop) -> Option<&Entry> {
 }
 
 fn hurried(facts: &Facts<'_>, worker: &Stop) -> Option<Loss> {
-    let (fatal, order) = (fatal(worker)?, facts.stop.orders.get(&worker.id())?);
-    let gap = fatal.at - order.at;
+    let (fatal, earlier) = (fatal(worker)?, facts.stop.signalled.get(&worker.id())?);
+    let gap = fatal.at - earlier.at;
     let is_hurried = fatal.from.is(facts.stop.id())
         && fatal.is_fatal()
-        && order.is_queued
-        && order.signal != fatal.signal
+        && earlier.is_queued
+        && earlier.signal != fatal.signal
         && gap <= SAME_REQUEST;
     is_hurried.then(|| Loss {
         worker: Relative::of(worker),
         fatal: fatal.step.clone(),
-        graceful: Some((order.signal, gap)),
+        graceful: Some((earlier.signal, gap)),
     })
 }
 
@@ -118,7 +118,7 @@ fn signalled_along(facts: &Facts<'_>, worker: &Stop) -> Option<Loss> {
     // A master that sends them the same signal would have ended them just so by itself.
     let was_meant = facts
         .stop
-        .orders
+        .signalled
         .get(&worker.id())
         .is_some_and(|it| it.signal == fatal.signal && it.at - died < OUTLIVES);
     let has_drained_on = facts.running_until() - died >= OUTLIVES || facts.ending == Ending::Failed;
@@ -127,4 +127,67 @@ fn signalled_along(facts: &Facts<'_>, worker: &Stop) -> Option<Loss> {
         fatal: fatal.step.clone(),
         graceful: None,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::WorkersCutOff;
+    use crate::judge::tests::prelude::*;
+
+    /// Two workers get `sender`'s SIGTERM, and their master exits at this time.
+    fn pool(master: &Process, sender: &Source, exits: u64) -> Script {
+        let asked = Script::new().term(0, systemd(), master).exit(exits, master, OK);
+        (11..13).fold(asked, |script, pid| {
+            script.fatal(1, Signal::TERM, sender.clone(), &worker(master, pid))
+        })
+    }
+
+    #[test]
+    fn a_groups_signal_kills_the_pool_under_a_draining_master() {
+        assert_says(
+            found::<WorkersCutOff>(pool(&api(), &systemd(), 3_000)),
+            "2 workers, such as api (11), died of it at once",
+            "KillMode=mixed",
+        );
+    }
+
+    #[test]
+    fn it_is_quiet_where_the_master_meant_as_much() {
+        let shell = process(10, "bash");
+        let would_have = pool(&api(), &systemd(), 3_000)
+            .send(3, Signal::TERM, from(&api()), &worker(&api(), 11), Disposition::TooLate)
+            .send(3, Signal::TERM, from(&api()), &worker(&api(), 12), Disposition::TooLate);
+        for script in [
+            pool(&api(), &from(&api()), 3_000),
+            pool(&shell, &systemd(), 3_000),
+            pool(&api(), &systemd(), 50),
+            would_have,
+        ] {
+            assert_eq!(found::<WorkersCutOff>(script), None);
+        }
+    }
+
+    #[test]
+    fn a_fatal_signal_on_the_heels_of_the_graceful_one_leaves_no_time() {
+        let master = process(10, "php-fpm8.2");
+        let stops = |gap: u64| {
+            let (worker, quit) = (worker(&master, 11), signal("QUIT"));
+            let script = Script::new().handled(0, quit, systemd(), &master).handled(
+                1,
+                quit,
+                from(&master),
+                &worker,
+            );
+            found::<WorkersCutOff>(
+                script.fatal(1 + gap, Signal::TERM, from(&master), &worker).exit(900, &master, OK),
+            )
+        };
+        assert_eq!(stops(1).unwrap().severity, Severity::Warning);
+        assert_says(
+            stops(1),
+            "SIGQUIT and, 1ms later, a fatal SIGTERM, which left them no time",
+            "process_control_timeout",
+        );
+        assert_eq!(stops(101), None);
+    }
 }

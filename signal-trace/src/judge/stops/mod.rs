@@ -113,6 +113,18 @@ impl Stops {
         self.related(id).filter(move |stop| stop.process.parent == id)
     }
 
+    /// The stops of the few siblings of `stop` that are nearest to it in pid. The members of a
+    /// pipeline are forked together, and a parent can have thousands of other children.
+    pub fn nearest_siblings(&self, stop: &Stop) -> impl Iterator<Item = &Stop> {
+        const EACH_WAY: usize = 16;
+        let (id, parent) = (stop.id(), stop.process.parent);
+        let older = self.related.range((parent.pid, with_pid(0).0)..(parent.pid, id)).rev();
+        let younger = self.related.range((parent.pid, id)..=(parent.pid, with_pid(u32::MAX).1));
+        let near = older.take(EACH_WAY).chain(younger.take(EACH_WAY));
+        near.filter_map(|(_, id)| self.get(*id))
+            .filter(move |it| it.process.parent == parent && it.id() != id)
+    }
+
     pub fn adopt(&mut self, orphan: ProcessId, parent: ProcessId) {
         self.orphans.insert(orphan, parent);
     }

@@ -39,8 +39,6 @@ pub struct Orphan {
     pub id: ProcessId,
     pub name: Name,
     pub gone: Option<Moment>,
-    /// The most that it was seen to do with the network.
-    pub network: Network,
     /// The signals that it ignored in every sample, once there is one.
     pub ignores: Option<SignalSet>,
     pub pipes: Pipes,
@@ -48,7 +46,7 @@ pub struct Orphan {
 
 /// A signal that the process sent to one of its children.
 #[derive(Clone, Copy)]
-pub struct Order {
+pub struct SignalToChild {
     pub at: Moment,
     pub signal: Signal,
     /// It was left for the child's own code to act on.
@@ -87,7 +85,7 @@ pub struct Stop {
     /// By pid, the most that its children were seen to do with the network.
     pub networks: BTreeMap<u32, Network>,
     /// For each child that it has signalled, the first signal of the last burst.
-    pub orders: BTreeMap<ProcessId, Order>,
+    pub signalled: BTreeMap<ProcessId, SignalToChild>,
     /// The early warnings given so far.
     pub alerted: Vec<(&'static FindingKind, Severity)>,
     /// When a reading was last asked for.
@@ -118,7 +116,7 @@ impl Stop {
             suspended_us: 0,
             orphans: Vec::new(),
             networks: BTreeMap::new(),
-            orders: BTreeMap::new(),
+            signalled: BTreeMap::new(),
             alerted: Vec::new(),
             probed: None,
             enquiry: None,
@@ -190,12 +188,12 @@ impl Stop {
     }
 
     /// Notes a signal that it sent to a child.
-    pub fn gave(&mut self, at: Moment, sent: &Sent) {
-        let earlier = self.orders.get(&sent.to.id);
-        if earlier.map_or(self.orders.len() < CHILDREN, |it| at - it.at > SAME_REQUEST) {
+    pub fn note_signal(&mut self, at: Moment, sent: &Sent) {
+        let earlier = self.signalled.get(&sent.to.id);
+        if earlier.map_or(self.signalled.len() < CHILDREN, |it| at - it.at > SAME_REQUEST) {
             let is_queued = sent.disposition == Disposition::Pending
                 && !SignalSet::JOB_CONTROL.contains(sent.signal);
-            self.orders.insert(sent.to.id, Order { at, signal: sent.signal, is_queued });
+            self.signalled.insert(sent.to.id, SignalToChild { at, signal: sent.signal, is_queued });
         }
     }
 
@@ -207,7 +205,6 @@ impl Stop {
                 id,
                 name,
                 gone: None,
-                network: Network::None,
                 ignores: None,
                 pipes: Pipes::default(),
             });
@@ -236,11 +233,8 @@ impl Stop {
             return;
         };
         self.see_program(program);
-        for child in sample.children.iter().filter(|child| child.network != Network::None) {
-            if self.networks.len() < CHILDREN {
-                let most = self.networks.entry(child.pid).or_default();
-                *most = child.network.max(*most);
-            }
+        for child in &sample.children {
+            self.see_network(child.pid, child.network);
         }
         if let Some(threads) = sample.threads.iter().find(|it| it.state != ThreadState::Exiting) {
             self.lingering = Some(Lingering { at, threads: threads.clone() });
@@ -258,9 +252,16 @@ impl Stop {
         if orphan.ignores.is_none() {
             orphan.pipes = sample.pipes;
         }
-        orphan.network = orphan.network.max(sample.network);
         orphan.ignores =
             Some(SignalSet(orphan.ignores.unwrap_or(SignalSet::ALL).0 & sample.ignored.0));
+        self.see_network(id.pid, sample.network);
+    }
+
+    fn see_network(&mut self, child: u32, network: Network) {
+        if network != Network::None && self.networks.len() < CHILDREN {
+            let most = self.networks.entry(child).or_default();
+            *most = network.max(*most);
+        }
     }
 }
 

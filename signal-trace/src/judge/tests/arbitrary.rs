@@ -133,7 +133,7 @@ prop_compose! {
 }
 
 prop_compose! {
-    fn sample()(sets in [signals(), signals(), signals(), signals()], program in option::of(program()), name in name(), pid in pid(), network in network()) -> Sample {
+    pub fn sample()(sets in [signals(), signals(), signals(), signals()], program in option::of(program()), name in name(), pid in pid(), network in network()) -> Sample {
         let pipes = Pipes { input: Some(pid.into()), output: Some(u64::from(pid % 2)) };
         let [pending, blocked, ignored, caught] = sets;
         let state = if network == Network::None { ThreadState::Sleeping } else { ThreadState::Traced };

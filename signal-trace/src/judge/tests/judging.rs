@@ -1,31 +1,10 @@
 //! Policy that real processes show only by chance, or after minutes.
 
-use std::time::Duration;
-
-use super::script::{
-    END, Script, child, died_of, from, judge, ms, outcome, process, relayed, systemd, usual,
-    verdicts,
-};
+use super::prelude::*;
 use crate::{
-    judge::{Policy, Selector},
-    model::{
-        Cause, Disposition, Exit, Fact, Process, ProcessId, Reading, Sample, Signal, SignalSet,
-        Source, ThreadState, Threads, Update,
-    },
+    judge::Selector,
+    model::{Reading, Update},
 };
-
-fn api() -> Process {
-    process(10, "api")
-}
-
-/// A sample that shows its handlers still in place.
-fn catching() -> Sample {
-    Sample { caught: SignalSet::ALL, ..Sample::default() }
-}
-
-fn grace(seconds: u64) -> Policy {
-    Policy { grace: Some(Duration::from_secs(seconds)), ..Policy::default() }
-}
 
 #[test]
 fn an_assumed_grace_warns_until_the_kill_comes() {
@@ -295,4 +274,37 @@ fn a_signal_that_a_debugger_holds_was_not_taken() {
     let script = Script::new().send(0, Signal::TERM, systemd(), &api(), Disposition::Pending);
     let script = script.sample(1_100, &api(), held).kill(2_000, from(&process(9, "gdb")), &api());
     assert_eq!(usual(script), ["api killed error:stop-blocked"]);
+}
+
+#[test]
+fn a_checkpoint_is_no_part_of_a_later_stop() {
+    let master = process(9, "postgres");
+    let checkpointer = worker(&master, 10);
+    let checkpoint =
+        || Script::new().handled(0, Signal::INT, from(&worker(&master, 11)), &checkpointer);
+    let drains = |script: Script| -> Vec<_> {
+        let verdicts =
+            verdicts(&script.exit(6_010, &checkpointer, OK).run(Policy::default(), 9_000, END));
+        verdicts
+            .iter()
+            .filter(|it| it.process.id.pid == 10)
+            .map(|it| it.drain.as_millis())
+            .collect()
+    };
+    let stopping = checkpoint().term(6_000, systemd(), &master);
+    assert_eq!(
+        drains(stopping.clone().handled(6_005, signal("USR2"), from(&master), &checkpointer)),
+        [5]
+    );
+    // Nor is it a stop where the worker later exits unasked, with its master or by itself.
+    assert_eq!([drains(stopping), drains(checkpoint())], [[], []]);
+}
+
+#[test]
+fn a_stop_that_is_still_running_is_undecided_whatever_it_has_against_it() {
+    let script = Script::new().term(0, systemd(), &api()).term(300, systemd(), &api());
+    let updates = script.run(Policy::default(), 5_000, END);
+    assert!(
+        matches!(updates.last(), Some(Update::Summary(it)) if (it.warnings, it.undecided) == (1, 1))
+    );
 }

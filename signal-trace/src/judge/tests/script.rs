@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use crate::{
-    judge::{Engine, Output, Policy},
+    judge::{Engine, Output, Policy, Trial},
     model::{
-        Asked, Disposition, Event, Exit, Fact, Moment, Process, ProcessId, Reading, Ready, Sample,
-        Sender, Sent, Signal, SignalSet, Source, Update, Verdict,
+        Asked, Disposition, Event, Exit, Fact, Moment, Process, ProcessId, Reading, Ready, Round,
+        Sample, Sender, Sent, Signal, SignalSet, Source, Update, Verdict,
     },
 };
 
@@ -108,11 +108,7 @@ impl Script {
     }
 
     pub fn kill(self, at: u64, from: Source, to: &Process) -> Self {
-        self.send(at, Signal::KILL, from, to, Disposition::Default).exit(
-            at + 1,
-            to,
-            died_of(Signal::KILL),
-        )
+        self.fatal(at, Signal::KILL, from, to)
     }
 
     pub fn exit(self, at: u64, process: &Process, exit: Exit) -> Self {
@@ -128,6 +124,40 @@ impl Script {
                 reading: Reading::Alive(Box::new(sample)),
             },
         )
+    }
+
+    /// A signal whose default action ends the process, and that end.
+    pub fn fatal(self, at: u64, signal: Signal, from: Source, to: &Process) -> Self {
+        self.send(at, signal, from, to, Disposition::Default).exit(at + 1, to, died_of(signal))
+    }
+
+    /// `parent` exits 0, and leaves a child of which this `sample` is then taken.
+    pub fn leave(self, at: u64, parent: &Process, child: &Process, sample: Sample) -> Self {
+        let left = Fact::Orphaned { parent: parent.id, child: child.id, name: child.name.clone() };
+        self.at(at, left).exit(at, parent, Exit::Code(0)).sample(at + 5, child, sample)
+    }
+
+    /// Changes the last signal, to say what the other methods cannot.
+    pub fn with(mut self, change: impl FnOnce(&mut Sent)) -> Self {
+        let mut signals = self.0.iter_mut().rev().filter_map(|event| {
+            if let Fact::Sent(sent) = &mut event.fact { Some(sent) } else { None }
+        });
+        change(signals.next().expect("a signal"));
+        self
+    }
+
+    /// Has it judged as a round of `check`, with a grace of five seconds.
+    pub fn round(self, trial: &Trial) -> Round {
+        let policy = Policy { grace: Some(std::time::Duration::from_secs(5)), ..Policy::default() };
+        let (mut engine, mut out) = (Engine::new(policy), Output::default());
+        engine.keep_for_a_round();
+        let mut events = self.0;
+        events.sort_by_key(|event| event.at);
+        let at = events[events.len() - 1].at + std::time::Duration::from_millis(1_500);
+        for event in events.into_iter().chain([Event { at, fact: END }]) {
+            engine.handle(event, &mut out);
+        }
+        engine.conclude(trial)
     }
 
     /// The updates up to `until`, where the run ends or goes on.

@@ -1,62 +1,6 @@
 //! Stops under a supervisor. The guest's tests show these against the real ones.
 
-use std::{sync::Arc, time::Duration};
-
-use super::script::{END, Script, child, died_of, from, ms, process, systemd, usual, verdicts};
-use crate::{
-    judge::Policy,
-    model::{
-        Cause, Disposition, Exit, Fact, KillMode, Network, Process, Program, Sample, Service,
-        ServiceNames, Signal, Source, Supervisor, Terms,
-    },
-};
-
-const OK: Exit = Exit::Code(0);
-
-/// Five seconds of grace for pid 10.
-fn terms() -> Terms {
-    Terms {
-        grace: Some(Duration::from_secs(5)),
-        signal: Some(Signal::TERM),
-        main: Some(10),
-        ..Terms::default()
-    }
-}
-
-fn stopping(at: u64) -> Terms {
-    Terms { stopping: Some(ms(at)), watchdog: Some(Signal::ABRT), stop_command: true, ..terms() }
-}
-
-fn service(supervisor: Supervisor, terms: Terms) -> Arc<Service> {
-    let names = match supervisor {
-        Supervisor::Systemd => {
-            ServiceNames { unit: Some("api.service".into()), ..Default::default() }
-        }
-        _ => ServiceNames { container: Some("web".into()), ..Default::default() },
-    };
-    Arc::new(Service { supervisor, names, terms: Some(terms) })
-}
-
-fn under(supervisor: Supervisor, terms: Terms, mut process: Process) -> Process {
-    process.join(service(supervisor, terms));
-    process
-}
-
-fn unit(terms: Terms) -> Process {
-    under(Supervisor::Systemd, terms, process(10, "api"))
-}
-
-fn container(supervisor: Supervisor) -> Process {
-    under(supervisor, terms(), process(10, "api"))
-}
-
-fn runc(pid: u32) -> Source {
-    from(&process(pid, "runc"))
-}
-
-fn operator() -> Source {
-    from(&process(77, "bash"))
-}
+use super::prelude::*;
 
 /// The first stop's grace as JSON, and its worst finding's message.
 fn grace_and_message(script: Script) -> (String, String) {
@@ -199,11 +143,8 @@ fn a_status_that_the_unit_allows_is_clean() {
 
 #[test]
 fn a_job_that_merely_runs_in_a_unit_keeps_its_own_name() {
-    let job = under(
-        Supervisor::Systemd,
-        terms(),
-        Process { parent: super::script::id(12), ..process(13, "backup") },
-    );
+    let job =
+        under(Supervisor::Systemd, terms(), Process { parent: id(12), ..process(13, "backup") });
     let script = Script::new().term(0, operator(), &job).exit(9, &job, OK);
     let subject = &verdicts(&script.run(Policy::default(), 100, END))[0].process;
     assert_eq!((subject.heading().as_str(), subject.within.unit.is_some()), ("backup", true));

@@ -12,7 +12,7 @@ pub enum Fate {
     Fatal,
 }
 
-pub struct Outlook<'a> {
+pub struct AuditFacts<'a> {
     pub process: &'a Process,
     pub subject: &'a Subject,
     pub sample: &'a Sample,
@@ -23,7 +23,7 @@ pub struct Outlook<'a> {
     pub terms: &'a Terms,
 }
 
-impl Outlook<'_> {
+impl AuditFacts<'_> {
     /// What would become of a request to stop. `None` where its supervisor sends none.
     pub fn request(&self) -> Option<Fate> {
         let is_asked = self.signal != Signal::KILL && self.terms.kill_mode != KillMode::None;

@@ -9,7 +9,7 @@ use crate::{
 };
 
 #[derive(Clone)]
-pub enum Hold {
+pub enum Holdup {
     /// The program's own code never got the request.
     NeverAsked,
     /// It started a child of the kind that it is waiting for, this long after the request.
@@ -33,7 +33,7 @@ pub enum Hold {
     Unknown,
 }
 
-impl Hold {
+impl Holdup {
     pub fn of(facts: &Facts<'_>) -> Self {
         if facts.accepted.is_none() {
             return Self::NeverAsked;
@@ -79,16 +79,16 @@ fn relative(child: &Child) -> Relative {
 }
 
 fn is_unasked(facts: &Facts<'_>, child: &Child) -> bool {
-    let was_ordered = facts.stop.orders.keys().any(|it| it.pid == child.pid);
+    let was_signalled = facts.stop.signalled.keys().any(|it| it.pid == child.pid);
     let has_a_stop =
         facts.family.children().any(|it| it.id().pid == child.pid && it.basis != Basis::Kill);
-    !was_ordered && !has_a_stop
+    !was_signalled && !has_a_stop
 }
 
-fn replacement(facts: &Facts<'_>, sample: &Sample) -> Option<Hold> {
+fn replacement(facts: &Facts<'_>, sample: &Sample) -> Option<Holdup> {
     sample.children.iter().find_map(|child| {
         let after = facts.replaced_after(&child.name, child.network, child.start)?;
-        is_unasked(facts, child).then(|| Hold::Replacement { child: relative(child), after })
+        is_unasked(facts, child).then(|| Holdup::Replacement { child: relative(child), after })
     })
 }
 
@@ -113,7 +113,7 @@ impl Facts<'_> {
     }
 }
 
-fn stopping_child(facts: &Facts<'_>) -> Option<Hold> {
+fn stopping_child(facts: &Facts<'_>) -> Option<Holdup> {
     let is_wrapper = stock::is_wrapper(&facts.subject.title);
     let mut children = facts.family.children().chain(facts.family.wrapped().filter(|_| is_wrapper));
     let child = children.find(|child| {
@@ -121,10 +121,10 @@ fn stopping_child(facts: &Facts<'_>) -> Option<Hold> {
             && (is_wrapper || child.timeline.taken().is_some())
             && child.alive_until(facts.now) + TOGETHER >= facts.running_until()
     })?;
-    Some(Hold::Child(Relative::of(child)))
+    Some(Holdup::Child(Relative::of(child)))
 }
 
-fn shells_child(facts: &Facts<'_>, sample: &Sample) -> Option<Hold> {
+fn shells_child(facts: &Facts<'_>, sample: &Sample) -> Option<Holdup> {
     if !facts.is_written_in(Runtime::Shell) {
         return None;
     }
@@ -135,19 +135,19 @@ fn shells_child(facts: &Facts<'_>, sample: &Sample) -> Option<Hold> {
         .filter(|child| !stock::is_filter(&child.name) || sample.children.len() == 1)
         .max_by_key(|child| child.network)?;
     if child.network == Network::Server {
-        return Some(Hold::UnaskedServer {
+        return Some(Holdup::UnaskedServer {
             child: relative(child),
             launch: Launch::of(facts, child.pid),
         });
     }
     // A trap that has signalled anything has run.
-    facts.stop.orders.is_empty().then(|| Hold::DeferredTrap(relative(child)))
+    facts.stop.signalled.is_empty().then(|| Holdup::DeferredTrap(relative(child)))
 }
 
-fn stillness(facts: &Facts<'_>, sample: &Sample) -> Option<Hold> {
+fn stillness(facts: &Facts<'_>, sample: &Sample) -> Option<Holdup> {
     let is_still = facts.accepted?.disposition == Disposition::Handled
         && !facts.stop.has_changed
-        && facts.stop.orders.is_empty();
+        && facts.stop.signalled.is_empty();
     let mut waits = sample.threads.iter().filter_map(|threads| threads.wait.as_ref());
     let has_an_event_loop =
         waits.any(|wait| wait.raw().contains("epoll") || wait.raw() == "ep_poll");
@@ -157,9 +157,9 @@ fn stillness(facts: &Facts<'_>, sample: &Sample) -> Option<Hold> {
     {
         None
     } else if facts.stop.process.is_worker() {
-        Some(Hold::InheritedHandler)
+        Some(Holdup::InheritedHandler)
     } else {
         (facts.is_written_in(Runtime::Python) && !has_an_event_loop)
-            .then_some(Hold::HandlerMayNotHaveRun)
+            .then_some(Holdup::HandlerMayNotHaveRun)
     }
 }
