@@ -31,5 +31,5 @@ pub use signal::{Disposition, Signal, SignalSet};
 pub use source::{Asked, Cause, Sender, Source};
 pub use subject::Subject;
 pub use time::Moment;
-pub use update::{Alert, Peer, Ready, SignalLine, Summary, Update};
+pub use update::{Alert, Peer, Ready, SignalLine, Summary, Update, WHOLE_HOST};
 pub use verdict::{Ending, Grace, GraceSource, Role, Snapshot, Step, Verdict, is_default};

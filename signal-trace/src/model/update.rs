@@ -52,6 +52,9 @@ pub enum Update {
     Summary(Summary),
 }
 
+/// No targets, in words.
+pub const WHOLE_HOST: &str = "whole host";
+
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Ready {
     #[serde(serialize_with = "utc")]

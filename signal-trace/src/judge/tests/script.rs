@@ -57,7 +57,7 @@ impl Script {
             host: "web-3".into(),
             boot: "5f0c1d2e".into(),
             kernel: "6.12.9".into(),
-            watching: crate::observe::targets::WHOLE_HOST.into(),
+            watching: crate::model::WHOLE_HOST.into(),
             unreached: Vec::new(),
         };
         Self(Vec::new()).at(0, Fact::Start(ready))

@@ -7,10 +7,7 @@ use std::{ffi::OsStr, fmt, path::Path};
 use globset::Glob;
 
 pub use self::containers::{ContainerTarget, Containers};
-use crate::model::{glob, interpreter, interpreter::DIRECTORY};
-
-/// No targets, in words.
-pub const WHOLE_HOST: &str = "whole host";
+use crate::model::{WHOLE_HOST, glob, interpreter, interpreter::DIRECTORY};
 
 /// A union. With none, the whole host.
 #[derive(Clone, Debug, Default)]

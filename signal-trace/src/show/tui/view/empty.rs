@@ -64,7 +64,7 @@ fn nothing_yet(app: &App, noun: &str) -> Vec<Line<'static>> {
     if app.has_command {
         lines
             .push("Ctrl-C interrupts the command. A second one shows if it can be hurried.".into());
-    } else if watching == crate::observe::targets::WHOLE_HOST {
+    } else if watching == crate::model::WHOLE_HOST {
         lines.push("Restart a service, or run this in another terminal:".into());
         lines.push(Line::styled("timeout 1 sleep 5", ACCENT));
     } else {
