@@ -55,8 +55,9 @@ shared! {
         pub id: Id,
         /// Its name.
         pub comm: Comm,
-        /// The name of the last process in `behind`.
-        pub behind_comm: Comm,
+        /// If the sender is a go-between or has only just started, the name of its nearest ancestor
+        /// that is no go-between. Otherwise the name is empty.
+        pub run_by: Comm,
         /// If it has only just started, its ancestors up to the first that has not.
         pub behind: [u32; 4],
         /// Its parent's pid.

@@ -1,15 +1,15 @@
 //! Describes a signal's receiver and its sender, who may both be gone before procfs could be read.
 
-use signal_trace_ebpf::record::{Generated, Receiver, Sender};
+use signal_trace_ebpf::record::{Comm, Generated, Receiver, Sender};
 
 use crate::{
     SECOND, home,
+    kernel::{Pointer, Probed},
     task::{Process, Task},
 };
 
-// Older kernels leave the end of an earlier name after the NUL, so five bytes are compared.
-const RUNC: u64 = u64::from_ne_bytes(*b"runc\0\0\0\0");
-const CRUN: u64 = u64::from_ne_bytes(*b"crun\0\0\0\0");
+/// The ancestors that are searched for one that is no go-between.
+const CALLERS: usize = 6;
 
 /// Returns the flags that the description adds to the record.
 #[inline(always)]
@@ -32,6 +32,7 @@ pub fn describe_self(sender: &mut Sender, receiver: &Receiver) {
     (sender.id, sender.comm, sender.uid) = (receiver.id, receiver.comm, receiver.uid);
     sender.parent = u32::try_from(receiver.parent.pid).unwrap_or(0);
     clear(&mut sender.behind);
+    sender.run_by[0] = 0;
 }
 
 /// `kill`, `sudo` and `runc` live for a moment, so their ancestors are named with them.
@@ -42,18 +43,69 @@ pub fn describe_sender(sender: &mut Sender, from: Process, at: u64) {
     sender.uid = from.uid();
     sender.parent = from.parent().and_then(Process::pid).unwrap_or(0);
     clear(&mut sender.behind);
+    sender.run_by[0] = 0;
+    let is_young = |process: Process| at.wrapping_sub(process.started()) < SECOND;
+    if !is_young(from) && !is_go_between(from.comm()) {
+        return;
+    }
+    // A read through null gives zeros, which is no name.
+    sender.run_by = Task(Probed::new(caller())).comm();
     let mut last = from;
     for slot in &mut sender.behind {
         // On a host that is overloaded, a runtime can take seconds to send its signal.
-        let is_runtime = matches!(last.comm()[0] & 0xff_ffff_ffff, RUNC | CRUN);
-        if at.wrapping_sub(last.started()) >= SECOND && !is_runtime {
+        if !is_young(last) && !is_runtime(last.comm()) {
             return;
         }
         let Some((parent, pid)) = last.parent().and_then(|it| Some((it, it.pid()?))) else {
             return;
         };
-        (last, *slot, sender.behind_comm) = (parent, pid, parent.comm());
+        (last, *slot) = (parent, pid);
     }
+}
+
+/// The address of the current process's nearest ancestor that is no go-between, or else of the last
+/// one that the tool can see, or 0. A [global function](crate::verifier).
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn caller() -> u64 {
+    let mut last = Task(Task::current().0.probed()).process();
+    let mut found = 0;
+    for _ in 0..CALLERS {
+        last = last.and_then(Process::parent);
+        let Some(ancestor) = last.filter(|ancestor| ancestor.pid().is_some()) else {
+            break;
+        };
+        found = ancestor.leader.0.address();
+        if !is_go_between(ancestor.comm()) {
+            break;
+        }
+    }
+    found
+}
+
+/// Whether a program of this name signals only on behalf of whoever ran it.
+#[inline(always)]
+fn is_go_between(comm: Comm) -> bool {
+    is_runtime(comm)
+        || is_called(comm, *b"kill")
+        || is_called(comm, *b"pkill")
+        || is_called(comm, *b"killall")
+        || is_called(comm, *b"sudo")
+        || is_called(comm, *b"doas")
+}
+
+#[inline(always)]
+fn is_runtime(comm: Comm) -> bool {
+    is_called(comm, *b"runc") || is_called(comm, *b"crun")
+}
+
+/// Compares up to the NUL, after which older kernels leave the end of an earlier name.
+#[inline(always)]
+fn is_called<const LENGTH: usize>(comm: Comm, name: [u8; LENGTH]) -> bool {
+    let mut padded = [0; 8];
+    padded[..LENGTH].copy_from_slice(&name);
+    let compared = const { u64::MAX >> (8 * (7 - LENGTH)) };
+    u64::from_le(comm[0]) & compared == u64::from_le_bytes(padded)
 }
 
 #[inline(always)]

@@ -54,6 +54,12 @@ impl<P: Pointer> Task<P> {
     }
 
     #[inline(always)]
+    pub fn comm(self) -> Comm {
+        let offset = loaded!(LAYOUT.task_comm);
+        [self.0.read(offset), self.0.read(offset + 8)]
+    }
+
+    #[inline(always)]
     pub fn is_leader(self) -> bool {
         self.tid() == self.tgid()
     }
@@ -166,8 +172,7 @@ impl<P: Pointer> Process<P> {
 
     #[inline(always)]
     pub fn comm(self) -> Comm {
-        let offset = loaded!(LAYOUT.task_comm);
-        [self.leader.0.read(offset), self.leader.0.read(offset + 8)]
+        self.leader.comm()
     }
 
     #[inline(always)]

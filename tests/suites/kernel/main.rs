@@ -11,6 +11,7 @@ mod namespaces;
 mod output;
 mod pids;
 mod samples;
+mod senders;
 mod start_up;
 mod stopping;
 

@@ -227,7 +227,8 @@ fn sender(from: &record::Sender) -> Sender {
         return Sender { uid: from.uid, ..Sender::default() };
     }
     // The tool is no helper of whoever started it.
-    let behind = if id.pid == *OWN_PID { [0; 4] } else { from.behind };
+    let is_tool = id.pid == *OWN_PID;
+    let has_caller = !is_tool && from.run_by[0] != 0;
     let asked = Asked {
         at: Moment::from_nanos(from.asked.at),
         origin: Moment::from_nanos(from.asked.origin),
@@ -236,8 +237,8 @@ fn sender(from: &record::Sender) -> Sender {
         id,
         name: name(from.comm),
         uid: from.uid,
-        run_by: (behind[0] != 0).then(|| name(from.behind_comm)),
-        behind,
+        run_by: has_caller.then(|| name(from.run_by)),
+        behind: if is_tool { [0; 4] } else { from.behind },
         parent: from.parent,
         asked: (from.asked.at != 0).then_some(asked),
     }
