@@ -36,8 +36,8 @@ shared! {
         pub nested: u32,
         /// Non-zero when faults that a handler takes are recorded too.
         pub handled_faults: u32,
-        /// Non-zero when a cgroup's [`Role`] can make its processes watched.
-        pub by_role: u16,
+        /// Non-zero when there are container targets, which are watched through [`CgroupSettings`].
+        pub by_container: u16,
         /// Non-zero when the memory controller is in a hierarchy of version 1.
         pub legacy_memory: u16,
         /// The start state of the automaton for process names.
@@ -46,9 +46,9 @@ shared! {
         pub cgroups: u16,
     }
 
-    /// Where the tool stands, as only the kernel can tell.
-    pub struct Home {
-        /// The address of its pid namespace.
+    /// What only the kernel can tell of the tool's pid namespace and time namespace.
+    pub struct ToolNamespaces {
+        /// The address of the pid namespace.
         pub namespace: u64,
         /// The depth of that namespace.
         pub level: u64,
@@ -57,10 +57,10 @@ shared! {
     }
 
     /// What the supervisors have said about a cgroup.
-    pub struct Role {
-        /// Its stop signals, besides the usual requests.
+    pub struct CgroupSettings {
+        /// The stop signals of the cgroup's service, besides the usual requests.
         pub declared: u64,
-        /// Non-zero when it is a target, or may yet prove to be one.
+        /// Non-zero when the cgroup is a target, or may yet prove to be one.
         pub watched: u64,
     }
 
@@ -68,7 +68,7 @@ shared! {
     pub struct LastRequest {
         /// Tells the process from an earlier owner of its pid.
         pub started: u64,
-        /// When.
+        /// When the request was sent.
         pub asked: crate::record::Asked,
         /// The sender's pid, or 0.
         pub sender: u32,
@@ -76,13 +76,13 @@ shared! {
         pub hangup: u32,
     }
 
-    /// The place of the marks whose pids share a [`slot`].
-    pub struct Seat {
-        /// Whose mark this is, or 0.
+    /// Holds one mark, and counts the others whose pids share its [`slot`].
+    pub struct MarkSlot {
+        /// The pid that `mark` belongs to, or 0 if the slot is free.
         pub pid: u64,
-        /// How many other pids of the slot have marks, which are kept elsewhere.
-        pub standing: u64,
-        /// That pid's.
+        /// How many other pids of the slot have marks, which are kept in a hash table.
+        pub spilled: u64,
+        /// The mark of `pid`.
         pub mark: Mark,
     }
 
@@ -100,18 +100,18 @@ shared! {
 }
 
 impl Mark {
-    /// A main process.
+    /// The process is a main one.
     pub const MAIN: u32 = 1;
-    /// It, or an ancestor, matched a name.
+    /// The process, or an ancestor, matched a name.
     pub const NAMED: u32 = 1 << 1;
-    /// Its exit is recorded.
+    /// The process's exit is recorded.
     pub const FOLLOWED: u32 = 1 << 2;
-    /// It was asked or killed, so what it runs and the children it leaves behind are recorded.
+    /// The process was asked or killed, so what it runs and the children it leaves behind are recorded.
     pub const ASKED: u32 = 1 << 3;
-    /// What it runs has been recorded.
-    pub const INTRODUCED: u32 = 1 << 4;
-    /// It is watched for no more than its cgroup's [`Role`], which can be taken back.
-    pub const LODGER: u32 = 1 << 5;
+    /// What the process runs has been recorded.
+    pub const PROGRAM_RECORDED: u32 = 1 << 4;
+    /// The process is watched only through its container's [`CgroupSettings`], which can be taken back.
+    pub const VIA_CONTAINER: u32 = 1 << 5;
 }
 
 /// A cgroup is known by its inode. This is added in the memory hierarchy of version 1, which numbers its own.
@@ -126,12 +126,12 @@ pub const REJECT: u16 = 0;
 /// The state that a match ends in.
 pub const ACCEPT: u16 = 1;
 
-/// What the loss of a record costs. Also the index of its counter.
+/// What the loss of a record costs. A priority is also the index of its counter.
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(u32)]
 pub enum Priority {
-    /// No verdict depends on it.
+    /// No verdict depends on the record.
     Ordinary,
-    /// A verdict may depend on it.
+    /// A verdict may depend on the record.
     Critical,
 }

@@ -9,13 +9,13 @@ pub type Comm = [u64; 2];
 shared! {
     /// What every record begins with.
     pub struct Header {
-        /// When it happened.
+        /// When the event happened.
         pub at: u64,
         /// The `KIND` of the record's type.
         pub kind: u16,
         /// The signal, where the record is about one.
         pub signal: u8,
-        /// What became of it: one of [`fate`].
+        /// What became of the signal: one of [`fate`].
         pub fate: u8,
         /// Flags, defined by each type.
         pub flags: u32,
@@ -23,27 +23,27 @@ shared! {
 
     /// A process: a pid is reused, a pid with its start time is not.
     pub struct Id {
-        /// When it was forked, by the boot clock that procfs shows.
+        /// When the process was forked, by the boot clock that procfs shows.
         pub start: u64,
-        /// Its pid.
+        /// The process's pid.
         pub pid: u64,
     }
 
     /// The process that a signal was sent to.
     pub struct Receiver {
-        /// Which process.
+        /// The receiving process.
         pub id: Id,
-        /// Its parent.
+        /// The receiver's parent.
         pub parent: Id,
-        /// Its name.
+        /// The receiver's name.
         pub comm: Comm,
-        /// Its unified cgroup, and its version 1 memory cgroup or 0.
+        /// The receiver's unified cgroup, and its version 1 memory cgroup or 0.
         pub cgroups: [u64; 2],
-        /// Its pid in its own namespace, or 0 if that is the tool's.
+        /// The receiver's pid in its own namespace, or 0 if that is the tool's.
         pub ns_pid: u32,
-        /// Its real user.
+        /// The receiver's real user.
         pub uid: u32,
-        /// Its session, by global id.
+        /// The receiver's session, by global id.
         pub session: u32,
         /// The global id of the thread addressed.
         pub tid: u32,
@@ -51,26 +51,26 @@ shared! {
 
     /// The process that sent a signal. It is often gone before anyone could read procfs.
     pub struct Sender {
-        /// Which process.
+        /// The sending process.
         pub id: Id,
-        /// Its name.
+        /// The sender's name.
         pub comm: Comm,
         /// If the sender is a go-between or has only just started, the name of its nearest ancestor
         /// that is no go-between. Otherwise the name is empty.
         pub run_by: Comm,
-        /// If it has only just started, its ancestors up to the first that has not.
+        /// If the sender has only just started, its ancestors up to the first that has not.
         pub behind: [u32; 4],
-        /// Its parent's pid.
+        /// The pid of the sender's parent.
         pub parent: u32,
-        /// Its real user.
+        /// The sender's real user.
         pub uid: u32,
-        /// The last request that it was sent itself.
+        /// The last request that the sender was sent itself.
         pub asked: Asked,
     }
 
     /// When a process was sent a request.
     pub struct Asked {
-        /// When it was sent, or 0 if none was.
+        /// When the request was sent, or 0 if none was.
         pub at: u64,
         /// When the first in its chain of relays was sent.
         pub origin: u64,
@@ -80,11 +80,11 @@ shared! {
     pub struct Generated {
         /// The signal and its fate so far.
         pub header: Header,
-        /// Its receiver.
+        /// The signal's receiver.
         pub to: Receiver,
-        /// Its sender, if `FROM_PROCESS` is set.
+        /// The signal's sender, if `FROM_PROCESS` is set.
         pub from: Sender,
-        /// Its `si_code`.
+        /// The signal's `si_code`.
         pub code: i32,
         /// For the kernel's SIGKILL: the memory limit, in pages, that the receiver's cgroup had reached.
         pub limit_reached: u32,
@@ -94,7 +94,7 @@ shared! {
     pub struct Delivered {
         /// The signal and its fate.
         pub header: Header,
-        /// Its receiver.
+        /// The signal's receiver.
         pub to: Id,
     }
 
@@ -102,15 +102,15 @@ shared! {
     pub struct Exited {
         /// `flags` is the wait status.
         pub header: Header,
-        /// Which process.
+        /// The process that exited.
         pub id: Id,
-        /// The signals that it never took.
+        /// The signals that the process never took.
         pub pending: u64,
     }
 
     /// An exiting process left a live child in its session.
     pub struct Orphaned {
-        /// When.
+        /// The time of the parent's exit.
         pub header: Header,
         /// The process that is exiting.
         pub parent: Id,
@@ -124,11 +124,11 @@ shared! {
     pub struct Running {
         /// `flags` is the length of `command_line`.
         pub header: Header,
-        /// Which process.
+        /// The process that is described.
         pub id: Id,
-        /// The file name of its executable, up to a NUL.
+        /// The file name of the process's executable, up to a NUL.
         pub exe: [u64; 8],
-        /// The start of its arguments, each ending in a NUL.
+        /// The start of the process's arguments, each ending in a NUL.
         pub command_line: [u64; 32],
     }
 
@@ -136,20 +136,20 @@ shared! {
     pub struct Placed {
         /// `flags` is the length of `cgroups`.
         pub header: Header,
-        /// Which process.
+        /// The process that is described.
         pub id: Id,
-        /// From its parent up, until a pid of 0.
+        /// The process's ancestors, from its parent up, until a pid of 0.
         pub ancestors: [Ancestor; 6],
-        /// Its unified cgroup, then its version 1 memory cgroup if it has one. Each is a run of
-        /// NUL-terminated names from the leaf up to the root's, which is empty.
+        /// The process's unified cgroup, then its version 1 memory cgroup if it has one. Each is a
+        /// run of NUL-terminated names from the leaf up to the root's, which is empty.
         pub cgroups: [u64; 32],
     }
 
     /// A parent, or one further up.
     pub struct Ancestor {
-        /// Its pid.
+        /// The ancestor's pid.
         pub pid: u64,
-        /// Its name.
+        /// The ancestor's name.
         pub comm: Comm,
     }
 
@@ -157,11 +157,11 @@ shared! {
     pub struct Cgroup {
         /// `flags` is non-zero for a removal.
         pub header: Header,
-        /// Which cgroup.
+        /// The cgroup's id.
         pub id: u64,
-        /// The one above it.
+        /// The id of the cgroup above.
         pub parent: u64,
-        /// Its name, up to a NUL.
+        /// The cgroup's name, up to a NUL.
         pub name: [u64; 32],
     }
 
@@ -175,11 +175,11 @@ shared! {
 impl Generated {
     /// The header's `kind`.
     pub const KIND: u16 = 1;
-    /// A process sent it.
+    /// A process sent the signal.
     pub const FROM_PROCESS: u32 = 1;
-    /// The kernel sent it on behalf of a process that was exiting.
+    /// The kernel sent the signal on behalf of a process that was exiting.
     pub const FROM_EXIT: u32 = 1 << 1;
-    /// It was addressed to one thread.
+    /// The signal was addressed to one thread.
     pub const TO_THREAD: u32 = 1 << 2;
     /// The receiver is a main process.
     pub const TO_MAIN: u32 = 1 << 3;
@@ -189,12 +189,12 @@ impl Generated {
     pub const HANGUP: u32 = 1 << 5;
     /// A SIGKILL or a SIGHUP whose receiver holds a network connection. Nobody can ask procfs in time.
     pub const TO_CLIENT: u32 = 1 << 6;
-    /// The same, for a socket that listens.
+    /// A SIGKILL or a SIGHUP whose receiver holds a socket that listens.
     pub const TO_SERVER: u32 = 1 << 7;
     /// A fatal signal whose receiver has no handler for SIGINT either.
     pub const TO_BARE: u32 = 1 << 8;
-    /// The receiver is watched for no more than its cgroup's role.
-    pub const TO_LODGER: u32 = 1 << 9;
+    /// The receiver is watched only through its container.
+    pub const VIA_CONTAINER: u32 = 1 << 9;
 }
 
 impl Delivered {
@@ -236,17 +236,17 @@ impl Victim {
 
 /// What became of a signal.
 pub mod fate {
-    /// Queued; a [`Delivered`](super::Delivered) may follow.
+    /// The signal was queued; a [`Delivered`](super::Delivered) may follow.
     pub const QUEUED: u8 = 0;
     /// A handler runs.
     pub const HANDLED: u8 = 1;
     /// The default action is taken.
     pub const DEFAULT: u8 = 2;
-    /// Discarded.
+    /// The signal was discarded.
     pub const IGNORED: u8 = 3;
-    /// Discarded, because the receiver is PID 1 and has no handler.
+    /// The signal was discarded, because the receiver is PID 1 and has no handler.
     pub const SHIELDED: u8 = 4;
-    /// One was already queued.
+    /// The same signal was already queued.
     pub const MERGED: u8 = 5;
     /// The receiver was already exiting.
     pub const TOO_LATE: u8 = 6;

@@ -108,7 +108,7 @@ impl Cgroup {
         self.set("cgroup.procs", &pid.to_string());
     }
 
-    /// Its live processes.
+    /// The cgroup's live processes.
     pub fn members(&self) -> Vec<i32> {
         let pids = fs::read_to_string(self.path.join("cgroup.procs")).unwrap_or_default();
         pids.lines().flat_map(str::parse).filter(|&pid| pid > 0).collect()

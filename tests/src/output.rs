@@ -22,7 +22,7 @@ impl Output {
         Self { source: Some(source), bytes: Vec::new(), cursor: 0 }
     }
 
-    /// Everything so far.
+    /// The whole output so far.
     pub fn bytes(&mut self) -> &[u8] {
         if let Some(source) = &mut self.source {
             // A terminal ends each read with an error, whether it is idle or closed.
@@ -31,7 +31,7 @@ impl Output {
         &self.bytes
     }
 
-    /// Everything so far, as text.
+    /// The whole output so far, as text.
     pub fn text(&mut self) -> Cow<'_, str> {
         String::from_utf8_lossy(self.bytes())
     }

@@ -72,11 +72,11 @@ pub struct Sent {
     pub time: String,
     pub signal: String,
     pub from: Option<Party>,
-    /// Absent within a stop.
+    /// The receiver, which is absent within a stop.
     pub to: Option<Party>,
     pub cause: Option<String>,
     pub disposition: String,
-    /// Present only within a stop.
+    /// The signal's part in its stop, which is present only within one.
     pub role: Option<String>,
 }
 
@@ -85,7 +85,7 @@ pub struct Finding {
     pub name: String,
     pub severity: Severity,
     pub message: String,
-    /// Absent within a stop.
+    /// The process concerned, which is absent within a stop.
     pub process: Option<Party>,
 }
 
@@ -121,7 +121,7 @@ pub struct Exit {
 
 #[derive(Deserialize, Debug, Clone, PartialEq)]
 pub struct Grace {
-    /// Absent where there is no deadline.
+    /// The length of the grace, which is absent where there is no deadline.
     pub seconds: Option<f64>,
     pub source: String,
     pub killed_after_s: Option<f64>,
@@ -131,7 +131,7 @@ pub struct Grace {
 pub struct Sample {
     pub time: String,
     pub listening: Vec<String>,
-    /// Unknown where the tool may not read the descriptors of the process.
+    /// The count is unknown where the tool may not read the descriptors of the process.
     pub connections: Option<usize>,
     pub threads: Vec<Threads>,
     pub children: Vec<serde_json::Value>,
@@ -240,7 +240,7 @@ impl Report {
 }
 
 impl Sent {
-    /// Such as `SIGTERM handled`.
+    /// The signal and its disposition, such as `SIGTERM handled`.
     pub fn outline(&self) -> String {
         format!("{} {}", self.signal, self.disposition)
     }

@@ -9,7 +9,7 @@ use aya_ebpf::{
     programs::RawTracePointContext,
 };
 use signal_trace_ebpf::{
-    config::{LEGACY, Priority, Role},
+    config::{CgroupSettings, LEGACY, Priority},
     record::Cgroup,
 };
 
@@ -19,18 +19,19 @@ use crate::{
     task::Task,
 };
 
-/// Only the tool writes it, so entries can be allocated as they are needed.
+/// Only the tool writes this map, so entries can be allocated as they are needed.
 #[map]
-static ROLES: HashMap<u64, Role> = HashMap::with_max_entries(1 << 15, BPF_F_NO_PREALLOC);
+static CGROUP_SETTINGS: HashMap<u64, CgroupSettings> =
+    HashMap::with_max_entries(1 << 15, BPF_F_NO_PREALLOC);
 
-/// Every signal that some role declares. No other needs a lookup.
+/// Every signal that some cgroup declares. No other needs a lookup.
 #[map]
 static DECLARED: Array<u64> = Array::with_max_entries(1, 0);
 
 /// Whether the signal with this bit is a stop signal of the task's service.
 #[inline(always)]
 pub fn declares(task: Task, bit: u64) -> bool {
-    is_declared_anywhere(bit) && role(task).declared & bit != 0
+    is_declared_anywhere(bit) && settings(task).declared & bit != 0
 }
 
 #[inline(always)]
@@ -40,15 +41,15 @@ pub fn is_declared_anywhere(bit: u64) -> bool {
 
 #[inline(always)]
 pub fn is_watched(task: Task) -> bool {
-    loaded!(CONFIG.by_role) != 0 && role(task).watched != 0
+    loaded!(CONFIG.by_container) != 0 && settings(task).watched != 0
 }
 
 #[inline(always)]
-fn role(task: Task) -> Role {
+fn settings(task: Task) -> CgroupSettings {
     let [unified, legacy] = task.cgroup_ids();
-    let role = ROLES.get_ptr(unified).or_else(|| ROLES.get_ptr(legacy));
+    let settings = CGROUP_SETTINGS.get_ptr(unified).or_else(|| CGROUP_SETTINGS.get_ptr(legacy));
     // SAFETY: an entry is not freed while a program that found it runs.
-    role.map_or(Role { declared: 0, watched: 0 }, |role| unsafe { *role })
+    settings.map_or(CgroupSettings { declared: 0, watched: 0 }, |settings| unsafe { *settings })
 }
 
 #[raw_tracepoint(tracepoint = "cgroup_mkdir")]

@@ -34,7 +34,7 @@ fn exit(task: Task) -> Option<()> {
     let flags = marks::flags(process, pid)?;
     // Each thread holds the children that it forked, and no one thread sees them all.
     if flags & Mark::ASKED != 0 {
-        report_children(task, process, pid, flags & Mark::LODGER);
+        report_children(task, process, pid, flags & Mark::VIA_CONTAINER);
     }
     if process.is_dead() && marks::retire(process, pid, flags) && flags & Mark::FOLLOWED != 0 {
         // Two plain loads would be merged into one, from either type, which Linux 6.1 refuses.

@@ -12,11 +12,11 @@
 
 mod cgroups;
 mod exit;
-mod home;
 mod kernel;
 mod lineage;
 mod marks;
 mod matcher;
+mod namespace;
 mod parties;
 mod program;
 mod relay;

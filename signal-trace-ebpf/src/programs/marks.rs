@@ -3,8 +3,8 @@
 //! With targets, a process is watched if it has a mark. On a whole host it gets its mark with its
 //! first signal, so forks cost nothing and exits one lookup.
 //!
-//! A mark is kept in its pid's seat, and in a hash table only if another pid sits there. An array is
-//! read in line, where a hash table takes calls into the kernel.
+//! A mark is kept in its pid's slot, and spills into a hash table only if another pid holds that. An
+//! array is read in line, where a hash table takes calls into the kernel.
 
 use core::intrinsics::{AtomicOrdering::Relaxed, atomic_xadd};
 
@@ -13,15 +13,15 @@ use aya_ebpf::{
     macros::map,
     maps::{Array, HashMap, LruHashMap},
 };
-use signal_trace_ebpf::config::{Mark, Priority, SLOTS, Seat, slot};
+use signal_trace_ebpf::config::{self, Mark, MarkSlot, Priority, SLOTS};
 
 use crate::{kernel::EEXIST, loaded, ring, task::Process};
 
 #[map]
-static SEATS: Array<Seat> = Array::with_max_entries(SLOTS, 0);
+static MARK_SLOTS: Array<MarkSlot> = Array::with_max_entries(SLOTS, 0);
 
 #[map]
-static STANDING: HashMap<u32, Mark> = HashMap::with_max_entries(1 << 15, 0);
+static SPILLED_MARKS: HashMap<u32, Mark> = HashMap::with_max_entries(1 << 15, 0);
 
 /// The flags of processes that have just exited, by start time: their zombies are still signalled,
 /// and their other threads may still be on the way out.
@@ -29,21 +29,21 @@ static STANDING: HashMap<u32, Mark> = HashMap::with_max_entries(1 << 15, 0);
 static DEPARTED: LruHashMap<u64, u32> = LruHashMap::with_max_entries(1 << 12, 0);
 
 #[inline(always)]
-fn seat(pid: u32) -> Option<&'static mut Seat> {
+fn slot_of(pid: u32) -> Option<&'static mut MarkSlot> {
     // SAFETY: map entries are preallocated, so the memory stays valid. The signal programs write a
     // mark under the process's signal lock, and others only set flags.
-    SEATS.get_ptr_mut(slot(pid)).map(|seat| unsafe { &mut *seat })
+    MARK_SLOTS.get_ptr_mut(config::slot(pid)).map(|slot| unsafe { &mut *slot })
 }
 
 #[inline(always)]
 pub fn get(pid: u32) -> Option<&'static mut Mark> {
-    let seat = seat(pid)?;
-    if seat.pid == u64::from(pid) {
-        return Some(&mut seat.mark);
+    let slot = slot_of(pid)?;
+    if slot.pid == u64::from(pid) {
+        return Some(&mut slot.mark);
     }
-    // SAFETY: as for a seat.
-    (seat.standing != 0)
-        .then(|| STANDING.get_ptr_mut(pid))
+    // SAFETY: as for a slot.
+    (slot.spilled != 0)
+        .then(|| SPILLED_MARKS.get_ptr_mut(pid))
         .flatten()
         .map(|mark| unsafe { &mut *mark })
 }
@@ -63,17 +63,17 @@ pub fn obtain(pid: u32, flags: u32) -> Option<&'static mut Mark> {
     if let Some(mark) = get(pid) {
         return Some(mark);
     }
-    let seat = seat(pid)?;
-    if seat.pid == 0 {
+    let slot = slot_of(pid)?;
+    if slot.pid == 0 {
         // Only a pid that is 65,536 away, and is marked in the same instant, could contend for it.
-        (seat.mark, seat.pid) = (fresh(flags), pid.into());
-        return Some(&mut seat.mark);
+        (slot.mark, slot.pid) = (fresh(flags), pid.into());
+        return Some(&mut slot.mark);
     }
     // Counted first, so that a mark is never there unseen.
-    count_standing(seat, 1);
+    count_spilled(slot, 1);
     // This fails too when another CPU has just made it, so only the lookup tells.
-    if STANDING.insert(pid, fresh(flags), BPF_NOEXIST.into()).is_err() {
-        count_standing(seat, -1);
+    if SPILLED_MARKS.insert(pid, fresh(flags), BPF_NOEXIST.into()).is_err() {
+        count_spilled(slot, -1);
     }
     let mark = get(pid);
     if mark.is_none() {
@@ -86,7 +86,7 @@ pub fn obtain(pid: u32, flags: u32) -> Option<&'static mut Mark> {
 #[inline(always)]
 pub fn claim(pid: u32) -> Option<&'static mut Mark> {
     let mark = obtain(pid, 0)?;
-    mark.flags &= !Mark::LODGER;
+    mark.flags &= !Mark::VIA_CONTAINER;
     Some(mark)
 }
 
@@ -109,20 +109,20 @@ pub fn retire(process: Process, pid: u32, flags: u32) -> bool {
 
 #[inline(always)]
 fn remove(pid: u32) {
-    match seat(pid) {
-        Some(seat) if seat.pid == u64::from(pid) => seat.pid = 0,
-        Some(seat) if seat.standing != 0 && STANDING.remove(pid).is_ok() => {
-            count_standing(seat, -1);
+    match slot_of(pid) {
+        Some(slot) if slot.pid == u64::from(pid) => slot.pid = 0,
+        Some(slot) if slot.spilled != 0 && SPILLED_MARKS.remove(pid).is_ok() => {
+            count_spilled(slot, -1);
         }
         _ => {}
     }
 }
 
 #[inline(always)]
-fn count_standing(seat: &mut Seat, change: i64) {
+fn count_spilled(slot: &mut MarkSlot, change: i64) {
     // SAFETY: it points into a reference. The target's library has no atomic addition, and this is
     // the only atomic operation that Linux 5.15 has on arm64.
-    unsafe { atomic_xadd::<_, _, { Relaxed }>(&raw mut seat.standing, change.cast_unsigned()) };
+    unsafe { atomic_xadd::<_, _, { Relaxed }>(&raw mut slot.spilled, change.cast_unsigned()) };
 }
 
 /// The flags of a watched process, dying or not.

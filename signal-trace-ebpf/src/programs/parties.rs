@@ -3,8 +3,9 @@
 use signal_trace_ebpf::record::{Comm, Generated, Receiver, Sender};
 
 use crate::{
-    SECOND, home,
+    SECOND,
     kernel::{Pointer, Probed},
+    namespace,
     task::{Process, Task},
 };
 
@@ -17,7 +18,7 @@ pub fn describe_receiver(receiver: &mut Receiver, task: Task, to: Process, pid: 
     receiver.id = to.id(pid);
     receiver.comm = to.comm();
     receiver.cgroups = task.cgroup_ids();
-    receiver.ns_pid = to.leader.pid_object().and_then(home::innermost).unwrap_or(0);
+    receiver.ns_pid = to.leader.pid_object().and_then(namespace::innermost).unwrap_or(0);
     receiver.uid = to.uid();
     receiver.session = to.session();
     receiver.tid = task.tid();

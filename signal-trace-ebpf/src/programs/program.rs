@@ -14,7 +14,7 @@ use crate::{
 
 /// Only the current task's arguments can be read, so this waits for a delivery.
 #[inline(always)]
-pub fn introduce(current: Task, id: Id) {
+pub fn record(current: Task, id: Id) {
     if !ring::is_quiet() {
         return;
     }

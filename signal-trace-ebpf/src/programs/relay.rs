@@ -20,7 +20,7 @@ static LAST_REQUEST: Array<LastRequest> = Array::with_max_entries(SLOTS, 0);
 pub struct Road {
     /// The last request that its sender was sent.
     pub sender_asked: Asked,
-    /// It is a SIGHUP that means a closed terminal.
+    /// The request is a SIGHUP that means a closed terminal.
     pub hangup: bool,
 }
 

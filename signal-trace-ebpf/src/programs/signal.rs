@@ -47,7 +47,7 @@ fn generate(ctx: &BtfTracePointContext) -> Option<()> {
     }
     let to = task.process()?;
     let pid = to.pid()?;
-    let is_target = |flags| flags & Mark::LODGER == 0;
+    let is_target = |flags| flags & Mark::VIA_CONTAINER == 0;
     let in_own_right = (marks::watched_anyway(pid) && !task.is_kernel_thread())
         || marks::flags(to, pid).is_some_and(is_target);
     let watched = in_own_right || (cgroups::is_watched(task) && pid != loaded!(CONFIG.own_pid));
@@ -84,7 +84,7 @@ fn generate(ctx: &BtfTracePointContext) -> Option<()> {
     let flags = flag(from.is_some(), Generated::FROM_PROCESS)
         | flag(current.is_exiting(), Generated::FROM_EXIT)
         | flag(ctx.arg::<u32>(3) == 0, Generated::TO_THREAD)
-        | flag(!in_own_right, Generated::TO_LODGER)
+        | flag(!in_own_right, Generated::VIA_CONTAINER)
         | flag(road.hangup, Generated::HANGUP);
     let fate = fate_when_sent(signal, ctx.arg(4), task, to);
     let (sender_asked, code, mut flags, fate, is_request) =
@@ -93,7 +93,7 @@ fn generate(ctx: &BtfTracePointContext) -> Option<()> {
     let mut mark = if fate == fate::TOO_LATE {
         marks::get(pid)
     } else {
-        marks::obtain(pid, flag(flags & Generated::TO_LODGER != 0, Mark::LODGER))
+        marks::obtain(pid, flag(flags & Generated::VIA_CONTAINER != 0, Mark::VIA_CONTAINER))
     };
     let mut priority = Priority::Ordinary;
     let mut changed = 0;
@@ -252,9 +252,9 @@ fn deliver(ctx: &BtfTracePointContext) -> Option<()> {
     let to = task.process()?;
     let pid = to.pid()?;
     let mark = marks::get(pid)?;
-    if mark.flags & (Mark::ASKED | Mark::INTRODUCED) == Mark::ASKED {
-        mark.flags |= Mark::INTRODUCED;
-        program::introduce(task, to.id(pid));
+    if mark.flags & (Mark::ASKED | Mark::PROGRAM_RECORDED) == Mark::ASKED {
+        mark.flags |= Mark::PROGRAM_RECORDED;
+        program::record(task, to.id(pid));
     }
     // This also drops the SIGKILL that shows here for every thread of a dying process: a real one
     // is never queued.

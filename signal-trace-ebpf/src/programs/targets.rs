@@ -30,7 +30,7 @@ fn fork(ctx: &BtfTracePointContext, parent: Task, child: Task) -> Option<()> {
         Some(parent) if parent == loaded!(CONFIG.own_pid) => Some(Mark::MAIN),
         parent => parent
             .and_then(marks::get)
-            .filter(|mark| mark.flags & Mark::LODGER == 0)
+            .filter(|mark| mark.flags & Mark::VIA_CONTAINER == 0)
             .map(|mark| mark.flags & Mark::NAMED),
     };
     let flags = flags.or_else(|| born_into_target(parent, child).then_some(0));

@@ -8,9 +8,8 @@ use signal_trace_ebpf::{
 };
 
 use crate::{
-    home,
     kernel::{Pointer, Probed, Typed},
-    loaded,
+    loaded, namespace,
 };
 
 const PF_EXITING: u32 = 0x4;
@@ -41,7 +40,7 @@ impl Task {
 }
 
 impl<P: Pointer> Task<P> {
-    /// Its global id.
+    /// The thread's global id.
     #[inline(always)]
     pub fn tid(self) -> u32 {
         self.0.read(loaded!(LAYOUT.task_tid))
@@ -102,7 +101,7 @@ impl<P: Pointer> Task<P> {
             .read(loaded!(LAYOUT.sighand_actions) + loaded!(LAYOUT.action_handler))
     }
 
-    /// Its cgroup in the unified hierarchy.
+    /// The thread's cgroup in the unified hierarchy.
     #[inline(always)]
     pub fn cgroup(self) -> Probed {
         self.0.probed().member(loaded!(LAYOUT.task_cgroups)).member(loaded!(LAYOUT.css_set_cgroup))
@@ -126,7 +125,7 @@ impl<P: Pointer> Task<P> {
         [unified, memory.and_then(id).unwrap_or(0) | LEGACY]
     }
 
-    /// Its `mem_cgroup`, or null on a kernel without them.
+    /// The thread's `mem_cgroup`, or null on a kernel without them.
     #[inline(always)]
     pub fn memory_controller(self) -> Probed {
         match loaded!(LAYOUT.memory_controller) {
@@ -144,27 +143,27 @@ impl<P: Pointer> Task<P> {
 #[derive(Clone, Copy)]
 pub struct Process<P = Typed> {
     pub leader: Task<P>,
-    /// Its `signal_struct`.
+    /// The group's `signal_struct`.
     shared: P,
 }
 
 impl<P: Pointer> Process<P> {
-    /// Its pid, if the tool can see it.
+    /// The process's pid, if the tool can see it.
     #[inline(always)]
     pub fn pid(self) -> Option<u32> {
         if loaded!(CONFIG.nested) == 0 {
             return Some(self.leader.tgid()).filter(|pid| *pid != 0);
         }
-        home::visible(self.leader.pid_object()?)
+        namespace::visible(self.leader.pid_object()?)
     }
 
-    /// Its identity, given what [`Self::pid`] returned.
+    /// The process's identity, given what [`Self::pid`] returned.
     #[inline(always)]
     pub fn id(self, pid: u32) -> Id {
         Id { start: self.leader.0.read(loaded!(LAYOUT.task_boot_start)), pid: pid.into() }
     }
 
-    /// When it was forked, by the monotonic clock.
+    /// When the process was forked, by the monotonic clock.
     #[inline(always)]
     pub fn started(self) -> u64 {
         self.leader.0.read(loaded!(LAYOUT.task_start))
@@ -186,7 +185,7 @@ impl<P: Pointer> Process<P> {
         Task(self.leader.0.follow(loaded!(LAYOUT.task_parent))?).process()
     }
 
-    /// Whether it still runs the image that `parent` forked. Every exec raises the exec id, so a
+    /// Whether the process still runs the image that `parent` forked. Every exec raises the exec id, so a
     /// reaper that adopted a daemon has a lower one.
     #[inline(always)]
     pub fn is_fork_of(self, parent: Self) -> bool {
@@ -207,7 +206,7 @@ impl<P: Pointer> Process<P> {
             && self.shared.follow(loaded!(LAYOUT.signal_tty)).is_some()
     }
 
-    /// Whether it is PID 1 of a namespace, which default actions do not touch.
+    /// Whether the process is PID 1 of a namespace, which default actions do not touch.
     #[inline(always)]
     pub fn is_shielded(self) -> bool {
         self.flags() & SIGNAL_UNKILLABLE != 0

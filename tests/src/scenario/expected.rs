@@ -31,7 +31,7 @@ pub struct Expected {
 #[serde(deny_unknown_fields)]
 struct ExpectedGrace {
     source: String,
-    /// The least and the most.
+    /// The shortest and the longest grace that will do.
     seconds: [f64; 2],
 }
 

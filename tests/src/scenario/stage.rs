@@ -43,7 +43,7 @@ pub struct Stage<'a> {
     scenario: &'a Scenario,
     lab: &'a Lab,
     trace: Option<Trace>,
-    /// Absent where the tool runs the program.
+    /// The program, unless the tool runs it.
     program: Option<Process>,
     stranger: Option<Process>,
     background: Vec<Process>,

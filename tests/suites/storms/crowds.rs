@@ -49,7 +49,7 @@ fn a_thousand_stops_in_a_flood_of(signal: &str) {
     // Any sooner, and the second would be a duplicate.
     pause("200ms");
     storm.send(SIGTERM, swallowing);
-    // And this would leave no time to react.
+    // A SIGKILL any sooner would leave no time to react.
     pause("3200ms");
     storm.send(SIGKILL, &stubborn);
     for (kind, ..) in &expected {

@@ -22,7 +22,7 @@ const PROCESSES: usize = 10_000;
 /// By then the tool's buffers and caches have reached their size.
 const WARM_UP: usize = 3;
 
-/// The hash entries and the taken seats of a process's BPF programs, and the bytes in all their maps.
+/// The hash entries and the taken slots of a process's BPF programs, and the bytes in all their maps.
 fn kernel_maps(lab: &Lab, process: &Process) -> (usize, u64) {
     let ask = |question: String| -> Value {
         serde_json::from_str(&lab.run(&format!("bpftool --json {question}"))).expect("JSON")
@@ -40,9 +40,9 @@ fn kernel_maps(lab: &Lab, process: &Process) -> (usize, u64) {
         let map = ask(format!("map show id {id}"));
         bytes += map["bytes_memlock"].as_u64().expect("a size");
         // The LRU maps are meant to fill, and make room by themselves.
-        if map["type"] == "hash" || map["name"] == "SEATS" {
+        if map["type"] == "hash" || map["name"] == "MARK_SLOTS" {
             let dump = ask(format!("map dump id {id}"));
-            // A seat begins with the pid that sits there.
+            // A slot begins with the pid that holds it.
             let is_taken = |entry: &&Value| {
                 map["type"] == "hash" || (0..4).any(|byte| entry["value"][byte] != "0x00")
             };

@@ -30,9 +30,9 @@ struct Scene {
     storm: Storm,
     /// Is asked before the stall, and exits in time during it.
     early: Process,
-    /// Is asked and fails during the stall, while the buffer is overflowing.
+    /// This server is asked and fails during the stall, while the buffer is overflowing.
     during: Process,
-    /// Does overrun.
+    /// This server does overrun its grace.
     late: Process,
 }
 

@@ -61,7 +61,7 @@ fn await_recorder(lab: &Lab) {
     let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").expect("a boot id");
     let report = format!("signal-trace report {RECORDINGS} --boot {boot}");
     until("the recorder", || {
-        // Or the asking would starve it.
+        // Asking without a pause would starve the recorder.
         pause("1s");
         lab.command(&report).finish().status.success()
     });

@@ -70,7 +70,7 @@ fn kill_mode_mixed_leaves_the_workers_to_their_master() {
     let service = unit("-p KillMode=mixed");
     let mut master = service.start("--workers 1");
     let worker = worker_of(master.pid);
-    // The worker's.
+    // The worker says so too.
     master.output.expect("ready");
     service.stop();
     service.assert_judged(&master.stop(), "drained");
@@ -98,7 +98,7 @@ fn systemds_signal_after_that_of_the_stop_command_is_no_repeat() {
     let mut server = service.start("--drain-until DONE");
     let _client = service.begin_stop(&mut server);
     server.output.expect("got SIGTERM");
-    // Long enough for a repeat to count as swallowed.
+    // The pause is long enough for a repeat to count as swallowed.
     pause("2s");
     service.finish_drain();
     let stop = server.stop();

@@ -63,7 +63,7 @@ impl Type<'_> {
 }
 
 struct Btf<'a> {
-    /// By id, less one.
+    /// The types, each at the index of its id less one.
     types: Vec<Type<'a>>,
     /// The first struct or enum of each name.
     named: HashMap<&'a [u8], Type<'a>>,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context as _, Result};
 use aya::{Ebpf, maps::Array};
 use nix::time::{ClockId, clock_gettime};
-use signal_trace_ebpf::config::Home;
+use signal_trace_ebpf::config::ToolNamespaces;
 
 use crate::model::Moment;
 
@@ -23,9 +23,10 @@ impl KernelClock {
     /// `before` is what the tool's clock read before the `locate` program ran.
     pub(super) fn new(ebpf: &Ebpf, before: Moment) -> Result<Self> {
         let after = Self::OWN.now();
-        let homes: Array<_, [u8; size_of::<Home>()]> =
-            ebpf.map("HOME").context("no HOME map")?.try_into()?;
-        let kernel = Moment::from_nanos(bytemuck::cast::<_, Home>(homes.get(&0, 0)?).clock);
+        let namespaces: Array<_, [u8; size_of::<ToolNamespaces>()]> =
+            ebpf.map("TOOL_NAMESPACES").context("no TOOL_NAMESPACES map")?.try_into()?;
+        let kernel =
+            Moment::from_nanos(bytemuck::cast::<_, ToolNamespaces>(namespaces.get(&0, 0)?).clock);
         if (before..=after).contains(&kernel) {
             return Ok(Self::OWN);
         }

@@ -23,7 +23,7 @@ use crate::model::{
 /// A batch of events in the making.
 pub(super) struct Decoder {
     keep_arguments: bool,
-    /// Each waits for the signal that it precedes.
+    /// Each lineage waits for the signal that it precedes.
     lineages: VecDeque<(ProcessId, Lineage)>,
     batch: Batch,
     /// The kernel's SIGKILLs that the OOM killer may yet claim. It sends first and marks after.
@@ -33,8 +33,8 @@ pub(super) struct Decoder {
 /// What only the supervisors' lookups need to know of a signal's receiver.
 pub struct Receiver {
     pub cgroups: [u64; 2],
-    /// It is watched for no more than its container.
-    pub is_lodger: bool,
+    /// The receiver is watched only through its container.
+    pub is_via_container: bool,
 }
 
 pub enum CgroupChange {
@@ -154,9 +154,10 @@ impl Decoder {
             });
         }
         let to = &record.to;
-        self.batch
-            .receivers
-            .push(Receiver { cgroups: to.cgroups, is_lodger: has(Generated::TO_LODGER) });
+        self.batch.receivers.push(Receiver {
+            cgroups: to.cgroups,
+            is_via_container: has(Generated::VIA_CONTAINER),
+        });
         let placed = self.lineages.iter().position(|(placed, _)| *placed == id(to.id));
         let lineage = placed
             .and_then(|index| self.lineages.remove(index))

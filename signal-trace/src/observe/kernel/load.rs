@@ -31,7 +31,7 @@ pub(super) fn load(filter: &Filter<'_>) -> Result<(Ebpf, KernelClock)> {
         whole_host: filter.targets.is_whole_host().into(),
         nested: host::is_nested().into(),
         handled_faults: filter.all_signals.into(),
-        by_role: (!filter.targets.containers.is_empty()).into(),
+        by_container: (!filter.targets.containers.is_empty()).into(),
         legacy_memory: filter.hierarchies.is_some_and(Hierarchies::has_legacy_memory).into(),
         names: automata.add(&filter.targets.name_patterns())?,
         cgroups: automata.add(&filter.targets.cgroup_patterns())?,

@@ -5,7 +5,7 @@ use aya::{
     Ebpf,
     maps::{Array, HashMap, Map, MapData, MapError, PerCpuArray},
 };
-use signal_trace_ebpf::config::{LastRequest, Mark, Priority, Role, Seat, slot};
+use signal_trace_ebpf::config::{self, CgroupSettings, LastRequest, Mark, MarkSlot, Priority};
 
 use crate::model::{Moment, SignalSet};
 
@@ -13,53 +13,57 @@ pub(super) fn take<M: TryFrom<Map, Error = MapError>>(ebpf: &mut Ebpf, name: &st
     Ok(ebpf.take_map(name).with_context(|| format!("no {name} map"))?.try_into()?)
 }
 
-/// Which processes are watched. A mark is in its pid's seat, unless another pid's is.
+/// Which processes are watched. A mark is in its pid's slot, unless another pid's is.
 pub struct Marks {
-    seats: Array<MapData, [u8; size_of::<Seat>()]>,
-    standing: HashMap<MapData, u32, [u8; size_of::<Mark>()]>,
+    slots: Array<MapData, [u8; size_of::<MarkSlot>()]>,
+    spilled: HashMap<MapData, u32, [u8; size_of::<Mark>()]>,
 }
 
 impl Marks {
     pub(super) fn take(ebpf: &mut Ebpf) -> Result<Self> {
-        Ok(Self { seats: take(ebpf, "SEATS")?, standing: take(ebpf, "STANDING")? })
+        Ok(Self { slots: take(ebpf, "MARK_SLOTS")?, spilled: take(ebpf, "SPILLED_MARKS")? })
     }
 
-    fn seat(&self, pid: u32) -> Result<Seat> {
-        Ok(bytemuck::cast(self.seats.get(&slot(pid), 0)?))
+    fn slot(&self, pid: u32) -> Result<MarkSlot> {
+        Ok(bytemuck::cast(self.slots.get(&config::slot(pid), 0)?))
     }
 
-    fn set_seat(&mut self, pid: u32, seat: Seat) -> Result<()> {
-        Ok(self.seats.set(slot(pid), bytemuck::cast::<_, [u8; size_of::<Seat>()]>(seat), 0)?)
+    fn set_slot(&mut self, pid: u32, slot: MarkSlot) -> Result<()> {
+        Ok(self.slots.set(
+            config::slot(pid),
+            bytemuck::cast::<_, [u8; size_of::<MarkSlot>()]>(slot),
+            0,
+        )?)
     }
 
     /// Stops watching a process, and so the children that it has yet to fork.
     pub fn remove(&mut self, pid: u32) {
-        match self.seat(pid) {
-            Ok(seat) if seat.pid == u64::from(pid) => {
-                _ = self.set_seat(pid, Seat { pid: 0, ..seat });
+        match self.slot(pid) {
+            Ok(slot) if slot.pid == u64::from(pid) => {
+                _ = self.set_slot(pid, MarkSlot { pid: 0, ..slot });
             }
-            _ => _ = self.standing.remove(&pid),
+            _ => _ = self.spilled.remove(&pid),
         }
     }
 
     /// Watches a process, with at least these `flags` of [`Mark`]. Returns whether that is new.
     pub fn add(&mut self, pid: u32, flags: u32) -> Result<bool> {
-        let mut seat = self.seat(pid)?;
-        let sitting = (seat.pid == u64::from(pid)).then_some(seat.mark);
-        let standing = (seat.standing != 0).then(|| self.standing.get(&pid, 0).ok()).flatten();
-        let old = sitting.or(standing.map(bytemuck::cast));
+        let mut slot = self.slot(pid)?;
+        let in_slot = (slot.pid == u64::from(pid)).then_some(slot.mark);
+        let spilled = (slot.spilled != 0).then(|| self.spilled.get(&pid, 0).ok()).flatten();
+        let old = in_slot.or(spilled.map(bytemuck::cast));
         let mut mark = old.unwrap_or_default();
-        mark.flags = (mark.flags | flags) & !Mark::LODGER;
+        mark.flags = (mark.flags | flags) & !Mark::VIA_CONTAINER;
         if old.is_some_and(|old| old.flags == mark.flags) {
             return Ok(false);
         }
-        if sitting.is_some() || (seat.pid == 0 && standing.is_none()) {
-            self.set_seat(pid, Seat { pid: pid.into(), mark, ..seat })?;
+        if in_slot.is_some() || (slot.pid == 0 && spilled.is_none()) {
+            self.set_slot(pid, MarkSlot { pid: pid.into(), mark, ..slot })?;
             return Ok(true);
         }
-        seat.standing += u64::from(standing.is_none());
-        self.set_seat(pid, seat)?;
-        self.standing
+        slot.spilled += u64::from(spilled.is_none());
+        self.set_slot(pid, slot)?;
+        self.spilled
             .insert(pid, bytemuck::cast::<_, [u8; size_of::<Mark>()]>(mark), 0)
             .context("the targets have too many processes; watch the whole host instead")?;
         Ok(true)
@@ -73,7 +77,7 @@ impl Requests {
     /// Whether one sender's last request reached both processes, as a terminal's or a group's does.
     pub fn reached_both(&self, one: u32, other: u32) -> bool {
         let last = |pid| {
-            let last = self.0.get(&slot(pid), 0).ok().map(bytemuck::cast::<_, LastRequest>);
+            let last = self.0.get(&config::slot(pid), 0).ok().map(bytemuck::cast::<_, LastRequest>);
             last.filter(|last| last.asked.at != 0)
         };
         last(one).zip(last(other)).is_some_and(|(one, other)| {
@@ -85,27 +89,27 @@ impl Requests {
 }
 
 /// What the kernel is told of each service's cgroups.
-pub struct Roles {
-    roles: HashMap<MapData, u64, [u8; size_of::<Role>()]>,
-    /// Every signal that a role has ever declared, here and in the kernel.
+pub struct CgroupMap {
+    entries: HashMap<MapData, u64, [u8; size_of::<CgroupSettings>()]>,
+    /// Every signal that a cgroup has ever declared, here and in the kernel.
     declared: (SignalSet, Array<MapData, u64>),
 }
 
-impl Roles {
+impl CgroupMap {
     pub(super) fn take(ebpf: &mut Ebpf) -> Result<Self> {
         let declared = (SignalSet::default(), take(ebpf, "DECLARED")?);
-        Ok(Self { roles: take(ebpf, "ROLES")?, declared })
+        Ok(Self { entries: take(ebpf, "CGROUP_SETTINGS")?, declared })
     }
 
     pub fn set(&mut self, cgroup: u64, declared: SignalSet, watched: bool) {
         if declared.is_empty() && !watched {
-            let _ = self.roles.remove(&cgroup);
+            let _ = self.entries.remove(&cgroup);
             return;
         }
-        let role: [u8; size_of::<Role>()] =
-            bytemuck::cast(Role { declared: declared.0, watched: watched.into() });
+        let settings: [u8; size_of::<CgroupSettings>()] =
+            bytemuck::cast(CgroupSettings { declared: declared.0, watched: watched.into() });
         self.declared.0 = self.declared.0 | declared;
-        let written = self.roles.insert(cgroup, role, 0);
+        let written = self.entries.insert(cgroup, settings, 0);
         if let Err(error) = written.and_then(|()| self.declared.1.set(0, self.declared.0.0, 0)) {
             log::warn!("cannot follow cgroup {cgroup}: {error}");
         }

@@ -23,7 +23,7 @@ pub use self::{
     automata::Automata,
     clock::KernelClock,
     decode::{CgroupChange, Receiver},
-    maps::{Marks, Requests, Roles},
+    maps::{CgroupMap, Marks, Requests},
 };
 use self::{decode::Decoder, maps::Losses};
 use crate::{
@@ -60,7 +60,7 @@ pub struct Tracer {
 #[derive(Default)]
 pub struct Batch {
     pub events: Vec<Event>,
-    /// One for each signal among the events.
+    /// The receiver of each signal among the events.
     pub receivers: Vec<Receiver>,
     pub cgroups: Vec<CgroupChange>,
     pub reach: Reach,
@@ -81,7 +81,7 @@ pub enum Reach {
 
 impl Tracer {
     /// Attaches the programs. Processes that already run have yet to be marked.
-    pub fn attach(filter: &Filter<'_>) -> Result<(Self, Marks, Requests, Roles)> {
+    pub fn attach(filter: &Filter<'_>) -> Result<(Self, Marks, Requests, CgroupMap)> {
         let (mut ebpf, clock) = load::load(filter).map_err(|error| diagnose::explain(&error))?;
         if log::log_enabled!(log::Level::Debug) {
             relay_diagnostics(&mut ebpf)?;
@@ -90,7 +90,7 @@ impl Tracer {
         host::release_memory();
         let marks = Marks::take(&mut ebpf)?;
         let requests = Requests(maps::take(&mut ebpf, "LAST_REQUEST")?);
-        let roles = Roles::take(&mut ebpf)?;
+        let cgroup_map = CgroupMap::take(&mut ebpf)?;
         let ring = maps::take(&mut ebpf, "RING")?;
         let tracer = Self {
             clock,
@@ -101,7 +101,7 @@ impl Tracer {
             decoder: Decoder::new(filter.keep_arguments),
             _ebpf: ebpf,
         };
-        Ok((tracer, marks, requests, roles))
+        Ok((tracer, marks, requests, cgroup_map))
     }
 
     /// Waits for the first record after an empty ring.

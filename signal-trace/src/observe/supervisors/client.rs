@@ -34,7 +34,7 @@ pub(super) struct Client {
 
 pub(super) struct Answer {
     pub place: Place,
-    /// The lookup began after this.
+    /// A moment before the lookup began.
     pub after: Moment,
     pub service: Result<Option<Service>>,
 }
@@ -47,7 +47,7 @@ impl Default for Client {
 }
 
 impl Client {
-    /// `None` if its supervisor does not know it.
+    /// The service at `place`, or `None` if its supervisor does not know it.
     async fn look_up(&self, place: &Place, now: Moment) -> Result<Option<Service>> {
         let lookup = async {
             let turns = match place.supervisor {

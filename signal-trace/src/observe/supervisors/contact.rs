@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::tracked::Tracked;
 use crate::model::{Fact, Name, Supervisor};
 
-/// With the reason for each.
+/// The supervisors that were not reached, with the reason for each.
 #[derive(Default)]
 pub(super) struct Unreached(pub BTreeMap<Supervisor, Name>);
 

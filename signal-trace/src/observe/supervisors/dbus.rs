@@ -69,7 +69,7 @@ impl Bus {
             for (_, name) in calls.extract_if(.., |(call, _)| *call == serial) {
                 match error.map(|error| error.trim_start_matches("org.freedesktop.DBus.Error.")) {
                     None => read(name, &mut reply.body())?,
-                    // It is another type of unit, or an older systemd.
+                    // Another type of unit, or an older systemd, lacks the property.
                     Some("UnknownProperty" | "UnknownInterface" | "UnknownObject") => {}
                     Some(error) => anyhow::bail!("it answered {error}"),
                 }

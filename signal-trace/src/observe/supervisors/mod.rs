@@ -36,7 +36,7 @@ use crate::{
     model::{Event, Fact, Moment, Name, Sent, Service, SignalSet, Supervisor},
     observe::{
         host::Hierarchies,
-        kernel::{Batch, CgroupChange, Receiver, Roles},
+        kernel::{Batch, CgroupChange, CgroupMap, Receiver},
         targets::Containers,
     },
 };
@@ -56,8 +56,8 @@ pub struct Supervision {
     targets: Containers,
     cgroups: HashMap<u64, Cgroup>,
     services: HashMap<Place, Tracked>,
-    /// `None` until the programs are loaded.
-    roles: Option<Roles>,
+    /// The kernel's map, which is `None` until the programs are loaded.
+    cgroup_map: Option<CgroupMap>,
     client: Arc<Client>,
     channel: (UnboundedSender<Answer>, UnboundedReceiver<Answer>),
     facts: Vec<Fact>,
@@ -76,7 +76,7 @@ impl Supervision {
             targets,
             cgroups: HashMap::default(),
             services: HashMap::default(),
-            roles: None,
+            cgroup_map: None,
             client: Arc::default(),
             channel: unbounded_channel(),
             facts: Vec::new(),
@@ -89,8 +89,8 @@ impl Supervision {
     }
 
     /// From now on, tells the kernel of each service. Its programs report every later cgroup.
-    pub fn inform(&mut self, roles: Roles) {
-        self.roles = Some(roles);
+    pub fn inform(&mut self, cgroup_map: CgroupMap) {
+        self.cgroup_map = Some(cgroup_map);
         self.reconcile(Moment::default());
         for place in self.services.keys().cloned().collect::<Vec<_>>() {
             self.publish(&place);
@@ -164,10 +164,10 @@ impl Supervision {
         let Some(tracked) = place.and_then(|place| self.services.get_mut(place)) else {
             return true;
         };
-        if receiver.is_lodger && !tracked.is_target(&self.targets) {
+        if receiver.is_via_container && !tracked.is_target(&self.targets) {
             return false;
         }
-        tracked.annotate(at, sent, receiver.is_lodger);
+        tracked.annotate(at, sent, receiver.is_via_container);
         self.has_news |= !tracked.is_answered;
         true
     }
@@ -215,8 +215,8 @@ impl Supervision {
                 Tracked::new(place.service(), ask)
             });
             tracked.cgroups.push(id);
-            if let Some(roles) = &mut self.roles {
-                roles.set(id, tracked.declared(), tracked.is_target(&self.targets));
+            if let Some(cgroup_map) = &mut self.cgroup_map {
+                cgroup_map.set(id, tracked.declared(), tracked.is_target(&self.targets));
             }
         }
         self.cgroups.insert(id, Cgroup { path, place });
@@ -226,8 +226,8 @@ impl Supervision {
         let Some(place) = self.cgroups.remove(&id).and_then(|cgroup| cgroup.place) else {
             return;
         };
-        if let Some(roles) = &mut self.roles {
-            roles.set(id, SignalSet::default(), false);
+        if let Some(cgroup_map) = &mut self.cgroup_map {
+            cgroup_map.set(id, SignalSet::default(), false);
         }
         if let Some(tracked) = self.services.get_mut(&place) {
             tracked.cgroups.retain(|other| *other != id);
@@ -259,12 +259,13 @@ impl Supervision {
 
     /// Tells the kernel a service's stop signals, and whether it is a target.
     fn publish(&mut self, place: &Place) {
-        let Some((roles, tracked)) = self.roles.as_mut().zip(self.services.get(place)) else {
+        let Some((cgroup_map, tracked)) = self.cgroup_map.as_mut().zip(self.services.get(place))
+        else {
             return;
         };
         let (declared, watched) = (tracked.declared(), tracked.is_target(&self.targets));
         for id in &tracked.cgroups {
-            roles.set(*id, declared, watched);
+            cgroup_map.set(*id, declared, watched);
         }
     }
 }

@@ -86,7 +86,7 @@ struct Unit {
     final_signal: Option<Signal>,
     aborts_at_timeout: bool,
     has_watchdog: bool,
-    /// Each is zero if it has never happened.
+    /// Each of these times is zero if the unit has never made that change.
     active_entered: Moment,
     active_left: Moment,
     inactive_entered: Moment,

@@ -90,7 +90,7 @@ impl Tracked {
     }
 
     /// Tells a signal what is known, and asks again where that can have changed.
-    pub fn annotate(&mut self, at: Moment, sent: &mut Sent, is_lodger: bool) {
+    pub fn annotate(&mut self, at: Moment, sent: &mut Sent, is_via_container: bool) {
         let service = &self.service;
         let matters = sent.signal == Signal::KILL
             || SignalSet::REQUESTS.contains(sent.signal)
@@ -98,7 +98,7 @@ impl Tracked {
         if matters || sent.to.lineage.is_some() {
             sent.to.join(Arc::clone(service));
         }
-        if matters && is_lodger && !self.is_answered && self.on_trust.len() < ON_TRUST {
+        if matters && is_via_container && !self.is_answered && self.on_trust.len() < ON_TRUST {
             self.on_trust.insert(sent.to.id);
         }
         if !matters || sent.from.is(sent.to.id) {

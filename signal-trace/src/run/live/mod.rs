@@ -25,7 +25,7 @@ use crate::{
     observe::{
         Feed, Sampler, host,
         host::Hierarchies,
-        kernel::{Filter, Marks, Requests, Roles, Tracer},
+        kernel::{CgroupMap, Filter, Marks, Requests, Tracer},
         supervisors::Supervision,
         targets::Targets,
     },
@@ -54,7 +54,7 @@ pub struct Attached {
     pub ready: Ready,
     pub marks: Marks,
     requests: Requests,
-    roles: Roles,
+    cgroup_map: CgroupMap,
 }
 
 pub fn attach(
@@ -63,7 +63,7 @@ pub fn attach(
     hierarchies: Option<&Hierarchies>,
 ) -> Result<Attached> {
     let Setup { all_signals, keep_arguments, .. } = *setup;
-    let (tracer, marks, requests, roles) = Tracer::attach(&Filter {
+    let (tracer, marks, requests, cgroup_map) = Tracer::attach(&Filter {
         targets,
         declared: setup.policy.declared,
         all_signals,
@@ -72,7 +72,7 @@ pub fn attach(
     })?;
     let sampler = Sampler::start(tracer.clock, keep_arguments)?;
     let ready = host::describe(targets)?;
-    Ok(Attached { pump: Pump::new(Feed::new(tracer, sampler)), ready, marks, requests, roles })
+    Ok(Attached { pump: Pump::new(Feed::new(tracer, sampler)), ready, marks, requests, cgroup_map })
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -102,10 +102,10 @@ impl Session {
     /// Attaches, and then starts the command. Nothing that happens afterwards is missed.
     pub async fn start(mut plan: Plan) -> Result<Self> {
         let mut supervision = Supervision::begin(plan.targets.containers.clone());
-        let Attached { mut pump, mut ready, mut marks, requests, roles } =
+        let Attached { mut pump, mut ready, mut marks, requests, cgroup_map } =
             attach(&plan.targets, &plan.setup, Some(&supervision.hierarchies))?;
         let mut unmatched = host::seed(&plan.targets, |pid, flags| marks.add(pid, flags))?;
-        supervision.inform(roles);
+        supervision.inform(cgroup_map);
         ready.unreached = supervision.settle().await.into_keys().collect();
         unmatched.extend(supervision.unmatched());
         pump.feed.supervise(supervision);

@@ -5,7 +5,7 @@ use aya_ebpf::{
     maps::Array,
     programs::RawTracePointContext,
 };
-use signal_trace_ebpf::config::Home;
+use signal_trace_ebpf::config::ToolNamespaces;
 
 use crate::{
     kernel::{Pointer, Probed},
@@ -14,7 +14,7 @@ use crate::{
 };
 
 #[map]
-static HOME: Array<Home> = Array::with_max_entries(1, 0);
+static TOOL_NAMESPACES: Array<ToolNamespaces> = Array::with_max_entries(1, 0);
 
 /// Never attached: the tool runs it once, as the current task, before it attaches the others.
 #[raw_tracepoint]
@@ -23,8 +23,9 @@ fn locate(_: RawTracePointContext) -> i32 {
         return 1;
     };
     let level = level(pid);
-    let home = Home { namespace: number_at(pid.probed(), level).namespace, level, clock: now() };
-    i32::from(HOME.set(0, home, 0).is_err())
+    let tool =
+        ToolNamespaces { namespace: number_at(pid.probed(), level).namespace, level, clock: now() };
+    i32::from(TOOL_NAMESPACES.set(0, tool, 0).is_err())
 }
 
 /// The kernel's `struct upid`.
@@ -49,13 +50,13 @@ fn number_at(pid: Probed, level: u64) -> Number {
 /// The number that the tool knows a `struct pid` by, if it can see it.
 #[inline(always)]
 pub fn visible(pid: impl Pointer) -> Option<u32> {
-    let home = HOME.get(0)?;
-    let number = if level(pid) < home.level {
+    let tool = TOOL_NAMESPACES.get(0)?;
+    let number = if level(pid) < tool.level {
         0
     } else {
         // A sibling container has numbers at the same level.
-        let number = number_at(pid.probed(), home.level);
-        if number.namespace == home.namespace { number.pid } else { 0 }
+        let number = number_at(pid.probed(), tool.level);
+        if number.namespace == tool.namespace { number.pid } else { 0 }
     };
     (number != 0).then_some(number)
 }
@@ -64,5 +65,5 @@ pub fn visible(pid: impl Pointer) -> Option<u32> {
 #[inline(always)]
 pub fn innermost(pid: impl Pointer) -> Option<u32> {
     let level = level(pid);
-    (level > HOME.get(0)?.level).then(|| number_at(pid.probed(), level).pid)
+    (level > TOOL_NAMESPACES.get(0)?.level).then(|| number_at(pid.probed(), level).pid)
 }
