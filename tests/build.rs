@@ -20,7 +20,13 @@ fn write_module(code: &mut String, file: &Path) -> Result<(), Box<dyn Error>> {
     let module = file.file_stem().ok_or("a file has no name")?.display();
     writeln!(code, "mod {module} {{")?;
     writeln!(code, "const FILE: &str = include_str!({:?});", file.to_string_lossy())?;
+    let mut in_string = false;
     for line in fs::read_to_string(file)?.lines() {
+        // A file that a scenario writes can have sections of its own.
+        in_string ^= line.matches(r#"""""#).count() % 2 == 1;
+        if in_string {
+            continue;
+        }
         let table = line.strip_prefix('[').and_then(|line| line.strip_suffix(']'));
         if let Some(name) = table.filter(|name| *name != "defaults" && !name.contains('.')) {
             let test = format!("signal_trace_tests::Scenario::parse(FILE, {name:?}).test()");

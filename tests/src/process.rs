@@ -28,6 +28,25 @@ pub fn send(signal: Signal, pid: i32) {
     kill(Pid::from_raw(pid), signal).expect("the receiver exists");
 }
 
+/// Sends SIGSTOP, and waits until the process has stopped.
+#[track_caller]
+pub(crate) fn suspend(pid: i32) {
+    send(Signal::SIGSTOP, pid);
+    await_state(pid, 'T');
+}
+
+#[track_caller]
+fn await_state(pid: i32, state: char) {
+    until(format_args!("state {state}"), || status(pid, "State").starts_with(state));
+}
+
+fn status(pid: i32, field: &str) -> String {
+    let status = fs::read(format!("/proc/{pid}/status")).expect("the process exists");
+    let status = String::from_utf8_lossy(&status);
+    let mut values = status.lines().filter_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
+    values.next().expect("a field of that name").trim().into()
+}
+
 impl Process {
     pub(crate) fn new(child: Child, input: File, output: Output) -> Self {
         Self { child, input: Some(input), output }
@@ -57,23 +76,18 @@ impl Process {
     /// Sends SIGSTOP, and waits until it has stopped.
     #[track_caller]
     pub fn suspend(&self) {
-        self.signal(Signal::SIGSTOP);
-        self.await_state('T');
+        suspend(self.pid());
     }
 
     /// Waits for a state as `ps` shows it, such as `Z`.
     #[track_caller]
     pub fn await_state(&self, state: char) {
-        until(format_args!("state {state}"), || self.status("State").starts_with(state));
+        await_state(self.pid(), state);
     }
 
     /// A field of its `/proc/PID/status`.
     pub fn status(&self, field: &str) -> String {
-        let status = fs::read(format!("/proc/{}/status", self.pid())).expect("the process exists");
-        let status = String::from_utf8_lossy(&status);
-        let mut values =
-            status.lines().filter_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
-        values.next().expect("a field of that name").trim().into()
+        status(self.pid(), field)
     }
 
     /// Waits for `text` in its output, after whatever was last waited for.

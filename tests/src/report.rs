@@ -85,8 +85,21 @@ pub struct Finding {
     pub name: String,
     pub severity: Severity,
     pub message: String,
+    pub fix: Option<String>,
+    pub fix_code: Option<String>,
+    /// The adjustments that changed the finding's severity.
+    #[serde(default)]
+    pub because: Vec<Named>,
+    /// The finding of which this one is a consequence.
+    pub follows: Option<Named>,
     /// The process concerned, which is absent within a stop.
     pub process: Option<Party>,
+}
+
+/// An adjustment or a finding that another finding refers to.
+#[derive(Deserialize, Debug, Clone)]
+pub struct Named {
+    pub name: String,
 }
 
 #[derive(Deserialize, Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -125,6 +138,8 @@ pub struct Grace {
     pub seconds: Option<f64>,
     pub source: String,
     pub killed_after_s: Option<f64>,
+    /// How long the supervisor's timer had run when the stop ended.
+    pub used_s: Option<f64>,
 }
 
 #[derive(Deserialize, Debug, Clone)]

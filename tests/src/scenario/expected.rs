@@ -1,10 +1,12 @@
 //! The right answer for one process.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
 
 use crate::{
     Report,
-    report::{Sent, Stop},
+    report::{Finding, Sent, Stop},
 };
 
 /// What the stop of a process must say. Keys that are left out are not checked.
@@ -22,6 +24,9 @@ pub struct Expected {
     grace: Option<ExpectedGrace>,
     /// Text that the message of one of its findings has.
     says: Option<String>,
+    /// What particular findings must say, by name.
+    #[serde(default)]
+    findings: BTreeMap<String, ExpectedFinding>,
     /// How many processes of this name stop in this way.
     #[serde(default = "one")]
     count: usize,
@@ -33,6 +38,60 @@ struct ExpectedGrace {
     source: String,
     /// The shortest and the longest grace that will do.
     seconds: [f64; 2],
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+struct ExpectedFinding {
+    /// Pieces of text that the message has.
+    #[serde(default)]
+    says: Vec<String>,
+    /// Pieces of text that the `fix` has.
+    #[serde(default)]
+    fix_says: Vec<String>,
+    fix_code: Option<ExpectedCode>,
+    /// The name of every adjustment that changed the severity.
+    because: Option<Vec<String>>,
+    /// The name of the finding of which this one is a consequence.
+    follows: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum ExpectedCode {
+    /// Whether the fix comes with code.
+    Given(bool),
+    Exactly(String),
+}
+
+impl ExpectedFinding {
+    fn assert_on(&self, finding: &Finding) {
+        for text in &self.says {
+            assert!(finding.message.contains(text), "no {text:?} in the message of {finding:#?}");
+        }
+        for text in &self.fix_says {
+            let said = finding.fix.as_ref().is_some_and(|fix| fix.contains(text));
+            assert!(said, "no {text:?} in the fix of {finding:#?}");
+        }
+        match &self.fix_code {
+            Some(ExpectedCode::Given(given)) => {
+                assert!(finding.fix.is_some(), "no fix in {finding:#?}");
+                assert_eq!(finding.fix_code.is_some(), *given, "code in {finding:#?}");
+            }
+            Some(ExpectedCode::Exactly(code)) => {
+                assert_eq!(finding.fix_code.as_ref(), Some(code), "the code in {finding:#?}");
+            }
+            None => {}
+        }
+        if let Some(because) = &self.because {
+            let names: Vec<_> = finding.because.iter().map(|it| it.name.clone()).collect();
+            assert_eq!(&names, because, "the adjustments of {finding:#?}");
+        }
+        if let Some(cause) = &self.follows {
+            let seen = finding.follows.as_ref().map(|it| &it.name);
+            assert_eq!(seen, Some(cause), "the cause of {finding:#?}");
+        }
+    }
 }
 
 fn one() -> usize {
@@ -96,6 +155,10 @@ impl Expected {
         if let Some(text) = &self.says {
             let said = stop.findings.iter().any(|finding| finding.message.contains(text));
             assert!(said, "no finding on {who} says {text:?}: {:?}", stop.findings);
+        }
+        for (name, expected) in &self.findings {
+            let finding = stop.findings.iter().find(|finding| &finding.name == name);
+            expected.assert_on(finding.unwrap_or_else(|| panic!("{who} has no {name}")));
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Scenarios: a program, what is done to it, and the right verdict, written in TOML.
 
 mod expected;
-mod stage;
+mod playback;
 mod step;
 
 use std::collections::BTreeMap;
@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use toml::Table;
 
-use self::{expected::Expected, stage::Stage, step::Step};
+use self::{expected::Expected, playback::Playback, step::Step};
 use crate::{Report, report::Severity};
 
 /// Where each scenario is recorded.
@@ -51,6 +51,8 @@ pub struct Scenario {
     /// stop may have notes at most.
     #[serde(default)]
     stops: BTreeMap<String, Expected>,
+    /// The seconds that every drain must stay below, whether or not `stops` lists it.
+    drains_below: Option<f64>,
     /// Early errors and warnings that the final verdicts withdraw.
     #[serde(default)]
     withdrawn: Vec<String>,
@@ -92,15 +94,15 @@ impl Scenario {
     /// Plays it on the real kernel, and asserts the whole verdict, live and replayed.
     pub fn test(&self) {
         let lab = self.furnish();
-        let mut stage = Stage::set(self, &lab);
-        self.steps.iter().for_each(|step| stage.perform(step));
-        let main = stage.main();
+        let mut playback = Playback::start(self, &lab);
+        self.steps.iter().for_each(|step| playback.perform(step));
+        let main = playback.main();
         for (who, expected) in &self.stops {
-            stage.trace().wait_for(format_args!("the stop of {who}"), |report| {
+            playback.trace().wait_for(format_args!("the stop of {who}"), |report| {
                 expected.has_arrived(report, who, main).then_some(())
             });
         }
-        let live = stage.finish();
+        let live = playback.finish();
         self.assert_on(&live, main);
         let replayed = Report::parse(&lab.replay_unprivileged(CAPTURE));
         assert_eq!(replayed.verdicts(), live.verdicts(), "the replay, and the live run");
@@ -122,6 +124,9 @@ impl Scenario {
             let judged = self.stops.iter().any(|(who, expected)| expected.judges(stop, who, main));
             let quiet = stop.findings.iter().all(|finding| finding.severity == Severity::Note);
             assert!(judged || quiet, "{} is blamed: {}", stop.process.name, stop.verdict());
+            if let Some(limit) = self.drains_below {
+                assert!(stop.drain_s.is_none_or(|drain| drain < limit), "too long: {stop:#?}");
+            }
         }
     }
 }

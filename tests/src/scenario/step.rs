@@ -15,8 +15,8 @@ pub enum Step {
     Nag(Signal),
     /// `stranger KILL`: have it sent by a process that has had no part in the stop.
     Stranger(String),
-    /// `suspend`: stop the program with SIGSTOP.
-    Suspend,
+    /// `suspend`, `suspend NAME`: stop the program, or that process, with SIGSTOP.
+    Suspend(Option<String>),
     /// `type KEYS`, at its terminal or standard input.
     Type(String),
     /// `hang-up`: close its terminal.
@@ -71,7 +71,7 @@ impl TryFrom<String> for Step {
             },
             "nag" => Self::Nag(signal(object)?),
             "stranger" => Self::Stranger(object.into()),
-            "suspend" => Self::Suspend,
+            "suspend" => Self::Suspend((!object.is_empty()).then(|| object.into())),
             "type" => Self::Type(object.into()),
             "hang-up" => Self::HangUp,
             "touch" => Self::Touch(object.into()),

@@ -6,7 +6,10 @@ use super::{
     CAPTURE, Place, Scenario, Target,
     step::{Receiver, Step},
 };
-use crate::{Cgroup, Lab, Launch, NOBODY, Process, Report, Trace, pause, programs, send, until};
+use crate::{
+    Cgroup, Lab, Launch, NOBODY, Process, Report, Signal, Trace, pause, process::suspend, programs,
+    send, until,
+};
 
 impl Scenario {
     /// A lab with the scenario's files and programs in it.
@@ -39,7 +42,7 @@ fn expand(lab: &Lab, text: &str) -> String {
 }
 
 /// A scenario's processes, while it plays.
-pub struct Stage<'a> {
+pub struct Playback<'a> {
     scenario: &'a Scenario,
     lab: &'a Lab,
     trace: Option<Trace>,
@@ -50,11 +53,11 @@ pub struct Stage<'a> {
     memory: Option<Cgroup>,
 }
 
-impl<'a> Stage<'a> {
+impl<'a> Playback<'a> {
     /// Starts the program and the tool, and waits until both are ready.
-    pub fn set(scenario: &'a Scenario, lab: &'a Lab) -> Self {
+    pub fn start(scenario: &'a Scenario, lab: &'a Lab) -> Self {
         let has_stranger = scenario.steps.iter().any(|step| matches!(step, Step::Stranger(_)));
-        let mut stage = Self {
+        let mut playback = Self {
             scenario,
             lab,
             trace: None,
@@ -70,18 +73,18 @@ impl<'a> Stage<'a> {
             Place::Terminal => launch.on_terminal(80, 24),
         };
         if scenario.target == Target::Command {
-            stage.trace = Some(placed(lab.tool(&format!("{options} -- {run}"))).trace());
+            playback.trace = Some(placed(lab.tool(&format!("{options} -- {run}"))).trace());
         } else {
-            stage.program = Some(placed(scenario.command(lab, run)).spawn());
+            playback.program = Some(placed(scenario.command(lab, run)).spawn());
         }
-        scenario.ready.iter().for_each(|step| stage.perform(step));
+        scenario.ready.iter().for_each(|step| playback.perform(step));
         let target = match scenario.target {
-            Target::Pid => format!("--pid {}", stage.main()),
+            Target::Pid => format!("--pid {}", playback.main()),
             Target::Cgroup => format!("--cgroup {}", lab.cgroup().path().display()),
-            Target::Command => return stage,
+            Target::Command => return playback,
         };
-        stage.trace = Some(lab.watch(&format!("{options} {target}")));
-        stage
+        playback.trace = Some(lab.watch(&format!("{options} {target}")));
+        playback
     }
 
     pub fn perform(&mut self, step: &Step) {
@@ -100,7 +103,8 @@ impl<'a> Stage<'a> {
                 let line = format!("kill -{signal} {}\n", self.main());
                 self.stranger.as_mut().expect("a stranger").type_in(&line);
             }
-            Step::Suspend => self.program().suspend(),
+            Step::Suspend(None) => self.program().suspend(),
+            Step::Suspend(Some(name)) => suspend(lab.pid_of(name)),
             Step::Type(keys) => self.program().type_in(keys),
             Step::HangUp => self.program().hang_up(),
             Step::Touch(file) => drop(lab.write(file, "")),
@@ -131,10 +135,10 @@ impl<'a> Stage<'a> {
     /// Ends the tool's run, unless the end of its `CMD` does.
     pub fn finish(mut self) -> Report {
         let trace = self.trace.take().expect("the tool has started");
-        match self.scenario.target {
-            Target::Command => trace.ends_with(self.scenario.status),
-            Target::Pid | Target::Cgroup => trace.end(),
+        if self.scenario.target != Target::Command {
+            trace.tool.signal(Signal::SIGINT);
         }
+        trace.ends_with(self.scenario.status)
     }
 
     /// The program, or the tool that stands in front of it.
