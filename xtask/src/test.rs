@@ -18,6 +18,7 @@ const NEEDS: &[Need] = &[
     apt::GO,
     apt::STATIC_BUSYBOX,
     Need::program("bpftool", "bpftool"),
+    Need::program("celery", "celery"),
     Need::program("chromium", "chromium"),
     Need::program("curl", "curl"),
     Need::program("fish", "fish"),
@@ -35,10 +36,15 @@ const NEEDS: &[Need] = &[
     Need::program("setpriv", "util-linux"),
     Need::program("unshare", "util-linux"),
     Need::program("sudo", "sudo"),
+    Need::program("supervisord", "supervisor"),
+    Need::program("runsv", "runit"),
     Need::program("tini", "tini"),
     Need::program("tmux", "tmux"),
+    Need::program("uvicorn", "uvicorn"),
     Need::program("zsh", "zsh"),
     Need::program("zstd", "zstd"),
+    // Celery's client for its broker, in the interpreter that Debian's Celery runs on.
+    Need::script("/usr/bin/python3 -c 'import redis'", "python3-redis"),
     Need::script("test -x /usr/bin/time", "time"),
     Need::script("command -v initdb || ls /usr/lib/postgresql/*/bin/initdb", "postgresql"),
 ];
