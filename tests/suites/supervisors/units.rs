@@ -107,6 +107,31 @@ fn systemds_signal_after_that_of_the_stop_command_is_no_repeat() {
 }
 
 #[test]
+fn the_grace_is_used_from_when_the_timer_restarts_after_the_stop_command() {
+    const GRACE: u32 = 16;
+    let service = unit(r#"-p 'ExecStop=sh -c "kill $MAINPID; sleep 10"'"#).grace(GRACE);
+    let mut server = service.start("--drain-until DONE");
+    let _client = service.begin_stop(&mut server);
+    // This second signal is systemd's own, with which its timer starts again.
+    server.output.expect("got SIGTERM");
+    pause("7s");
+    service.finish_drain();
+    let stop = server.stop();
+    service.assert_judged(&stop, "drained");
+    let used = stop.grace.as_ref().and_then(|grace| grace.used_s).expect("the grace used");
+    let drain = stop.drain_s.expect("a drain");
+    assert!(drain > GRACE.into() && (7.0..GRACE.into()).contains(&used), "{stop:?}");
+}
+
+#[test]
+fn a_unit_that_is_also_sent_sighup_is_no_login_session() {
+    let service = unit("-p SendSIGHUP=yes");
+    let server = service.start("--on-hup reload --drain 200ms --exit 1");
+    service.stop();
+    service.assert_judged(&server.stop(), "failed, warning dirty-exit");
+}
+
+#[test]
 fn a_stop_command_that_hangs() {
     let service = unit("-p 'ExecStop=sleep infinity'").grace(SHORT);
     let server = service.start("");
