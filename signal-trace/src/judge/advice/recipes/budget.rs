@@ -1,4 +1,4 @@
-//! Bounding the whole drain.
+//! Bounding the whole drain, and letting it begin.
 
 use super::{Snippet, snippet};
 use crate::model::Runtime::{C, Go, Jvm, Node, Python, Rust, Shell};
@@ -6,58 +6,109 @@ use crate::model::Runtime::{C, Go, Jvm, Node, Python, Rust, Shell};
 pub const BUDGET: &[Snippet] = &[
     snippet(
         Go,
-        "Give Shutdown a budget shorter than the grace.",
-        "deadline, cancel := context.WithTimeout(context.Background(), budget)\ndefer cancel()\nif server.Shutdown(deadline) != nil {\n    os.Exit(4)\n}",
+        "Start a timer as the drain begins, with a budget below the grace. A deadline on Shutdown \
+         alone does not bound what comes after it.",
+        "time.AfterFunc(budget, func() { os.Exit(4) })",
     ),
     snippet(
         Rust,
-        "Give the drain a budget shorter than the grace.",
-        "let finished = async { while connections.join_next().await.is_some() {} };\nif tokio::time::timeout(budget, finished).await.is_err() {\n    std::process::exit(4);\n}",
+        "Start a timer thread as the drain begins, with a budget below the grace. Unlike a tokio \
+         timeout, it also bounds blocking code.",
+        "\
+std::thread::spawn(move || {
+    std::thread::sleep(budget);
+    std::process::exit(4);
+});",
     ),
     snippet(
         Python,
-        "Start a timer as the drain begins, with a budget shorter than the grace.",
-        "timer = threading.Timer(budget, os._exit, [4])\ntimer.daemon = True\ntimer.start()",
+        "Start this timer as the drain begins, with a budget in seconds below the grace. It \
+         prints every thread's stack, and exits 1.",
+        "faulthandler.dump_traceback_later(budget, exit=True)",
     ),
     snippet(
         Node,
-        "Close idle connections, and set a timer with a budget shorter than the grace.",
-        "server.close();\nserver.closeIdleConnections();\nsetTimeout(() => process.exit(4), budget * 1000).unref();",
+        "Start a timer as the drain begins, with a budget in seconds below the grace. It cannot \
+         fire while synchronous code holds the event loop.",
+        "setTimeout(() => process.exit(4), budget * 1000).unref();",
     ),
     snippet(
         Jvm,
-        "Give the workers a budget shorter than the grace, then halt.",
-        "executor.shutdown();\nif (!executor.awaitTermination(budget, TimeUnit.SECONDS)) Runtime.getRuntime().halt(4);",
+        "Start a timer as the drain begins, with a budget in seconds below the grace. It halts, \
+         because System.exit would wait for the shutdown hooks.",
+        "\
+CompletableFuture.delayedExecutor(budget, TimeUnit.SECONDS, Runnable::run)
+    .execute(() -> Runtime.getRuntime().halt(4));",
     ),
     snippet(
         Shell,
-        "Run long commands in the background and wait: a trap runs only between foreground commands.",
-        "trap 'kill \"$child\"; timeout 20 ./clean-up || exit 4; exit 0' TERM\n./job & child=$!\nwait \"$child\"",
+        "Put the whole drain in a script, and run that under timeout, with a budget in seconds \
+         below the grace.",
+        "\
+on_stop() {
+  trap 'exit 3' TERM INT
+  timeout -s KILL \"$budget\" ./drain &
+  wait \"$!\" || exit 4
+  exit 0
+}
+trap on_stop TERM INT",
     ),
     snippet(
         C,
-        "Set an alarm, shorter than the grace, as the drain begins.",
-        "static void on_alarm(int number) { _exit(4); }\n\nsignal(SIGALRM, on_alarm);\nalarm(20);",
+        "Call this as the drain begins, with a budget below the grace.",
+        "\
+static void on_alarm(int number) { _exit(4); }
+
+static void limit_drain(unsigned budget_seconds) {
+    signal(SIGALRM, on_alarm);
+    alarm(budget_seconds);
+}",
     ),
 ];
 
 /// For a script whose trap waits for a foreground command.
 pub const DEFERRED_TRAP: &[Snippet] = &[snippet(
     Shell,
-    "Run long commands in the background and wait: a trap runs only between foreground commands.",
-    "./job & child=$!\nwait \"$child\"",
+    "Run each long command in the background and wait for it: no trap runs during a foreground \
+     command, but a signal ends a wait. Have the trap kill a command that must not outlive the \
+     script.",
+    "\
+sleep 60 &
+wait \"$!\" || true",
 )];
 
 /// For a Python program whose handler may not have run.
 pub const FREE_MAIN_THREAD: &[Snippet] = &[snippet(
     Python,
-    "Keep the main thread out of blocking C calls, and bound the whole drain.",
-    "",
+    "Python runs handlers on the main thread, and not during a C call that blocks. Move the work \
+     to another thread, and give the drain a budget in seconds below the grace; this timer prints \
+     every thread's stack, and exits 1.",
+    "\
+threading.Thread(target=work, daemon=True).start()
+stopping.wait()  # The signal handler sets this event.
+faulthandler.dump_traceback_later(budget, exit=True)
+drain()",
 )];
 
-/// For a forked child that kept its parent's handler.
-pub const FORKED_CHILD: &[Snippet] = &[snippet(
-    Python,
-    "Give the child a handler of its own, or the default action, as it starts.",
-    "",
-)];
+/// For a forked child that kept its parent's handler. A child is never PID 1, so the default action ends it.
+pub const FORKED_CHILD: &[Snippet] = &[
+    snippet(
+        Python,
+        "Before starting any child, have each one drop its parent's handlers. A child with work \
+         to finish then installs its own.",
+        "\
+def drop_handlers():
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+os.register_at_fork(after_in_child=drop_handlers)",
+    ),
+    snippet(
+        C,
+        "Have the child drop its parent's handlers just after fork. A child with work to finish \
+         then installs its own.",
+        "\
+signal(SIGTERM, SIG_DFL);
+signal(SIGINT, SIG_DFL);",
+    ),
+];

@@ -6,28 +6,59 @@ use crate::model::Runtime::{C, Go, Jvm, Node, Python, Rust, Shell};
 pub const FORWARD: &[Snippet] = &[
     snippet(
         Go,
-        "Signal the child and wait for it. Deploy the built binary, not `go run`.",
-        "<-ctx.Done()\ncmd.Process.Signal(syscall.SIGTERM)\ncmd.Wait()",
+        "Pass every signal on to the child, and exit with its status. Deploy the built binary, \
+         not `go run`.",
+        "\
+signals := make(chan os.Signal, 2)
+signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT)
+go func() {
+    for received := range signals {
+        child.Process.Signal(received)
+    }
+}()
+child.Wait()
+status := child.ProcessState.Sys().(syscall.WaitStatus)
+if status.Signaled() {
+    os.Exit(128 + int(status.Signal()))
+}
+os.Exit(status.ExitStatus())",
     ),
     snippet(
         Rust,
-        "Exec the child, or send it SIGTERM and wait; Child::kill sends SIGKILL.",
-        "use std::os::unix::process::CommandExt;\nlet error = Command::new(\"./server\").exec();",
+        "Exec the child, or pass every signal on and wait for it; Child::kill sends SIGKILL.",
+        "\
+let error = std::os::unix::process::CommandExt::exec(&mut command);
+panic!(\"cannot run {command:?}: {error}\");",
     ),
     snippet(
         Python,
-        "Exec the child, or pass the signal on and wait for it.",
-        "child = subprocess.Popen([\"./server\"])\nsignal.signal(signal.SIGTERM, lambda signum, frame: child.terminate())\nsys.exit(child.wait())",
+        "Exec the child, or pass every signal on and exit with its status.",
+        "\
+for number in signal.SIGTERM, signal.SIGINT:
+    signal.signal(number, lambda signum, frame: child.send_signal(signum))
+status = child.wait()
+sys.exit(status if status >= 0 else 128 - status)",
     ),
     snippet(
         Node,
-        "Start node itself, not `npm start`. A launcher must pass the signal on and wait.",
-        "process.on('SIGTERM', () => child.kill('SIGTERM'));\nchild.on('exit', (code) => process.exit(code ?? 1));",
+        "Pass every signal on to the child, and exit with its status.",
+        "\
+for (const signal of ['SIGTERM', 'SIGINT']) {
+  process.on(signal, () => child.kill(signal));
+}
+child.on('exit', (code, signal) => {
+  process.exit(code ?? 128 + os.constants.signals[signal]);
+});",
     ),
     snippet(
         Jvm,
-        "Stop the child from a shutdown hook, and wait for it.",
-        "Runtime.getRuntime().addShutdownHook(new Thread(() -> {\n    child.destroy();\n    child.onExit().join();\n}));",
+        "Send the child SIGTERM on every signal, and exit with its status. A shutdown hook would \
+         pass on only the first.",
+        "\
+for (var name : List.of(\"TERM\", \"INT\")) {
+    sun.misc.Signal.handle(new sun.misc.Signal(name), signal -> child.toHandle().destroy());
+}
+System.exit(child.waitFor());",
     ),
     snippet(
         Shell,
@@ -36,23 +67,45 @@ pub const FORWARD: &[Snippet] = &[
     ),
     snippet(
         C,
-        "Exec the child, or pass the signal on and wait for it.",
-        "kill(child, SIGTERM);\nwhile (waitpid(child, &status, 0) < 0 && errno == EINTR) {}",
+        "Exec the child, or pass every signal on and exit with the status that this returns.",
+        "\
+static pid_t child;
+
+static void forward(int number) { kill(child, number); }
+
+static int wait_for_child(void) {
+    struct sigaction action = { .sa_handler = forward, .sa_flags = SA_RESTART };
+    sigaction(SIGTERM, &action, NULL);
+    sigaction(SIGINT, &action, NULL);
+    int status;
+    if (waitpid(child, &status, 0) < 0) return 1;
+    return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+}",
     ),
 ];
 
 /// For a script that passes the request on, and exits before its child has drained.
 pub const WAIT_AGAIN: &[Snippet] = &[snippet(
     Shell,
-    "Wait again after the trap: a signal ends the first wait at once.",
-    "trap 'kill \"$child\"' TERM INT\n./server & child=$!\nwait \"$child\"\nwait \"$child\"",
+    "Wait until the child has gone: each signal ends a wait at once.",
+    "\
+./server \"$@\" & child=$!
+trap 'kill \"$child\"' TERM INT
+until wait \"$child\"; do
+  status=$?
+  kill -0 \"$child\" 2>/dev/null || exit \"$status\"
+done",
 )];
 
 /// For a server that a script runs in a pipeline.
 pub const PIPELINE: &[Snippet] = &[snippet(
     Shell,
-    "Take the server out of the pipeline, where exec replaces only a subshell.",
-    "exec ./server > >(trap '' TERM INT; exec tee log)",
+    "Take the server out of the pipeline, where exec replaces only a subshell, and send its \
+     output through a named pipe.",
+    "\
+pipe=$(mktemp -u) && mkfifo \"$pipe\"
+(trap '' TERM INT; exec <\"$pipe\"; rm \"$pipe\"; exec tee log) &
+exec ./server \"$@\" >\"$pipe\"",
 )];
 
 /// For a server that npm, yarn or pnpm starts.

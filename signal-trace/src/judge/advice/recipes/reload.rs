@@ -7,36 +7,86 @@ pub const RELOAD: &[Snippet] = &[
     snippet(
         Go,
         "Receive SIGHUP on a channel, and keep the old configuration on an error.",
-        "hup := make(chan os.Signal, 1)\nsignal.Notify(hup, syscall.SIGHUP)\nfor range hup {\n    if next, err := load(); err != nil {\n        log.Print(err)\n    } else {\n        config.Store(next)\n    }\n}",
+        "\
+hup := make(chan os.Signal, 1)
+signal.Notify(hup, syscall.SIGHUP)
+go func() {
+    for range hup {
+        if next, err := load(); err != nil {
+            log.Print(\"reload failed: \", err)
+        } else {
+            config.Store(next)
+        }
+    }
+}()",
     ),
     snippet(
         Rust,
         "Receive SIGHUP on a stream, and keep the old configuration on an error.",
-        "let mut hup = signal(SignalKind::hangup())?;\nwhile hup.recv().await.is_some() {\n    match load() {\n        Ok(next) => *CONFIG.write().await = next,\n        Err(error) => eprintln!(\"reload failed: {error}\"),\n    }\n}",
+        "\
+let mut hup = signal(SignalKind::hangup())?;
+tokio::spawn(async move {
+    while hup.recv().await.is_some() {
+        match load() {
+            Ok(next) => *CONFIG.write().await = next,
+            Err(error) => eprintln!(\"reload failed: {error}\"),
+        }
+    }
+});",
     ),
     snippet(
         Python,
         "Handle SIGHUP, and let no exception out of the handler.",
-        "def on_reload(signum, frame):\n    global config\n    try:\n        config = load()\n    except Exception:\n        logging.exception(\"reload failed\")\n\nsignal.signal(signal.SIGHUP, on_reload)",
+        "\
+def on_reload(signum, frame):
+    global config
+    try:
+        config = load()
+    except Exception:
+        logging.exception(\"reload failed\")
+
+signal.signal(signal.SIGHUP, on_reload)",
     ),
     snippet(
         Node,
         "Listen for SIGHUP, and catch what the reload throws.",
-        "process.on('SIGHUP', () => {\n  try { config = load(); } catch (error) { console.error(error); }\n});",
+        "\
+process.on('SIGHUP', () => {
+  try { config = load(); } catch (error) { console.error(error); }
+});",
     ),
     snippet(
         Jvm,
         "The JVM takes SIGHUP for a stop unless it is given a handler.",
-        "sun.misc.Signal.handle(new sun.misc.Signal(\"HUP\"), signal -> {\n    try { config = load(); } catch (Exception error) { error.printStackTrace(); }\n});",
+        "\
+sun.misc.Signal.handle(new sun.misc.Signal(\"HUP\"), signal -> {
+    try { config = load(); } catch (Exception error) { error.printStackTrace(); }
+});",
     ),
     snippet(
         Shell,
-        "Trap SIGHUP, or exec the server so that it gets the signal itself.",
+        "Trap SIGHUP, or exec the server so that it gets the signal itself. The signal makes a \
+         wait fail, so under set -e add || true to each.",
         "trap 'load_config || echo \"reload failed\" >&2' HUP",
     ),
     snippet(
         C,
-        "Set a flag in a SIGHUP handler, and reload from the main loop.",
-        "static volatile sig_atomic_t reload;\nstatic void on_reload(int number) { reload = 1; }\n\nstruct sigaction action = { .sa_handler = on_reload };\nsigaction(SIGHUP, &action, NULL);",
+        "Call handle_reloads as main begins and reload_if_asked from the main loop, and keep the \
+         old configuration on an error.",
+        "\
+static volatile sig_atomic_t reload_asked;
+
+static void on_reload(int number) { reload_asked = 1; }
+
+static void handle_reloads(void) {
+    sigaction(SIGHUP, &(struct sigaction){ .sa_handler = on_reload }, NULL);
+}
+
+static void reload_if_asked(void) {
+    if (!reload_asked) return;
+    reload_asked = 0;
+    struct config next;
+    if (load(&next) == 0) config = next; else warnx(\"reload failed\");
+}",
     ),
 ];

@@ -1,4 +1,4 @@
-//! Ending the drain on a second signal.
+//! Ending the drain on a second signal. Each snippet exits, because the default action does nothing to PID 1.
 
 use super::{Snippet, snippet};
 use crate::model::Runtime::{C, Go, Jvm, Node, Python, Rust, Shell};
@@ -6,37 +6,88 @@ use crate::model::Runtime::{C, Go, Jvm, Node, Python, Rust, Shell};
 pub const REPEAT: &[Snippet] = &[
     snippet(
         Go,
-        "Call stop() as soon as the drain begins; deferring it is too late.",
-        "ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)\n<-ctx.Done()\nstop()\ndrain()",
+        "Keep receiving during the drain, and exit on the next signal.",
+        "\
+signals := make(chan os.Signal, 2)
+signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT)
+<-signals
+go func() { <-signals; os.Exit(3) }()
+drain()",
     ),
     snippet(
         Rust,
         "The handler stays installed, so race the drain against the next signal.",
-        "tokio::select! {\n    () = drain(connections, budget) => {}\n    _ = term.recv() => std::process::exit(3),\n    _ = int.recv() => std::process::exit(3),\n}",
+        "\
+tokio::select! {
+    result = drain(listener, connections) => result?,
+    _ = term.recv() => std::process::exit(3),
+    _ = int.recv() => std::process::exit(3),
+}",
     ),
     snippet(
         Python,
-        "Restore the default action in the handler.",
-        "def on_stop(signum, frame):\n    signal.signal(signal.SIGTERM, signal.SIG_DFL)\n    signal.signal(signal.SIGINT, signal.SIG_DFL)\n    stopping.set()",
+        "Have the handler exit when it runs a second time; sys.exit would wait for the threads.",
+        "\
+stopping = threading.Event()
+
+def on_stop(signum, frame):
+    if stopping.is_set():
+        os._exit(3)
+    stopping.set()
+
+signal.signal(signal.SIGTERM, on_stop)
+signal.signal(signal.SIGINT, on_stop)",
     ),
     snippet(
         Node,
-        "Listen with once(), so that the next signal finds no listener and kills.",
-        "process.once('SIGTERM', drain);\nprocess.once('SIGINT', drain);",
+        "Have the listener exit when it runs a second time; once() is not enough for PID 1.",
+        "\
+let stopping = false;
+function onStop() {
+  if (stopping) process.exit(3);
+  stopping = true;
+  drain();
+}
+process.on('SIGTERM', onStop).on('SIGINT', onStop);",
     ),
     snippet(
         Jvm,
-        "Signals do nothing while shutdown hooks run, so drain from a handler that halts on the next one.",
-        "var stopping = new AtomicBoolean();\nfor (var name : List.of(\"TERM\", \"INT\")) {\n    sun.misc.Signal.handle(new sun.misc.Signal(name), signal -> {\n        if (stopping.getAndSet(true)) Runtime.getRuntime().halt(3);\n        drain();\n        System.exit(0);\n    });\n}",
+        "Signals do nothing while shutdown hooks run, so drain at the end of main, and halt on \
+         the next one. The handler's own thread is a daemon, and must not drain.",
+        "\
+var stopping = new CountDownLatch(1);
+for (var name : List.of(\"TERM\", \"INT\")) {
+    sun.misc.Signal.handle(new sun.misc.Signal(name), signal -> {
+        if (stopping.getCount() == 0) Runtime.getRuntime().halt(3);
+        stopping.countDown();
+    });
+}
+stopping.await();
+drain();
+System.exit(0);",
     ),
     snippet(
         Shell,
-        "Reset the trap as its first command.",
-        "trap 'trap - TERM INT; drain; exit 0' TERM INT",
+        "Set a trap that exits, and drain in the background: no trap runs during a foreground \
+         command.",
+        "\
+on_stop() {
+  trap 'exit 3' TERM INT
+  drain & wait \"$!\"
+  exit 0
+}
+trap on_stop TERM INT",
     ),
     snippet(
         C,
-        "Install the handler with SA_RESETHAND. As PID 1, call _exit on the second signal instead.",
-        "struct sigaction action = { .sa_handler = on_stop, .sa_flags = SA_RESETHAND };\nsigaction(SIGTERM, &action, NULL);",
+        "Have the handler call _exit when it runs a second time; SA_RESETHAND is not enough for \
+         PID 1.",
+        "\
+static volatile sig_atomic_t stopping;
+
+static void on_stop(int number) {
+    if (stopping) _exit(3);
+    stopping = 1;
+}",
     ),
 ];
