@@ -19,7 +19,9 @@ const NEEDS: &[Need] = &[
     Need::program("yamllint", "yamllint"),
 ];
 
-const GO_MODULES: [&str; 2] = ["tests/fixtures/go", "tests/fixtures/services/go"];
+const GO_MODULES: [&str; 3] =
+    ["tests/fixtures/faults/go", "tests/fixtures/go", "tests/fixtures/services/go"];
+const FAULTS: &str = "tests/fixtures/faults";
 const SERVICES: &str = "tests/fixtures/services";
 const CI_GUIDE: &str = "docs/ci.md";
 
@@ -85,7 +87,7 @@ fn go_vet(sh: &Shell) -> Result<()> {
 }
 
 fn pyflakes(sh: &Shell) -> Result<()> {
-    Ok(cmd!(sh, "pyflakes3 {SERVICES}").run()?)
+    Ok(cmd!(sh, "pyflakes3 {FAULTS} {SERVICES}").run()?)
 }
 
 /// With the recommended rules. The configuration lives beside the packages that it imports.
@@ -96,15 +98,17 @@ fn eslint(workspace: &Workspace) -> Result<()> {
         cmd!(sh, "npm install --ignore-scripts --prefix {prefix} eslint@9 @eslint/js@9").run()?;
     }
     sh.write_file(&config, "module.exports = [require('@eslint/js').configs.recommended];")?;
-    Ok(cmd!(sh, "{eslint} --config {config} --max-warnings 0 {SERVICES}").run()?)
+    Ok(cmd!(sh, "{eslint} --config {config} --max-warnings 0 {FAULTS} {SERVICES}").run()?)
 }
 
 fn javac(workspace: &Workspace) -> Result<()> {
     let scratch = workspace.scratch()?;
     let classes = scratch.path();
     // `sun.misc.Signal` has no public counterpart, and only this silences the warning about it.
-    let javac = cmd!(workspace.sh, "javac -XDignore.symbol.file -Xlint:all -Werror -d {classes}");
-    Ok(javac.arg(format!("{SERVICES}/Service.java")).run()?)
+    let javac =
+        || cmd!(workspace.sh, "javac -XDignore.symbol.file -Xlint:all -Werror -d {classes}");
+    javac().args(["Launcher", "Service"].map(|name| format!("{FAULTS}/{name}.java"))).run()?;
+    Ok(javac().arg(format!("{SERVICES}/Service.java")).run()?)
 }
 
 fn yamllint(sh: &Shell) -> Result<()> {
