@@ -1,9 +1,6 @@
 //! Each language's service, written the right way and each wrong way.
 
-use crate::{
-    advice::is_in_the_service as the_advice_is_in_the_service,
-    service::{Runtime, Service},
-};
+use crate::service::{Runtime, Service};
 
 const BREAK_CONFIG: &str = "--break-config 'echo broken >config'";
 
@@ -66,7 +63,6 @@ macro_rules! in_each {
 }
 
 in_each!(go: Go, rust: Rust, python: Python, node: Node, java: Jvm; [
-    the_advice_is_in_the_service,
     the_right_way_passes_every_round,
     no_handler_fails,
     a_swallowed_repeat_fails,

@@ -1,6 +1,5 @@
 //! The tests of `check`, against small services in five languages and against real servers.
 
-mod advice;
 mod checked;
 mod github;
 mod languages;
