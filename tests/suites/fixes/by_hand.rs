@@ -1,7 +1,7 @@
 //! The fixes that change how a program is run, and not its code.
 
 use crate::{
-    case::{OPTIONS, first_fixable},
+    case::{OPTIONS, foremost},
     checked::{ALL_PASS, check},
     program::open_lab,
 };
@@ -25,7 +25,7 @@ def application(environ, start_response):
         check(&lab, &format!("{options} {load} -- gunicorn --bind {address} app"))
     };
     let checked = run("");
-    let option = &first_fixable(&checked, "swallowed-repeat")["fix_code"];
+    let option = &foremost(&checked, "swallowed-repeat")["fix_code"];
     assert_eq!(option, "--allow swallowed-repeat:gunicorn");
     for place in ["", "--pid1"] {
         // SIGINT is gunicorn's quick shutdown, which is another finding.
@@ -42,7 +42,7 @@ fn signalling_only_the_master_lets_a_pool_finish() {
     let lab = open_lab();
     let run = |options| check(&lab, &format!("{OPTIONS} {options} -- python3 pool.py"));
     let checked = run("--group");
-    let fix = first_fixable(&checked, "workers-cut-off")["fix"].as_str().expect("a fix");
+    let fix = foremost(&checked, "workers-cut-off")["fix"].as_str().expect("a fix");
     assert!(fix.contains("KillMode=mixed"), "{fix}");
     for place in ["", "--pid1"] {
         run(place).expect(ALL_PASS);

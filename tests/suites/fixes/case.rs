@@ -36,15 +36,15 @@ impl Case {
     }
 
     /// Checks the faulty program, and returns the code that is printed for its fault.
-    pub fn printed_code(&self, lab: &Lab, command: &str) -> String {
+    fn printed_code(&self, lab: &Lab, command: &str) -> String {
         let checked = self.check(lab, if self.fault.needs_pid1 { "--pid1" } else { "" }, command);
-        let finding = first_fixable(&checked, self.fault.finding);
+        let finding = foremost(&checked, self.fault.finding);
         assert_eq!(finding["fix_code"], self.snippet().code, "{finding:#}");
         finding["fix_code"].as_str().expect("code").into()
     }
 
     /// Asserts that `code` makes every round pass with no warning, as PID 1 too.
-    pub fn assert_mends(&self, lab: &Lab, code: &str) {
+    fn assert_mends(&self, lab: &Lab, code: &str) {
         let mut rounds = ALL_PASS.to_vec();
         rounds.extend(self.fault.options.contains("--stuck-work").then_some("budget pass"));
         rounds.extend(self.fault.options.contains("--break-config").then_some("reload pass"));
@@ -58,17 +58,19 @@ impl Case {
 
     fn check(&self, lab: &Lab, place: &str, command: &str) -> Checked {
         let Fault { options, prefix, .. } = self.fault;
-        let work = if self.program.listens { "--work 'python3 client.py'" } else { "" };
+        let work = if self.program.listens { "--work client" } else { "" };
         lab.write("config", "1");
         check(lab, &format!("{OPTIONS} {work} {options} {place} -- {prefix} {command}"))
     }
 }
 
-/// The first finding of that name that has a fix, or else the first of that name.
+/// The first finding of that name that follows from no other, or else the first of that name.
 #[track_caller]
-pub fn first_fixable<'a>(checked: &'a Checked, name: &str) -> &'a Value {
+pub fn foremost<'a>(checked: &'a Checked, name: &str) -> &'a Value {
     let named = checked.all("finding").filter(|finding| finding["name"] == name);
-    named.min_by_key(|finding| finding["fix"].is_null()).unwrap_or_else(|| panic!("no {name}"))
+    named
+        .min_by_key(|finding| finding["follows"].is_object())
+        .unwrap_or_else(|| panic!("no {name}"))
 }
 
 /// `check` accepts more: a traceback and death by SIGINT after a drain, or an abort that exits 241.

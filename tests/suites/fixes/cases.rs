@@ -71,7 +71,6 @@ cases! {
         cancelled_error: ASYNCIO, EXITS_1, "run", "asyncio.run(main())";
         hangs: PYTHON, HANGS, "budget", "";
         blocked_in_a_c_call: PYTHON, MAIN_THREAD_HELD, "wait", "work()";
-        hangs_on_the_main_thread: PYTHON, MAIN_THREAD_HELD, "wait", "stopping.wait(); drain()";
         child_inherits_the_handler: PYTHON_FORKER, HANDLER_INHERITED, "fork", "";
         only_shuts_down: PYTHON, LISTENS_ON, "drain", "server.shutdown()";
         bad_reload_raises: PYTHON, DIES_ON_RELOAD, "reload", "signal.signal(signal.SIGHUP, lambda *_: load())";
@@ -118,7 +117,7 @@ cases! {
         sleeps_in_the_foreground: SCRIPT, TRAP_DEFERRED, "pause", "sleep 60";
         bad_reload_is_fatal: SCRIPT, DIES_ON_RELOAD, "reload", "trap 'load_config || exit 1' HUP";
         no_exec: ENTRY_POINT, KEEPS_THE_SIGNAL, "start", "./server";
-        no_exec_as_pid_1: ENTRY_POINT, KEEPS_THE_SIGNAL.as_pid1(), "start", "./server";
+        no_exec_as_pid_1: ENTRY_POINT, SHIELDS_THE_SERVER, "start", "./server";
         waits_once: ENTRY_POINT, WAITS_ONCE, "start", "./server & trap \"kill $!\" TERM INT; wait $!";
         pipeline: ENTRY_POINT, IN_A_PIPELINE, "start", "exec ./server | tee log";
         tee_dies_first: ENTRY_POINT, READER_DIES, "start", "exec ./server > >(tee log)";

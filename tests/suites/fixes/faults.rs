@@ -32,7 +32,7 @@ impl Fault {
     }
 }
 
-const STUCK_WORK: &str = "--stuck-work 'python3 client.py stuck'";
+const STUCK_WORK: &str = "--stuck-work 'client stuck'";
 
 pub const NO_HANDLER: Fault = fault("no-drain", recipes::HANDLER);
 pub const SHIELDED: Fault = fault("stop-ignored", recipes::HANDLER).as_pid1();
@@ -49,12 +49,14 @@ pub const DIES_ON_RELOAD: Fault =
     fault("died-on-reload", recipes::RELOAD).given("--break-config 'echo broken >config'");
 
 pub const HANGS: Fault = fault("grace-overrun", recipes::BUDGET).given(STUCK_WORK);
+/// The stuck work shows that the fix also bounds a drain whose handler did run.
 pub const MAIN_THREAD_HELD: Fault =
     fault("grace-overrun", recipes::FREE_MAIN_THREAD).given(STUCK_WORK);
 pub const TRAP_DEFERRED: Fault = fault("grace-overrun", recipes::DEFERRED_TRAP);
 pub const HANDLER_INHERITED: Fault = fault("grace-overrun", recipes::FORKED_CHILD);
 
 pub const KEEPS_THE_SIGNAL: Fault = fault("not-forwarded", recipes::FORWARD);
+pub const SHIELDS_THE_SERVER: Fault = fault("stop-ignored", recipes::FORWARD).as_pid1();
 pub const IN_A_PIPELINE: Fault = fault("not-forwarded", recipes::PIPELINE);
 pub const UNDER_NPM: Fault = fault("not-forwarded", recipes::PACKAGE_SCRIPT);
 pub const WAITS_ONCE: Fault = fault("drain-cut-short", recipes::WAIT_AGAIN).as_pid1();

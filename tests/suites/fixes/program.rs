@@ -20,7 +20,7 @@ const CC: &str = "cc -Wall -Werror -pthread -o";
 pub struct Program {
     pub runtime: Runtime,
     source: &'static str,
-    /// Whether `client.py` can put work in flight.
+    /// Whether `client.rs` can put work in flight.
     pub listens: bool,
 }
 
@@ -55,7 +55,8 @@ pub fn open_lab() -> Lab {
     let lab = Lab::open();
     lab.write("port", &private_port().to_string());
     lab.write("package.json", r#"{"type": "module"}"#);
-    for name in ["client.py", "drain", "pool.py", "relay.py"] {
+    lab.link(built("slow-client"), "client");
+    for name in ["drain", "pool.py", "relay.py"] {
         lab.link(Path::new(SOURCES).join(name), name);
     }
     fs::remove_file(lab.directory().join("server")).expect("the link to the fixture");
