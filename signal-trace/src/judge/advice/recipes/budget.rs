@@ -43,11 +43,11 @@ CompletableFuture.delayedExecutor(budget, TimeUnit.SECONDS, Runnable::run)
     snippet(
         Shell,
         "Put the whole drain in a script, and run that under timeout, with a budget in seconds \
-         below the grace.",
+         below the grace. Leave a second more for the SIGKILL that follows.",
         "\
 on_stop() {
   trap 'exit 3' TERM INT
-  timeout -s KILL \"$budget\" ./drain &
+  timeout -k 1 \"$budget\" ./drain &
   wait \"$!\" || exit 4
   exit 0
 }
