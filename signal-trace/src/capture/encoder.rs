@@ -3,7 +3,7 @@
 use std::io;
 
 use super::{Header, line::Line};
-use crate::model::{Event, Fact, Moment, json};
+use crate::model::{Event, Moment, Observation, json};
 
 pub(super) struct Encoder {
     /// Whole lines, for the caller to take.
@@ -22,7 +22,7 @@ impl Encoder {
     }
 
     pub fn push(&mut self, event: &Event) -> io::Result<()> {
-        if event.fact == Fact::Tick {
+        if event.what == Observation::Tick {
             self.tick = self.tick.max(Some(event.at));
             return Ok(());
         }
@@ -46,7 +46,7 @@ impl Encoder {
     /// Writes all that is held back, and the last tick: how long the recorder is known to have run.
     pub fn heartbeat(&mut self) -> io::Result<()> {
         self.release()?;
-        let tick = self.tick.take().and_then(|at| Line::of(&Event { at, fact: Fact::Tick }));
+        let tick = self.tick.take().and_then(|at| Line::of(&Event { at, what: Observation::Tick }));
         tick.map_or(Ok(()), |tick| json::write_line(&tick, &mut self.bytes))
     }
 

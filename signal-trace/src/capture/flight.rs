@@ -13,7 +13,7 @@ use anyhow::{Context as _, Result, anyhow};
 use super::{Header, OutputFile, Owner, Stream, segment::Segment};
 use crate::{
     judge::Clock,
-    model::{Event, Fact, Moment},
+    model::{Event, Moment, Observation},
 };
 
 pub const SMALLEST_KEEP: u64 = 32 << 10;
@@ -108,10 +108,10 @@ impl Flight {
 
     /// `mid_stop` says whether stops are open, before this event.
     pub fn write(&mut self, stream: Stream, event: &Event, mid_stop: bool) -> Result<()> {
-        if let Fact::Clock(reads) = event.fact {
+        if let Observation::Clock(reads) = event.what {
             self.clock = Clock { at: event.at, reads };
         }
-        self.header.follow(&event.fact);
+        self.header.follow(&event.what);
         let limit = self.segment_bytes();
         let segment = self.segment(stream, mid_stop)?;
         segment.write(event)?;

@@ -10,7 +10,7 @@ use serde_json::Value;
 use crate::{
     judge::{Policy, Selector},
     model::{
-        Event, Fact, Moment, Name, Ready, SignalSet, Supervisor, is_default,
+        Event, Moment, Name, Observation, Ready, SignalSet, Supervisor, is_default,
         time::{parse_duration, utc},
     },
 };
@@ -183,8 +183,8 @@ impl Header {
     }
 
     /// Keeps it true for a file that begins after `fact`.
-    pub fn follow(&mut self, fact: &Fact) {
-        if let Fact::Contact { supervisor, problem } = fact {
+    pub fn follow(&mut self, what: &Observation) {
+        if let Observation::Contact { supervisor, problem } = what {
             self.unreached.retain(|other| other != supervisor);
             self.unreached.extend(problem.as_ref().map(|_| *supervisor));
         }
@@ -224,6 +224,6 @@ impl Header {
             watching: self.filter.watching.clone(),
             unreached: self.unreached.clone(),
         };
-        Event { at: self.at, fact: Fact::Start(ready) }
+        Event { at: self.at, what: Observation::Start(ready) }
     }
 }

@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::{Header, OutputFile, Stream, segment::Segment};
 use crate::{
     judge::Clock,
-    model::{EndReason, Event, Fact, Moment},
+    model::{EndReason, Event, Moment, Observation},
 };
 
 /// The events kept, by [`Stream`].
@@ -31,7 +31,7 @@ impl Recent {
 
     pub fn push(&mut self, event: &Event, stream: Stream) {
         self.now = self.now.max(event.at);
-        if event.fact == Fact::Tick {
+        if event.what == Observation::Tick {
             return;
         }
         let events = &mut self.events[stream as usize];
@@ -40,9 +40,9 @@ impl Recent {
             && stream == Stream::Stops
         {
             let header = &mut self.header;
-            header.follow(&oldest.fact);
-            header.time = match oldest.fact {
-                Fact::Clock(time) => time,
+            header.follow(&oldest.what);
+            header.time = match oldest.what {
+                Observation::Clock(time) => time,
                 _ => Clock { at: header.at, reads: header.time }.time(oldest.at),
             };
             (header.at, header.mid_stop) = (oldest.at, true);
@@ -65,7 +65,7 @@ impl Recent {
         for (_, event) in events {
             segment.write(event)?;
         }
-        segment.write(&Event { at: self.now, fact: Fact::End(EndReason::Saved) })?;
+        segment.write(&Event { at: self.now, what: Observation::End(EndReason::Saved) })?;
         segment.finish()
     }
 }

@@ -10,7 +10,7 @@ use std::{
 use anyhow::Result;
 
 use super::{Header, OutputFile, Owner, Stream, flight::Flight, segment::Segment};
-use crate::model::{Event, Fact, Moment};
+use crate::model::{Event, Moment, Observation};
 
 /// The longest that an event stays in the tool's memory alone.
 const FLUSH_AFTER: Duration = Duration::from_millis(200);
@@ -67,7 +67,7 @@ impl Recorder {
     }
 
     pub fn write(&mut self, event: &Event, stream: Stream) -> Result<()> {
-        let is_news = event.fact != Fact::Tick;
+        let is_news = event.what != Observation::Tick;
         if is_news {
             self.unflushed.get_or_insert(event.at);
             self.unsynced |= stream == Stream::Stops;

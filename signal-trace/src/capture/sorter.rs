@@ -5,7 +5,7 @@ use std::time::Duration;
 use foldhash::HashMap;
 
 use super::Stream;
-use crate::model::{Disposition, Event, Fact, Moment, ProcessId, Signal};
+use crate::model::{Disposition, Event, Moment, Observation, ProcessId, Signal};
 
 /// The signals to one process, in each period, that count as part of its stop. The rest are a flood.
 const ALLOWANCE: u32 = 64;
@@ -25,16 +25,18 @@ impl Sorter {
         if event.at - self.period_began > PERIOD {
             *self = Self { period_began: event.at, ..Self::default() };
         }
-        let signals = match &event.fact {
-            Fact::Sent(sent)
+        let signals = match &event.what {
+            Observation::Sent(sent)
                 if sent.disposition != Disposition::Default || sent.signal == Signal::CONT =>
             {
                 let signals = self.signals.entry(sent.to.id).or_default();
                 *signals = signals.saturating_add(1);
                 *signals
             }
-            Fact::Delivered { process, .. } => self.signals.get(process).copied().unwrap_or(0),
-            Fact::Exited { process, .. } => {
+            Observation::Delivered { process, .. } => {
+                self.signals.get(process).copied().unwrap_or(0)
+            }
+            Observation::Exited { process, .. } => {
                 self.signals.remove(process);
                 0
             }

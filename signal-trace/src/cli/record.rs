@@ -56,7 +56,7 @@ impl Record {
             for update in updates {
                 match update {
                     Update::Ready { ready, .. } => {
-                        show::notice(format_args!("ready: recording {} to {path}", ready.watching))
+                        show::notice(format_args!("ready: recording {} to {path}", ready.watching));
                     }
                     Update::Unreached { supervisor, reason, .. } => {
                         show::notice(format_args!(

@@ -23,7 +23,7 @@ pub fn audit(examined: &Examined, policy: &Policy) -> Audited {
         subject: Some(&subject),
         ..Circumstances::under(policy)
     };
-    let software = Software::of(&subject, sample.program.as_ref());
+    let software = Software::of(process, sample.program.as_ref());
     let evidence = rules::ALL.iter().filter_map(|rule| (rule.foresee)(&audit));
     let mut findings: Vec<_> =
         evidence.map(|it| verdict::finding(&*it, circumstances, &software)).collect();

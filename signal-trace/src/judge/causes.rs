@@ -36,8 +36,7 @@ pub fn link(processes: &mut [ProcessFindings<'_>]) {
 
     let direct = |place: &Place| {
         let own = finding(*place);
-        let causes = rules::of(own.kind).causes;
-        let is_cause = |it: &&Place| causes.contains(&finding(**it).kind);
+        let is_cause = |it: &&Place| own.may_follow.contains(&finding(**it).kind);
         let is_in_a_child = |it: &&Place| {
             finding(**it).kind == own.kind
                 && it.process != place.process

@@ -4,11 +4,13 @@ use std::time::Duration;
 
 use super::{
     adjustments::Circumstances,
-    advice::{Software, stock},
+    advice::stock,
     causes,
     causes::ProcessFindings,
     facts::{Facts, RoundFacts, RunContext, Trial, UnderTest},
-    rules::{self, NeedsThirdSignal, NotForwarded, Rule as _, StopIgnored, SwallowedRepeat},
+    rules::{
+        NeedsThirdSignal, NotForwarded, Rule as _, StopIgnored, SwallowedRepeat, {self},
+    },
     stops::{Basis, Stop},
     verdict,
 };
@@ -24,10 +26,7 @@ pub fn judge(run: RunContext<'_>, trial: &Trial) -> Round {
     let subject = round.chief().map(|chief| &chief.subject);
     let circumstances =
         Circumstances { trial: Some(trial), subject, ..Circumstances::under(run.policy) };
-    let software = round
-        .chief()
-        .map(|it| Software::of(&it.subject, it.stop.program.as_ref()))
-        .unwrap_or_default();
+    let software = round.chief().map(Facts::software).unwrap_or_default();
     let mut findings = Vec::new();
     for evidence in rules::ALL.iter().filter_map(|rule| (rule.check_round)(&round)) {
         let onto = chief.map_or(&mut findings, |chief| &mut stops[chief].findings);

@@ -30,7 +30,6 @@ pub fn without_causes(facts: &Facts<'_>) -> Verdict {
         ..Circumstances::under(facts.run.policy)
     };
     let evidence = rules::ALL.iter().filter_map(|rule| (rule.check)(facts));
-    let software = || Software::of(&facts.subject, stop.program.as_ref());
     let since = facts.family.stopping_since(first.at);
     Verdict {
         id: stop.number.unwrap_or_default(),
@@ -46,7 +45,7 @@ pub fn without_causes(facts: &Facts<'_>) -> Verdict {
         stopping_since: since.and_then(|since| first.time.checked_sub(first.at - since).ok()),
         signals: stop.timeline.iter().map(|entry| entry.step.clone()).collect(),
         signals_omitted: stop.timeline.omitted,
-        findings: evidence.map(|it| finding(&*it, circumstances, &software())).collect(),
+        findings: evidence.map(|it| finding(&*it, circumstances, &facts.software())).collect(),
         sample: stop.snapshot.clone(),
         uncertain: stop.loss.is_some(),
     }

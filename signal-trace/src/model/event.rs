@@ -13,11 +13,11 @@ pub const SAME_REQUEST: Duration = Duration::from_millis(100);
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {
     pub at: Moment,
-    pub fact: Fact,
+    pub what: Observation,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Fact {
+pub enum Observation {
     /// Every probe is attached. Also sets the wall clock.
     Start(Ready),
     /// The wall clock was stepped, and now reads this.

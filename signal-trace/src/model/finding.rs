@@ -37,6 +37,8 @@ pub struct Finding {
     pub message: String,
     /// `None` where no fix fits, or where that of its cause does.
     pub fix: Option<Fix>,
+    /// The kinds of finding that its evidence lets it be a consequence of.
+    pub may_follow: &'static [&'static FindingKind],
     /// The finding that it is a consequence of.
     pub follows: Option<Follows>,
     /// Another process whose stop shows the harm.

@@ -52,12 +52,19 @@ pub fn before_script() -> String {
 pub fn program(exe: &[u8], command_line: &[u8], keep_arguments: bool) -> Program {
     const KEPT_BYTES: usize = 1024;
     let text = |bytes: &[u8]| Name::from_bytes(&bytes[..bytes.len().min(KEPT_BYTES)]);
-    // Alpine's shell is BusyBox, under the name that it was called by.
+    // Alpine's shell is BusyBox, under the name that it was called by or given first.
+    let whole_line = command_line;
+    let command_line = match command_line.iter().position(|byte| *byte == 0) {
+        Some(end) if exe == b"busybox" && file_name(&command_line[..end]) == Some(exe) => {
+            &command_line[end + 1..]
+        }
+        _ => command_line,
+    };
     let called = command_line.split(|byte| *byte == 0).next().and_then(file_name).map(text);
     let name =
         called.filter(|it| exe == b"busybox" && is_interpreter(it.raw())).unwrap_or(text(exe));
-    let line = (keep_arguments && !command_line.is_empty()).then(|| {
-        let arguments: Vec<_> = command_line.split(|byte| *byte == 0).collect();
+    let line = (keep_arguments && !whole_line.is_empty()).then(|| {
+        let arguments: Vec<_> = whole_line.split(|byte| *byte == 0).collect();
         text(arguments.join(&b' ').trim_ascii_end())
     });
     let path = script(command_line);
@@ -122,6 +129,7 @@ mod tests {
     fn busybox_is_a_shell_only_when_called_as_one() {
         let runtime = |line: &str| program(b"busybox", line.as_bytes(), false).runtime;
         assert_eq!(runtime("/bin/sh\0-c\0server\0"), Some(Runtime::Shell));
+        assert_eq!(runtime("busybox\0sh\0entry\0"), Some(Runtime::Shell));
         assert_eq!(runtime("httpd\0-f\0"), None);
     }
 

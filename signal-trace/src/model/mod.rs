@@ -20,7 +20,7 @@ mod verdict;
 
 pub use audit::{Audit, Audited, Examined};
 pub use coverage::{Coverage, Gap, Narrowing, Period};
-pub use event::{EndReason, Event, Fact, SAME_REQUEST, Sent};
+pub use event::{EndReason, Event, Observation, SAME_REQUEST, Sent};
 pub use finding::{Fault, Finding, FindingKind, Fix, Follows, Reason, Severity};
 pub use name::{Name, glob, is_named, is_printable};
 pub use process::{Ancestor, Exit, Lineage, Process, ProcessId, Program, Runtime};

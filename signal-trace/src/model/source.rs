@@ -75,7 +75,8 @@ pub struct Sender {
     pub id: ProcessId,
     pub name: Name,
     pub uid: u32,
-    /// The name of the last process in `behind`.
+    /// For a go-between such as `kill` or `runc`, or a process that had only just started: its
+    /// nearest ancestor that is no go-between.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub run_by: Option<Name>,
     /// If it had only just started, its ancestors up to the first that had not; then zeros.
@@ -89,6 +90,12 @@ pub struct Sender {
 }
 
 impl Sender {
+    /// Whether it had only just started, as a command that is run to send one signal has.
+    #[must_use]
+    pub fn is_short_lived(&self) -> bool {
+        self.behind[0] != 0
+    }
+
     fn party(&self) -> impl Iterator<Item = u32> {
         [self.id.pid].into_iter().chain(self.behind).filter(|pid| *pid != 0)
     }

@@ -95,20 +95,12 @@ impl Subject {
         }
     }
 
-    /// What it and its program are called. An interpreter's script comes first.
-    #[must_use]
-    pub fn names_of_its_own(&self) -> Vec<&Name> {
-        [&self.title, &self.name].into_iter().chain(&self.program).collect()
-    }
-
     /// All that it can be called by.
     #[must_use]
     pub fn names(&self) -> Vec<&Name> {
         let ServiceNames { unit, container, pod, .. } = &self.within;
-        self.names_of_its_own()
-            .into_iter()
-            .chain([unit, container, pod].into_iter().flatten())
-            .collect()
+        let others = [&self.program, unit, container, pod].into_iter().flatten();
+        [&self.name, &self.title].into_iter().chain(others).collect()
     }
 
     /// What its stops are counted under: its unit or container, or else its title.

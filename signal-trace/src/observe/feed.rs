@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use tokio::time::{Instant, sleep_until};
 
 use crate::{
-    model::{EndReason, Event, Fact, Moment, Probe, Ready},
+    model::{EndReason, Event, Moment, Observation, Probe, Ready},
     observe::{
         Sampler,
         kernel::{Reach, Tracer},
@@ -58,7 +58,7 @@ impl Feed {
     pub fn begin(&mut self, mut ready: Ready) -> (Event, Ready) {
         (self.horizon, ready.time) = (self.now(), Timestamp::now());
         self.wall = (self.horizon, ready.time);
-        (Event { at: self.horizon, fact: Fact::Start(ready.clone()) }, ready)
+        (Event { at: self.horizon, what: Observation::Start(ready.clone()) }, ready)
     }
 
     pub fn now(&self) -> Moment {
@@ -100,22 +100,25 @@ impl Feed {
         self.next_read = busy.then(|| Instant::now() + BATCH);
 
         let mut events = batch.events;
-        let lost = (batch.lost > 0).then(|| Fact::Lost {
+        let lost = (batch.lost > 0).then(|| Observation::Lost {
             events: batch.lost,
             critical: batch.lost_critical,
             until: self.now(),
         });
         events.splice(
             ..0,
-            lost.into_iter().chain(stepped).map(|fact| Event { at: self.horizon, fact }),
+            lost.into_iter().chain(stepped).map(|what| Event { at: self.horizon, what }),
         );
         if batch.reach != Reach::Blocked {
             let samples = self.samples.drain(..).map(|Sampled { process, began, reading }| {
-                Fact::Sampled { process, began, reading }
+                Observation::Sampled { process, began, reading }
             });
             let answers = self.supervision.iter_mut().flat_map(Supervision::take_facts);
             events.extend(
-                answers.chain(samples).chain([Fact::Tick]).map(|fact| Event { at: now, fact }),
+                answers
+                    .chain(samples)
+                    .chain([Observation::Tick])
+                    .map(|what| Event { at: now, what }),
             );
             self.horizon = now;
         }
@@ -129,11 +132,11 @@ impl Feed {
 
     /// The last event.
     pub fn end(&self, reason: EndReason) -> Event {
-        Event { at: self.horizon, fact: Fact::End(reason) }
+        Event { at: self.horizon, what: Observation::End(reason) }
     }
 
     /// What the wall clock would have read at the horizon, if it has been stepped since.
-    fn clock_step(&mut self, now: Moment, time: Timestamp) -> Option<Fact> {
+    fn clock_step(&mut self, now: Moment, time: Timestamp) -> Option<Observation> {
         // The two clocks were not read together if the tool was held up in between.
         let together = self.now() - now < Duration::from_millis(1);
         let expected = self.wall.1.checked_add(now - self.wall.0).ok()?;
@@ -141,6 +144,6 @@ impl Feed {
             return None;
         }
         self.wall = (now, time);
-        time.checked_sub(now - self.horizon).ok().map(Fact::Clock)
+        time.checked_sub(now - self.horizon).ok().map(Observation::Clock)
     }
 }

@@ -31,7 +31,7 @@ fn a_failure_shows_the_timeline_the_fix_and_the_last_output() {
     let run = run(&service.lab, &arguments);
     assert_eq!(run.status.code(), Some(1));
     for part in
-        ["FAIL  repeat", "SIGTERM", "swallowed-repeat", "signal.SIG_DFL", "| hello", "check failed"]
+        ["FAIL  repeat", "SIGTERM", "swallowed-repeat", "os._exit(3)", "| hello", "check failed"]
     {
         assert!(run.stdout.contains(part), "no {part:?} in {}", run.stdout);
     }

@@ -100,8 +100,8 @@ fn a_repeat_with_no_drain_to_land_in_is_skipped() {
 }
 
 #[test]
-fn work_too_short_for_a_repeat_warns() {
-    let checked = check_fixture("--work true", "--handler keep");
+fn work_that_the_service_does_not_wait_for_warns() {
+    let checked = check_fixture("--work 'sleep 3'", "--handler keep");
     checked.expect(&["stop pass", "repeat skipped, warning not-exercised", "interrupt pass"]);
 }
 
@@ -110,4 +110,27 @@ fn fail_on_and_allow_decide_what_fails() {
     check_fixture("--fail-on warning", "--abort-with 0 --drain 2s")
         .fails("repeat fail, warning abort-looks-clean");
     check_fixture("--allow swallowed-repeat", "--drain 1s").expect(ALL_PASS);
+}
+
+#[test]
+fn work_that_is_over_before_the_signal_has_tested_nothing() {
+    let run = run(&Lab::open(), "--ready-log ready --work true -- server");
+    assert_eq!(run.status.code(), Some(2));
+    assert!(run.stderr.contains("nothing was tested"), "{run:?}");
+}
+
+#[test]
+fn work_that_is_busy_to_its_end_is_still_put_in_flight() {
+    let lab = Lab::open();
+    lab.write("spin", "end=$((SECONDS + 2)); while [ $SECONDS -lt $end ]; do :; done");
+    let checked = check(&lab, "--ready-log ready --work 'bash spin' -- server");
+    assert!(checked.round("stop").message.ends_with("the work finished"));
+}
+
+#[test]
+fn a_round_that_passes_with_something_amiss_says_why() {
+    let checked = check_fixture("--allow swallowed-repeat", "--drain 3s");
+    let message = &checked.round("repeat").message;
+    let reason = "(passes, as swallowed-repeat is only a note: --allow names it)";
+    assert!(message.starts_with("still draining") && message.ends_with(reason), "{message}");
 }

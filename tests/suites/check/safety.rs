@@ -48,8 +48,9 @@ fn under_sudo_the_commands_and_the_files_are_the_callers() {
     let service = "sh -c 'touch service; id -G >groups; exec ./server --on-hup reload'";
     // Root needs no rule in sudoers, so the variables that name another caller are set by hand.
     let caller = format!("env SUDO_UID={NOBODY} SUDO_GID={NOBODY} SUDO_USER=nobody");
-    let check =
-        format!("./signal-trace check {options} --work 'touch work' --break-config 'touch broken'");
+    let check = format!(
+        "./signal-trace check {options} --work 'touch work; sleep 0.5' --break-config 'touch broken'"
+    );
     lab.run(&format!("sudo {caller} {check} -- {service}"));
     for file in ["service", "probe", "work", "broken", "junit", "capture"] {
         let owner = fs::metadata(lab.directory().join(file)).expect(file).uid();

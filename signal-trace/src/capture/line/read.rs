@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{From, Kind, Line, To};
 use crate::model::{
-    Cause, Disposition, Event, Exit, Fact, Process, ProcessId, Reading, Sender, Sent, Source,
+    Cause, Disposition, Event, Exit, Observation, Process, ProcessId, Reading, Sender, Sent, Source,
 };
 
 impl Line {
@@ -12,58 +12,68 @@ impl Line {
     /// field that its type needs.
     pub fn into_events(mut self) -> Option<(Event, Option<Event>)> {
         let at = self.at;
-        let fact = match self.kind {
+        let what = match self.kind {
             Kind::Signal => {
                 let mut sent = self.take_sent()?;
                 let Some(queued) = self.queued_us else {
-                    return Some((Event { at, fact: Fact::Sent(sent) }, None));
+                    return Some((Event { at, what: Observation::Sent(sent) }, None));
                 };
                 let disposition = std::mem::replace(&mut sent.disposition, Disposition::Pending);
-                let fact = Fact::Delivered {
+                let what = Observation::Delivered {
                     process: sent.to.id,
                     signal: sent.signal,
                     disposition,
                     one_shot: self.one_shot,
                 };
-                let delivery = Event { at: at + Duration::from_micros(queued), fact };
-                return Some((Event { at, fact: Fact::Sent(sent) }, Some(delivery)));
+                let delivery = Event { at: at + Duration::from_micros(queued), what };
+                return Some((Event { at, what: Observation::Sent(sent) }, Some(delivery)));
             }
-            Kind::Delivery => Fact::Delivered {
+            Kind::Delivery => Observation::Delivered {
                 process: self.process?,
                 signal: self.signal?,
                 disposition: self.disposition?,
                 one_shot: self.one_shot,
             },
-            Kind::Program => Fact::Runs { process: self.process?, program: self.program? },
+            Kind::Program => Observation::Runs { process: self.process?, program: self.program? },
             Kind::Exit => {
                 let exit = self
                     .signal
                     .map(|signal| Exit::Signal { signal, core: self.core })
                     .or(self.code.map(Exit::Code))?;
-                Fact::Exited { process: self.process?, exit, pending: self.pending }
+                Observation::Exited { process: self.process?, exit, pending: self.pending }
             }
-            Kind::Orphan => {
-                Fact::Orphaned { parent: self.process?, child: self.child?, name: self.name? }
-            }
-            Kind::Gone => {
-                Fact::Sampled { process: self.process?, began: self.began?, reading: Reading::Gone }
-            }
-            Kind::Sample => Fact::Sampled {
+            Kind::Orphan => Observation::Orphaned {
+                parent: self.process?,
+                child: self.child?,
+                name: self.name?,
+            },
+            Kind::Gone => Observation::Sampled {
+                process: self.process?,
+                began: self.began?,
+                reading: Reading::Gone,
+            },
+            Kind::Sample => Observation::Sampled {
                 process: self.process?,
                 began: self.began?,
                 reading: Reading::Alive(Box::new(self.sample?.0)),
             },
-            Kind::Service => Fact::Supervised { process: self.process?, service: self.service? },
-            Kind::Withdrawn => Fact::Withdrawn(self.process?),
-            Kind::Contact => Fact::Contact { supervisor: self.supervisor?, problem: self.problem },
-            Kind::Lost => {
-                Fact::Lost { events: self.events?, critical: self.critical, until: self.until? }
+            Kind::Service => {
+                Observation::Supervised { process: self.process?, service: self.service? }
             }
-            Kind::Clock => Fact::Clock(self.time?),
-            Kind::Tick | Kind::Unknown => Fact::Tick,
-            Kind::End => Fact::End(self.reason?),
+            Kind::Withdrawn => Observation::Withdrawn(self.process?),
+            Kind::Contact => {
+                Observation::Contact { supervisor: self.supervisor?, problem: self.problem }
+            }
+            Kind::Lost => Observation::Lost {
+                events: self.events?,
+                critical: self.critical,
+                until: self.until?,
+            },
+            Kind::Clock => Observation::Clock(self.time?),
+            Kind::Tick | Kind::Unknown => Observation::Tick,
+            Kind::End => Observation::End(self.reason?),
         };
-        Some((Event { at, fact }, None))
+        Some((Event { at, what }, None))
     }
 
     fn take_sent(&mut self) -> Option<Sent> {

@@ -2,7 +2,7 @@
 
 use super::{Found, From, Kind, Line, To};
 use crate::model::{
-    Cause, Disposition, Event, Exit, Fact, Process, ProcessId, Reading, Sender, Sent, Source,
+    Cause, Disposition, Event, Exit, Observation, Process, ProcessId, Reading, Sender, Sent, Source,
 };
 
 impl Line {
@@ -10,48 +10,48 @@ impl Line {
     pub fn of(event: &Event) -> Option<Self> {
         let line = |kind| Self { kind, at: event.at, ..Self::default() };
         let about = |kind, process| Self { process: Some(process), ..line(kind) };
-        Some(match event.fact.clone() {
-            Fact::Start(_) => return None,
-            Fact::Sent(sent) => line(Kind::Signal).with_sent(sent),
-            Fact::Delivered { process, signal, disposition, one_shot } => Self {
+        Some(match event.what.clone() {
+            Observation::Start(_) => return None,
+            Observation::Sent(sent) => line(Kind::Signal).with_sent(sent),
+            Observation::Delivered { process, signal, disposition, one_shot } => Self {
                 signal: Some(signal),
                 disposition: Some(disposition),
                 one_shot,
                 ..about(Kind::Delivery, process)
             },
-            Fact::Runs { process, program } => {
+            Observation::Runs { process, program } => {
                 Self { program: Some(program), ..about(Kind::Program, process) }
             }
-            Fact::Exited { process, exit: Exit::Code(code), pending } => {
+            Observation::Exited { process, exit: Exit::Code(code), pending } => {
                 Self { code: Some(code), pending, ..about(Kind::Exit, process) }
             }
-            Fact::Exited { process, exit: Exit::Signal { signal, core }, pending } => {
+            Observation::Exited { process, exit: Exit::Signal { signal, core }, pending } => {
                 Self { signal: Some(signal), core, pending, ..about(Kind::Exit, process) }
             }
-            Fact::Orphaned { parent, child, name } => {
+            Observation::Orphaned { parent, child, name } => {
                 Self { child: Some(child), name: Some(name), ..about(Kind::Orphan, parent) }
             }
-            Fact::Sampled { process, began, reading: Reading::Gone } => {
+            Observation::Sampled { process, began, reading: Reading::Gone } => {
                 Self { began: Some(began), ..about(Kind::Gone, process) }
             }
-            Fact::Sampled { process, began, reading: Reading::Alive(sample) } => Self {
+            Observation::Sampled { process, began, reading: Reading::Alive(sample) } => Self {
                 began: Some(began),
                 sample: Some(Box::new(Found(*sample))),
                 ..about(Kind::Sample, process)
             },
-            Fact::Supervised { process, service } => {
+            Observation::Supervised { process, service } => {
                 Self { service: Some(service), ..about(Kind::Service, process) }
             }
-            Fact::Withdrawn(process) => about(Kind::Withdrawn, process),
-            Fact::Contact { supervisor, problem } => {
+            Observation::Withdrawn(process) => about(Kind::Withdrawn, process),
+            Observation::Contact { supervisor, problem } => {
                 Self { supervisor: Some(supervisor), problem, ..line(Kind::Contact) }
             }
-            Fact::Lost { events, critical, until } => {
+            Observation::Lost { events, critical, until } => {
                 Self { events: Some(events), critical, until: Some(until), ..line(Kind::Lost) }
             }
-            Fact::Clock(time) => Self { time: Some(time), ..line(Kind::Clock) },
-            Fact::Tick => line(Kind::Tick),
-            Fact::End(reason) => Self { reason: Some(reason), ..line(Kind::End) },
+            Observation::Clock(time) => Self { time: Some(time), ..line(Kind::Clock) },
+            Observation::Tick => line(Kind::Tick),
+            Observation::End(reason) => Self { reason: Some(reason), ..line(Kind::End) },
         })
     }
 
@@ -112,7 +112,7 @@ impl Line {
 
     /// Takes in `next` if that is this signal's delivery, so that one line tells the signal's fate.
     pub fn absorb(&mut self, next: &Event) -> bool {
-        let Fact::Delivered { process, signal, disposition, one_shot } = next.fact else {
+        let Observation::Delivered { process, signal, disposition, one_shot } = next.what else {
             return false;
         };
         let is_own = self.signal == Some(signal)

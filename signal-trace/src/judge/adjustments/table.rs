@@ -9,7 +9,8 @@ use super::{
 };
 use crate::{
     judge::{
-        facts::{Facts, Killer, Work},
+        advice::stock,
+        facts::{Facts, Kill, KillEffect, Killer, Work},
         rules::{
             AbortLooksClean, AbortedByDuplicate, CrashedInDrain, DiedOnReload, DirtyExit,
             DrainCutShort, GraceOverrun, KilledWithoutWarning, NearMiss, NoDrain, NotExercised,
@@ -57,9 +58,20 @@ pub const ALL: &[Adjustment] = &[
     Adjustment {
         name: "exits-with-its-parent",
         touches: Only(&[&StopIgnored::KIND, &StopBlocked::KIND]),
-        when: |case| case.stop(|it| !it.is_overdue() && it.family.is_waiting_for_its_parent()),
+        when: |case| case.stop(|it| !is_given_up_on(it) && it.family.is_waiting_for_its_parent()),
         effect: AtMost(Note),
-        sentence: "It is a helper that sits out its group's signal, and its parent is still draining in time.",
+        sentence: "It is a helper that sits out its group's signal, to end with its parent.",
+    },
+    Adjustment {
+        name: "reads-to-the-end",
+        touches: Only(&[&StopIgnored::KIND]),
+        when: |case| {
+            case.stop(|it| {
+                !is_given_up_on(it) && !it.stop.process.main && stock::is_filter(&it.subject.name)
+            })
+        },
+        effect: AtMost(Note),
+        sentence: "It is a reader such as tee, which does right to outlive the program that it reads.",
     },
     Adjustment {
         name: "exited-in-time",
@@ -369,6 +381,13 @@ pub const ALL: &[Adjustment] = &[
     },
 ];
 
+/// Whether it is overdue, and was not merely swept away when what ran it had finished.
+fn is_given_up_on(facts: &Facts<'_>) -> bool {
+    let is_swept =
+        |kill: Kill<'_>| kill.killer == Killer::Wrapper && kill.effect != KillEffect::Overrun;
+    facts.is_overdue() && !facts.kill.is_some_and(is_swept)
+}
+
 fn was_given_longer(facts: &Facts<'_>) -> bool {
     /// The time that a busy runtime may take to send its SIGKILL.
     const KILL_TIME: Duration = Duration::from_secs(2);
@@ -390,9 +409,9 @@ fn is_logged_out(facts: &Facts<'_>) -> bool {
 
 /// A manager that asks, waits and then kills has shown what it meant.
 fn is_in_doubt(facts: &Facts<'_>) -> bool {
-    let is_given_up_on =
+    let is_killed_by_its_manager =
         facts.kill.is_some_and(|kill| matches!(kill.killer, Killer::Manager { .. }));
-    facts.stop.basis == Basis::Tentative && !is_given_up_on
+    facts.stop.basis == Basis::Tentative && !is_killed_by_its_manager
 }
 
 fn died_of_a_second_reload(facts: &Facts<'_>) -> bool {

@@ -33,7 +33,7 @@ fn ignoring(process: &Process) -> Script {
 /// The findings of the open stops, as a live view has them after two seconds.
 fn so_far(script: Script) -> Vec<Finding> {
     let (mut engine, mut out) = (Engine::new(Policy::default()), Output::default());
-    for event in script.0.into_iter().chain([Event { at: ms(2_000), fact: Fact::Tick }]) {
+    for event in script.0.into_iter().chain([Event { at: ms(2_000), what: Observation::Tick }]) {
         engine.handle(event, &mut out);
     }
     let progress = out.updates.into_iter().filter_map(|update| {
@@ -96,9 +96,15 @@ const EXAMPLES: &[Example] = &[
         findings(ignoring(&api()).term(either(fires, 4_999, 5_000), systemd(), &api()), grace(5))
     }),
     ("exits-with-its-parent", |fires| {
-        let helper = Process { main: !fires, ..child(&api(), 11, "tracker") };
-        live(ignoring(&helper).term(0, systemd(), &api()))
+        let helper = child(&api(), 11, "tracker");
+        let script = ignoring(&helper).term(0, systemd(), &api()).exit(2_000, &api(), OK);
+        live(script.kill(
+            either(fires, 2_100, 2_101),
+            Source::Kernel(Cause::NamespaceExit),
+            &helper,
+        ))
     }),
+    ("reads-to-the-end", |fires| live(ignoring(&process(11, either(fires, "tee", "sleep"))))),
     ("exited-in-time", |fires| {
         findings(ignoring(&api()).exit(either(fires, 4_999, 5_000), &api(), OK), grace(5))
     }),
@@ -207,7 +213,8 @@ const EXAMPLES: &[Example] = &[
     }),
     ("events-lost", |fires| {
         live(
-            fails(&api()).at(100, Fact::Lost { events: 1, critical: fires.into(), until: ms(100) }),
+            fails(&api())
+                .at(100, Observation::Lost { events: 1, critical: fires.into(), until: ms(100) }),
         )
     }),
     ("may-poll", |fires| {

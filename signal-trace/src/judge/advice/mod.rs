@@ -7,7 +7,7 @@ use self::{
     recipes::Recipe,
     stock::{Stock, Topic},
 };
-use crate::model::{FindingKind, Fix, Name, Program, Runtime, Subject};
+use crate::model::{FindingKind, Fix, Name, Process, Program, Runtime};
 
 /// The program that a finding is on, and whether its user can change its code.
 #[derive(Default)]
@@ -19,14 +19,13 @@ pub struct Software {
 }
 
 impl Software {
-    pub fn of(subject: &Subject, program: Option<&Program>) -> Self {
-        let known = subject
-            .names_of_its_own()
-            .into_iter()
-            .find_map(|name| Some((name, stock::find(name)?)));
+    pub fn of(process: &Process, program: Option<&Program>) -> Self {
+        let title = process.title(program);
+        let mut names = [title, &process.name].into_iter().chain(program.map(|it| &it.name));
+        let known = names.find_map(|name| Some((name, stock::find(name)?)));
         Self {
-            name: known.map_or(&subject.title, |(name, _)| name).clone(),
-            runtime: subject.runtime,
+            name: known.map_or(title, |(name, _)| name).clone(),
+            runtime: process.runtime(program),
             stock: known.map(|(_, stock)| stock),
             is_packaged: program.is_some_and(|program| program.packaged),
         }

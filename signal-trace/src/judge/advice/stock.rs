@@ -216,6 +216,10 @@ fn job_of(stem: &str) -> Option<Job> {
     STOCK.iter().find(|stock| stock.names.contains(&stem)).map(|stock| stock.job)
 }
 
+pub fn is_server(name: &Name) -> bool {
+    job_of(stem(name)) == Some(Job::Server)
+}
+
 pub fn is_manager(name: &Name) -> bool {
     job_of(stem(name)) == Some(Job::Manager)
 }

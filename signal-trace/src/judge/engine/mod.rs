@@ -20,7 +20,9 @@ use super::{
     facts::RunContext,
     stops::{Sighting, Stop, Stops},
 };
-use crate::model::{Event, Fact, Moment, Name, Probe, ProcessId, Reading, Round, Summary, Update};
+use crate::model::{
+    Event, Moment, Name, Observation, Probe, ProcessId, Reading, Round, Summary, Update,
+};
 
 /// The version of the JSON output.
 pub const SCHEMA: u32 = 1;
@@ -94,49 +96,55 @@ impl Engine {
     pub fn handle(&mut self, event: Event, out: &mut Output) {
         let at = event.at;
         self.advance(at, out);
-        match event.fact {
-            Fact::Start(ready) => {
+        match event.what {
+            Observation::Start(ready) => {
                 self.clock = Clock { at, reads: ready.time };
                 (self.host, self.boot) = (ready.host.clone(), ready.boot.clone());
                 out.updates.push(Update::Ready { schema: SCHEMA, ready });
             }
-            Fact::Clock(reads) => self.clock = Clock { at, reads },
-            Fact::Sent(sent) => self.sent(at, sent, out),
-            Fact::Delivered { process, signal, disposition, one_shot } => {
+            Observation::Clock(reads) => self.clock = Clock { at, reads },
+            Observation::Sent(sent) => self.sent(at, sent, out),
+            Observation::Delivered { process, signal, disposition, one_shot } => {
                 self.learn(at, process, Sighting::Delivered(signal, disposition), one_shot, out);
             }
-            Fact::Exited { process, exit, pending } => {
+            Observation::Exited { process, exit, pending } => {
                 self.learn(at, process, Sighting::Exited(pending), false, out);
                 self.gone(at, process, Some(exit));
             }
-            Fact::Runs { process, program } => {
+            Observation::Runs { process, program } => {
                 if let Some(stop) = self.stops.get_mut(process) {
                     stop.program.get_or_insert(*program);
                 }
             }
-            Fact::Orphaned { parent, child, name } => self.orphaned(parent, child, name, out),
-            Fact::Sampled { process, began, reading: Reading::Alive(sample) } => {
+            Observation::Orphaned { parent, child, name } => {
+                self.orphaned(parent, child, name, out);
+            }
+            Observation::Sampled { process, began, reading: Reading::Alive(sample) } => {
                 self.learn(at, process, Sighting::Sampled(began, &sample), false, out);
                 self.sampled(began, process, &sample);
             }
-            Fact::Sampled { process, reading: Reading::Gone, .. } => self.gone(at, process, None),
-            Fact::Supervised { process, service } => self.supervised(process, service),
-            Fact::Withdrawn(process) => {
+            Observation::Sampled { process, reading: Reading::Gone, .. } => {
+                self.gone(at, process, None);
+            }
+            Observation::Supervised { process, service } => self.supervised(process, service),
+            Observation::Withdrawn(process) => {
                 if let Some(stop) = self.stops.get(process).filter(|stop| !stop.is_reported()) {
                     out.updates.extend(stop.number.map(Update::Withdrawn));
                     self.stops.remove(process);
                 }
             }
-            Fact::Contact { supervisor, problem } => {
+            Observation::Contact { supervisor, problem } => {
                 let time = self.clock.time(at);
                 out.updates.push(match problem {
                     Some(reason) => Update::Unreached { time, supervisor, reason },
                     None => Update::Reached { time, supervisor },
                 });
             }
-            Fact::Lost { events, critical, until } => self.lost(events, critical, until, out),
-            Fact::Tick => {}
-            Fact::End(_) => self.end(out),
+            Observation::Lost { events, critical, until } => {
+                self.lost(events, critical, until, out);
+            }
+            Observation::Tick => {}
+            Observation::End(_) => self.end(out),
         }
     }
 
@@ -167,25 +175,25 @@ impl Engine {
     #[must_use]
     pub fn concerns_a_stop(&self, event: &Event) -> bool {
         let known = |id| self.stops.get(id).is_some() || self.stops.left_by(id).is_some();
-        match &event.fact {
-            Fact::Sent(sent) => {
+        match &event.what {
+            Observation::Sent(sent) => {
                 self.can_open(sent)
                     || known(sent.to.id)
                     || (sent.from.is(sent.to.parent) && known(sent.to.parent))
             }
-            Fact::Delivered { process, .. }
-            | Fact::Runs { process, .. }
-            | Fact::Exited { process, .. }
-            | Fact::Supervised { process, .. }
-            | Fact::Withdrawn(process)
-            | Fact::Sampled { process, .. } => known(*process),
-            Fact::Lost { critical, .. } => *critical > 0,
-            Fact::Start(_)
-            | Fact::Clock(_)
-            | Fact::Contact { .. }
-            | Fact::Orphaned { .. }
-            | Fact::Tick
-            | Fact::End(_) => true,
+            Observation::Delivered { process, .. }
+            | Observation::Runs { process, .. }
+            | Observation::Exited { process, .. }
+            | Observation::Supervised { process, .. }
+            | Observation::Withdrawn(process)
+            | Observation::Sampled { process, .. } => known(*process),
+            Observation::Lost { critical, .. } => *critical > 0,
+            Observation::Start(_)
+            | Observation::Clock(_)
+            | Observation::Contact { .. }
+            | Observation::Orphaned { .. }
+            | Observation::Tick
+            | Observation::End(_) => true,
         }
     }
 

@@ -148,7 +148,7 @@ fn is_next_phase(stop: &Stop, new: &Entry) -> bool {
     let is_from_it = |it: &Entry| it.from.sender().is_some_and(|it| it.name == sender.name);
     let is_its_first = !stop.timeline.requests().any(is_from_it);
     // The systemd of a system container is not asked, and is known only by its stop command.
-    let is_its_command = |it: &Sender| it.parent == sender.id.pid && it.run_by.is_some();
+    let is_its_command = |it: &Sender| it.parent == sender.id.pid && it.is_short_lived();
     let follows_its_command = is_its_first
         && Supervisor::Systemd.acts_through(&sender.name)
         && first.from.sender().is_some_and(is_its_command);

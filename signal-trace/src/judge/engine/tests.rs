@@ -13,17 +13,18 @@ use crate::{
             script::{END, Script, judge, ms, process, systemd, verdicts},
         },
     },
-    model::{Disposition, Event, Fact, Moment, Reading, Signal, Summary, Update, is_printable},
+    model::{
+        Disposition, Event, Moment, Observation, Reading, Signal, Summary, Update, is_printable,
+    },
 };
 
 /// Drops whatever comes for a process after it has gone, as a kernel would.
 fn possible(mut events: Vec<Event>) -> Vec<Event> {
     let mut gone = BTreeSet::new();
-    events.retain(|event| match &event.fact {
-        Fact::Sent(sent) => !gone.contains(&sent.to.id),
-        Fact::Exited { process, .. } | Fact::Sampled { process, reading: Reading::Gone, .. } => {
-            gone.insert(*process)
-        }
+    events.retain(|event| match &event.what {
+        Observation::Sent(sent) => !gone.contains(&sent.to.id),
+        Observation::Exited { process, .. }
+        | Observation::Sampled { process, reading: Reading::Gone, .. } => gone.insert(*process),
         _ => true,
     });
     events
@@ -35,8 +36,8 @@ proptest! {
     #[test]
     fn each_process_that_is_asked_has_one_stop(events in arbitrary::events(), policy in arbitrary::policy()) {
         let events = possible(events);
-        let asked: BTreeSet<_> = events.iter().filter_map(|event| match &event.fact {
-            Fact::Sent(sent) if sent.signal == Signal::TERM && sent.disposition != Disposition::TooLate && !sent.from.is(sent.to.id) => Some(sent.to.id),
+        let asked: BTreeSet<_> = events.iter().filter_map(|event| match &event.what {
+            Observation::Sent(sent) if sent.signal == Signal::TERM && sent.disposition != Disposition::TooLate && !sent.from.is(sent.to.id) => Some(sent.to.id),
             _ => None,
         }).collect();
         let verdicts = verdicts(&judge(policy, ended(events)));
@@ -48,7 +49,7 @@ proptest! {
     #[test]
     fn the_output_adds_up(events in arbitrary::events(), policy in arbitrary::policy()) {
         let events = possible(events);
-        let sent = events.iter().filter(|event| matches!(event.fact, Fact::Sent(_))).count();
+        let sent = events.iter().filter(|event| matches!(event.what, Observation::Sent(_))).count();
         let updates = judge(policy, ended(events));
         prop_assert_eq!(updates.iter().filter(|update| matches!(update, Update::Signal(_))).count(), sent);
 
@@ -74,7 +75,7 @@ proptest! {
     fn telling_the_time_more_often_changes_nothing(events in arbitrary::events(), policy in arbitrary::policy()) {
         let ticks = events.windows(2).flat_map(|pair| {
             let between = Moment(u64::midpoint(pair[0].at.0, pair[1].at.0));
-            [Event { at: between, fact: Fact::Tick }, pair[1].clone()]
+            [Event { at: between, what: Observation::Tick }, pair[1].clone()]
         });
         let ticking = events[..1].iter().cloned().chain(ticks).collect();
         prop_assert_eq!(judge(policy.clone(), ended(ticking)), judge(policy, ended(events)));
@@ -89,7 +90,7 @@ proptest! {
         for event in events {
             engine.handle(event, &mut out);
         }
-        engine.handle(Event { at: engine.now + Duration::from_hours(25), fact: Fact::Tick }, &mut out);
+        engine.handle(Event { at: engine.now + Duration::from_hours(25), what: Observation::Tick }, &mut out);
         prop_assert_eq!((engine.stops.len(), engine.pending_signals.len(), engine.due()), (0, 0, None));
         prop_assert!(verdicts(&out.updates).iter().all(|verdict| verdict.signals.len() <= stops::TIMELINE_CAPACITY));
     }
@@ -115,7 +116,7 @@ fn stops_past_the_limit_are_counted_as_lost() {
         (engine.stops.iter().count(), engine.pending_signals.len()),
         (stops::CAPACITY, pending_signals::CAPACITY)
     );
-    engine.handle(Event { at: ms(2), fact: END }, &mut out);
+    engine.handle(Event { at: ms(2), what: END }, &mut out);
     assert_eq!(
         (engine.summary.stops, engine.summary.lost_critical),
         (stops::CAPACITY as u64, extra as u64)

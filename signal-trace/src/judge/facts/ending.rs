@@ -13,6 +13,9 @@ const AT_ONCE: Duration = Duration::from_millis(20);
 /// An exit that tells nothing by its status was caused by a signal only if it came this soon.
 const STRAIGHT_AFTER: Duration = Duration::from_millis(100);
 
+/// A JVM that halts waits up to 300 ms for its threads in native code.
+const JVM_HALT: Duration = Duration::from_millis(400);
+
 /// The repeat or duplicate that ended a drain.
 #[derive(Clone, Copy)]
 pub struct Abort<'a> {
@@ -120,7 +123,9 @@ fn abort<'a>(facts: &Facts<'a>, exited: Moment, exit: Exit) -> Option<&'a Entry>
         repeats().find(|repeat| is_cause(repeat, facts.react))
     };
     let duplicate = || {
-        let within = if exit.signal().is_some() { STRAIGHT_AFTER } else { AT_ONCE };
+        let is_a_halt = facts.is_written_in(Runtime::Jvm) && !is_orderly(facts, exit);
+        let lag = if is_a_halt { JVM_HALT } else { Duration::ZERO };
+        let within = lag + if exit.signal().is_some() { STRAIGHT_AFTER } else { AT_ONCE };
         timeline.with_role(Role::Duplicate).find(|duplicate| {
             exit.status() != 0
                 && duplicate.at - accepted.landed() > AT_ONCE

@@ -6,7 +6,7 @@ use super::TOGETHER;
 use crate::{
     judge::{
         advice::stock,
-        stops::{Basis, Entry, Life, Orphan, Stop, Stops},
+        stops::{Basis, Entry, Orphan, Stop, Stops},
     },
     model::{Disposition, Moment, Name, Network, ProcessId, Runtime, SAME_REQUEST, Source},
 };
@@ -114,13 +114,23 @@ impl<'a> Family<'a> {
             })
     }
 
+    /// Its parent, if that is a stock server that spawned it as a worker, as uvicorn does: with the
+    /// same interpreter, and no script.
+    pub fn stock_master(self) -> Option<&'a Stop> {
+        let own = self.stop.program.as_ref().filter(|own| own.script.is_none())?;
+        let runs_the_same =
+            |parent: &Stop| parent.program.as_ref().is_some_and(|it| it.name == own.name);
+        self.parent().filter(|parent| runs_the_same(parent) && stock::is_server(parent.title()))
+    }
+
     /// Whether this is a worker being retired: by its own family, or along with its master.
     pub fn is_retired_worker(self) -> bool {
         let with_master = self.parent().is_some_and(|master| {
             master.basis != Basis::Reload
                 || master.began().distance(self.stop.began()) <= SAME_REQUEST
         });
-        self.stop.process.is_worker() && (with_master || self.sent(self.stop.timeline.first()))
+        (self.stop.process.is_worker() || self.stock_master().is_some())
+            && (with_master || self.sent(self.stop.timeline.first()))
     }
 
     /// Whether it began with the SIGHUP of a closed terminal, its own or its parent's.
@@ -151,9 +161,10 @@ impl<'a> Family<'a> {
     /// Whether it is a helper that sits out its group's signal, to exit with its parent, as
     /// Python's resource tracker does.
     pub fn is_waiting_for_its_parent(self) -> bool {
+        let ended = self.stop.timeline.kill().map(|kill| kill.at);
         let is_draining = |parent: &Stop| {
             parent.basis == Basis::Firm
-                && parent.life == Life::Alive
+                && parent.exit().is_none_or(|(at, _)| ended.is_some_and(|own| own <= at + TOGETHER))
                 && parent.timeline.taken().is_some()
                 && !parent.signalled.contains_key(&self.stop.id())
         };

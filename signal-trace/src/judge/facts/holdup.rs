@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{Facts, Launch, Relative, TOGETHER};
 use crate::{
     judge::{advice::stock, stops::Basis},
-    model::{Child, Disposition, Network, ProcessId, Runtime, Sample},
+    model::{Child, Disposition, Name, Network, ProcessId, Runtime, Sample, Threads, time::Brief},
 };
 
 #[derive(Clone)]
@@ -17,7 +17,7 @@ pub enum Holdup {
         child: Relative,
         after: Duration,
     },
-    /// A shell, with a server that it has not asked.
+    /// It launched a server, and has not asked that.
     UnaskedServer {
         child: Relative,
         launch: Launch,
@@ -42,14 +42,14 @@ impl Holdup {
             |read: fn(&Facts<'_>, &Sample) -> Option<Self>| read(facts, facts.stop.sample()?);
         of_sample(replacement)
             .or_else(|| stopping_child(facts))
-            .or_else(|| of_sample(shells_child))
+            .or_else(|| of_sample(unasked_server))
+            .or_else(|| of_sample(deferred_trap))
             .or_else(|| of_sample(stillness))
             .unwrap_or(Self::Unknown)
     }
 
     /// A sentence to follow a finding's message, with a space before it.
     pub fn sentence(&self) -> String {
-        use crate::model::time::Brief;
         match self {
             Self::NeverAsked | Self::Unknown => String::new(),
             Self::Replacement { child, after } => {
@@ -95,12 +95,7 @@ fn replacement(facts: &Facts<'_>, sample: &Sample) -> Option<Holdup> {
 impl Facts<'_> {
     /// How long after the request a child was started, if it is a server or another of those that
     /// were asked. What a drain starts for its own ends is neither.
-    pub fn replaced_after(
-        &self,
-        name: &crate::model::Name,
-        network: Network,
-        start: u64,
-    ) -> Option<Duration> {
+    pub fn replaced_after(&self, name: &Name, network: Network, start: u64) -> Option<Duration> {
         let started =
             self.stop.moment_of(start).filter(|at| (self.first.at..=self.now).contains(at))?;
         let is_worker = !self.is_written_in(Runtime::Shell)
@@ -124,42 +119,48 @@ fn stopping_child(facts: &Facts<'_>) -> Option<Holdup> {
     Some(Holdup::Child(Relative::of(child)))
 }
 
-fn shells_child(facts: &Facts<'_>, sample: &Sample) -> Option<Holdup> {
-    if !facts.is_written_in(Runtime::Shell) {
-        return None;
-    }
-    let is_older =
-        |child: &&Child| facts.stop.moment_of(child.start).is_none_or(|at| at < facts.first.at);
-    let unasked = sample.children.iter().filter(is_older).filter(|child| is_unasked(facts, child));
-    let child = unasked
-        .filter(|child| !stock::is_filter(&child.name) || sample.children.len() == 1)
-        .max_by_key(|child| child.network)?;
-    if child.network == Network::Server {
-        return Some(Holdup::UnaskedServer {
-            child: relative(child),
-            launch: Launch::of(facts, child.pid),
-        });
-    }
-    // A trap that has signalled anything has run.
-    facts.stop.signalled.is_empty().then(|| Holdup::DeferredTrap(relative(child)))
+/// A worker is no such server: a master may well ask its workers last.
+fn unasked_server(facts: &Facts<'_>, sample: &Sample) -> Option<Holdup> {
+    let is_shell = facts.is_written_in(Runtime::Shell);
+    let is_server = |child: &&Child| {
+        child.network == Network::Server
+            && (is_shell || (sample.listening.is_empty() && child.name != facts.stop.process.name))
+    };
+    let child = sample.children.iter().filter(is_server).find(|child| is_unasked(facts, child))?;
+    Some(Holdup::UnaskedServer { child: relative(child), launch: Launch::of(facts, child.pid) })
+}
+
+fn deferred_trap(facts: &Facts<'_>, sample: &Sample) -> Option<Holdup> {
+    /// procfs rounds a start down to this.
+    const TICK: Duration = Duration::from_millis(10);
+    let is_older = |child: &Child| {
+        facts.stop.moment_of(child.start).is_none_or(|at| at + TICK <= facts.first.at)
+    };
+    // A trap that has signalled or started anything has run.
+    let may_be_deferred = facts.is_written_in(Runtime::Shell)
+        && facts.stop.signalled.is_empty()
+        && sample.children.iter().all(is_older);
+    let unasked =
+        sample.children.iter().filter(|child| may_be_deferred && is_unasked(facts, child));
+    // The newest is the one in the foreground.
+    unasked.max_by_key(|child| (child.start, child.pid)).map(relative).map(Holdup::DeferredTrap)
 }
 
 fn stillness(facts: &Facts<'_>, sample: &Sample) -> Option<Holdup> {
     let is_still = facts.accepted?.disposition == Disposition::Handled
         && !facts.stop.has_changed
         && facts.stop.signalled.is_empty();
-    let mut waits = sample.threads.iter().filter_map(|threads| threads.wait.as_ref());
-    let has_an_event_loop =
-        waits.any(|wait| wait.raw().contains("epoll") || wait.raw() == "ep_poll");
-    if !is_still
-        || facts.is_written_in(Runtime::Shell)
-        || stock::find(&facts.subject.title).is_some()
-    {
+    let waits_in =
+        |threads: &Threads, place| threads.wait.as_ref().is_some_and(|it| it.raw().contains(place));
+    // A signal wakes an event loop and ends a sleep, so Python has had its chance to run the handler.
+    let was_woken =
+        sample.threads.iter().any(|it| waits_in(it, "epoll") || waits_in(it, "ep_poll"))
+            || sample.threads.iter().all(|it| waits_in(it, "nanosleep"));
+    if !is_still || facts.is_written_in(Runtime::Shell) || facts.software().is_stock() {
         None
     } else if facts.stop.process.is_worker() {
         Some(Holdup::InheritedHandler)
     } else {
-        (facts.is_written_in(Runtime::Python) && !has_an_event_loop)
-            .then_some(Holdup::HandlerMayNotHaveRun)
+        (facts.is_written_in(Runtime::Python) && !was_woken).then_some(Holdup::HandlerMayNotHaveRun)
     }
 }

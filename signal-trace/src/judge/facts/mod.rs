@@ -25,6 +25,7 @@ pub use self::{
 };
 use super::{
     Policy,
+    advice::Software,
     stops::{Basis, Entry, Stop, Stops},
 };
 use crate::model::{Ending, Exit, Grace, Moment, Name, Runtime, Subject, Terms};
@@ -116,6 +117,12 @@ impl<'a> Facts<'a> {
 
     pub fn terms(&self) -> Option<&'a Terms> {
         self.stop.process.terms()
+    }
+
+    /// The program that would have to be mended.
+    pub fn software(&self) -> Software {
+        let stop = self.family.stock_master().unwrap_or(self.stop);
+        Software::of(&stop.process, stop.program.as_ref())
     }
 
     pub fn is_written_in(&self, runtime: Runtime) -> bool {

@@ -40,7 +40,8 @@ impl<'a> Facts<'a> {
         let repeat = repeats.next()?;
         // A process with much memory to release dies slowly, but it is dying.
         let has_survived = !repeat.is_fatal() && self.ran_after(repeat) >= self.react;
-        let was_slow_to_abort = self.abort.is_some_and(|abort| abort.usual_drain.is_some());
+        let was_slow_to_abort =
+            self.abort.is_some_and(|abort| abort.usual_drain.is_some() || abort.by.at == repeat.at);
         (has_survived && !was_slow_to_abort && !self.is_waiting_for_a_child(repeat))
             .then(|| SurvivedRepeat { repeat, third: self.third(repeat, repeats.next()) })
     }

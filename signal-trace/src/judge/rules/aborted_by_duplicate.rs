@@ -37,8 +37,7 @@ impl Rule for AbortedByDuplicate {
         meaning: "One request came by two roads, such as to the process group and through a wrapper, and \
             the program took the second for an operator's abort.",
     };
-    const ADVICE: &str = "Send the request by one road only, or disregard further signals for the first half \
-        second of the drain.";
+    const ADVICE: &str = "Send the request by one road only, or disregard further signals for the first 200 ms of the drain.";
     const RECIPES: &[Recipe] = &[recipes::DUPLICATE];
 
     fn check(facts: &Facts<'_>) -> Option<Self> {
@@ -120,6 +119,35 @@ mod tests {
     }
 
     #[test]
+    fn a_jvm_is_slow_to_halt() {
+        let halts = |name| {
+            let server = process(10, name);
+            let script = Script::new().term(0, systemd(), &server).term(50, systemd(), &server);
+            found::<AbortedByDuplicate>(script.exit(370, &server, Exit::Code(3))).is_some()
+        };
+        assert_eq!([halts("java"), halts("api")], [true, false]);
+    }
+
+    #[test]
+    fn a_stock_servers_spawned_worker_is_that_servers_affair() {
+        let severity = |name| {
+            let master = process(9, name);
+            let worker = child(&master, 10, "python3");
+            let script = Script::new().term(0, systemd(), &master).term(0, systemd(), &worker);
+            let script = script.sample(9, &master, deep(&worker)).sample(9, &worker, deep(&worker));
+            found::<AbortedByDuplicate>(script.fatal(
+                90,
+                Signal::TERM,
+                relayed(&master, 0),
+                &worker,
+            ))
+            .unwrap()
+            .severity
+        };
+        assert_eq!([severity("uvicorn"), severity("launcher")], [Severity::Note, Severity::Error]);
+    }
+
+    #[test]
     fn a_repeat_is_no_duplicate() {
         assert_eq!(
             usual(Script::new().term(0, systemd(), &api()).fatal(
@@ -140,7 +168,7 @@ mod tests {
             .send(1, Signal::TERM, systemd(), &api, Disposition::Default)
             .at(
                 2,
-                Fact::Exited {
+                Observation::Exited {
                     process: api.id,
                     exit: died_of(Signal::TERM),
                     pending: only(Signal::INT),

@@ -114,7 +114,7 @@ mod tests {
             .send(2, Signal::KILL, teardown, &server, Disposition::Default)
             .at(
                 3,
-                Fact::Exited {
+                Observation::Exited {
                     process: server.id,
                     exit: died_of(Signal::KILL),
                     pending: only(Signal::TERM),

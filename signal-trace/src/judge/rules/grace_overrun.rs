@@ -155,6 +155,17 @@ impl Rule for GraceOverrun {
         told + &self.holdup.sentence()
     }
 
+    fn causes(&self) -> &'static [&'static FindingKind] {
+        match self.holdup {
+            Holdup::NeverAsked
+            | Holdup::UnaskedServer { .. }
+            | Holdup::Replacement { .. }
+            | Holdup::Child(_) => Self::CAUSES,
+            // It hung by itself, and a child that was killed with it is no reason for that.
+            _ => &[&Unkillable::KIND, &WorkersCutOff::KIND, &InterruptDiffers::KIND],
+        }
+    }
+
     fn fix(&self, software: &Software) -> Option<Fix> {
         if matches!(self.end, End::Aborted(_)) {
             return Some(Fix::saying(SlowStopCommand::ADVICE));
@@ -303,6 +314,11 @@ mod tests {
         assert_follows_recipe(still(&api(), python.clone()), recipes::FREE_MAIN_THREAD);
         let listening = Sample { listening: vec!["0.0.0.0:80".into()], ..python.clone() };
         assert_follows_recipe(hung(&api(), listening, python.clone()), recipes::BUDGET);
+        let asleep = Sample {
+            threads: threads(ThreadState::Sleeping, "hrtimer_nanosleep"),
+            ..python.clone()
+        };
+        assert_follows_recipe(still(&api(), asleep), recipes::BUDGET);
         let looping = Sample { threads: threads(ThreadState::Sleeping, "do_epoll_wait"), ..python };
         assert_follows_recipe(still(&api(), looping), recipes::BUDGET);
     }
@@ -326,7 +342,7 @@ mod tests {
             still(&shell, Sample { children, ..deep(&shell) })
         };
         assert_follows_recipe(sleeping(ms(50).0), recipes::DEFERRED_TRAP);
-        assert_follows_recipe(sleeping(ms(105).0), recipes::BUDGET);
+        assert_follows_recipe(sleeping(ms(95).0), recipes::BUDGET);
     }
 
     #[test]
@@ -335,6 +351,18 @@ mod tests {
             vec![Child { start: ms(140).0, ..listed(&worker(&api(), 11), Network::None) }];
         let finding = hung(&api(), deep(&api()), Sample { children, ..deep(&api()) });
         assert_says(finding, "api (11) was started 40ms after the request", "must not replace");
+    }
+
+    #[test]
+    fn an_unasked_child_is_the_cause_only_if_it_is_what_was_waited_for() {
+        let cause = |name| {
+            let child = child(&api(), 11, name);
+            let sample = Sample { children: vec![listed(&child, Network::Server)], ..deep(&api()) };
+            let script = Script::new().term(0, systemd(), &api()).sample(9, &api(), sample);
+            let script = script.kill(5_000, systemd(), &api()).kill(5_000, systemd(), &child);
+            found::<GraceOverrun>(script).unwrap().follows.map(|cause| cause.kind.name)
+        };
+        assert_eq!([cause("server"), cause("api")], [Some("not-forwarded"), None]);
     }
 
     #[test]

@@ -90,6 +90,11 @@ pub(super) trait Rule: Sized + 'static {
     /// `None` where nothing fits. A wrong fix is worse than none.
     fn fix(&self, software: &Software) -> Option<Fix>;
 
+    /// Those of `CAUSES` that this evidence can follow from.
+    fn causes(&self) -> &'static [&'static FindingKind] {
+        Self::CAUSES
+    }
+
     /// Another process whose stop shows the harm.
     fn victim(&self) -> Option<ProcessId> {
         None
@@ -128,6 +133,7 @@ impl<R: Rule> Evidence for R {
             because: Vec::new(),
             message: self.message(),
             fix: self.fix(software),
+            may_follow: self.causes(),
             follows: None,
             victim: self.victim(),
         }
@@ -141,6 +147,8 @@ pub struct Registered {
     pub kind: &'static FindingKind,
     pub advice: &'static str,
     pub recipes: &'static [Recipe],
+    /// For the manual.
+    #[cfg(test)]
     pub(super) causes: &'static [&'static FindingKind],
     pub(super) outlasts_its_cause: bool,
     pub(super) check: fn(&Facts<'_>) -> Found,
@@ -155,6 +163,7 @@ impl Registered {
             kind: &R::KIND,
             advice: R::ADVICE,
             recipes: R::RECIPES,
+            #[cfg(test)]
             causes: R::CAUSES,
             outlasts_its_cause: R::OUTLASTS_ITS_CAUSE,
             check: |facts| Some(Box::new(R::check(facts)?)),

@@ -255,11 +255,19 @@ fn outlived(facts: &Facts<'_>, orphan: &Orphan) -> Neglected {
 fn killed_along(facts: &Facts<'_>, child: &Stop, exited: Moment) -> Option<Neglected> {
     let (kill, own) = (child.timeline.kill()?, facts.stop.id());
     let is_along = kill.at + TOGETHER >= facts.running_until() && kill.at - exited < facts.react;
+    // What a third party killed while the parent lived is no part of the parent's end.
+    let has_one_cause = kill.at >= exited || facts.kill.is_some() || kill.from.sender().is_none();
+    // What a drain starts is meant to run until the drain is over.
+    let is_the_drains = facts
+        .stop
+        .moment_of(child.id().start)
+        .is_some_and(|at| (facts.first.at..=exited).contains(&at))
+        && facts.replaced_after(&child.process.name, kill.network, child.id().start).is_none();
     let is_unasked =
         !facts.family.was_asked(child.id()) && !kill.from.is(own) && !kill.from.is(child.id());
     let is_its_own = child.process.session == facts.stop.process.session
         && facts.run.stops.left_by(child.id()).is_none_or(|parent| parent == own);
-    (is_along && is_unasked && is_its_own).then(|| Neglected {
+    (is_along && has_one_cause && !is_the_drains && is_unasked && is_its_own).then(|| Neglected {
         who: Relative { id: child.id(), name: child.process.name.clone() },
         end: End::KilledAlong,
         network: kill.network.max(network_of(facts, child.id())),
@@ -293,6 +301,20 @@ mod tests {
         );
         assert_eq!(found::<NotForwarded>(script.clone().exit(1_099, &server, OK)), None);
         assert_eq!(found::<NotForwarded>(script.term(50, from(&shell), &server)), None);
+    }
+
+    #[test]
+    fn a_child_that_is_killed_for_another_reason_was_not_neglected() {
+        let killed = |start, at| {
+            let job = Process {
+                id: ProcessId { pid: 11, start: ms(start).0 },
+                ..child(&api(), 11, "job")
+            };
+            let script = Script::new().term(100, systemd(), &api()).exit(500, &api(), OK);
+            found::<NotForwarded>(script.kill(at, operator(), &job)).is_some()
+        };
+        // An old child is swept; another is killed before its parent exits; the drain started a third.
+        assert_eq!([killed(50, 501), killed(50, 499), killed(200, 501)], [true, false, false]);
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! `slow-stop-command`: ExecStop used most of the timeout before any signal.
+//! `slow-stop-command`: `ExecStop` used most of the timeout before any signal.
 
 use super::Rule;
 use crate::{

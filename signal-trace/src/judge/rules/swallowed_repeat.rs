@@ -32,7 +32,7 @@ impl Rule for SwallowedRepeat {
             swallows the repeat. Use --allow for a program that does this on purpose.",
     };
     const ADVICE: &str = "Exit with a status of its own on the second signal.";
-    const RECIPES: &[Recipe] = &[recipes::REPEAT];
+    const RECIPES: &[Recipe] = &[recipes::REPEAT, recipes::DEFERRED_TRAP];
     const CAUSES: &[&FindingKind] = &[&StopBlocked::KIND, &StopIgnored::KIND, &GraceOverrun::KIND];
     const OUTLASTS_ITS_CAUSE: bool = true;
 
@@ -66,15 +66,23 @@ impl Rule for SwallowedRepeat {
             ..=1 => String::new(),
             repeats => format!(" It was asked again {repeats} times."),
         };
+        let holdup = match self.holdup {
+            Holdup::UnaskedServer { .. } | Holdup::DeferredTrap(_) => self.holdup.sentence(),
+            _ => String::new(),
+        };
         let (repeat, after, lived) = (&self.repeat, Brief(self.after), Brief(self.lived));
         format!(
-            "A repeated {repeat}, {after} after the first, {fate}; it was still running {lived} later.{count}"
+            "A repeated {repeat}, {after} after the first, {fate}; it was still running {lived} later.{count}{holdup}"
         )
     }
 
     fn fix(&self, software: &Software) -> Option<Fix> {
-        if let Holdup::UnaskedServer { launch, .. } = &self.holdup {
-            return Some(launch.fix(software));
+        match &self.holdup {
+            Holdup::UnaskedServer { launch, .. } => return Some(launch.fix(software)),
+            Holdup::DeferredTrap(_) if !software.is_stock() => {
+                return software.edit(Self::ADVICE, recipes::DEFERRED_TRAP);
+            }
+            _ => {}
         }
         Some(match software.setting(Topic::Repeat) {
             Some(setting) => software.accept(&Self::KIND, &setting.text),

@@ -115,14 +115,8 @@ fn signalled_along(facts: &Facts<'_>, worker: &Stop) -> Option<Loss> {
         (fatal(worker).filter(|it| it.role == Role::Request && it.is_fatal())?, worker.exit()?);
     let is_along = !fatal.from.is(facts.stop.id())
         && fatal.origin.distance(facts.first.origin) <= SAME_REQUEST;
-    // A master that sends them the same signal would have ended them just so by itself.
-    let was_meant = facts
-        .stop
-        .signalled
-        .get(&worker.id())
-        .is_some_and(|it| it.signal == fatal.signal && it.at - died < OUTLIVES);
     let has_drained_on = facts.running_until() - died >= OUTLIVES || facts.ending == Ending::Failed;
-    (facts.is_firm() && is_along && has_drained_on && !was_meant).then(|| Loss {
+    (facts.is_firm() && is_along && has_drained_on).then(|| Loss {
         worker: Relative::of(worker),
         fatal: fatal.step.clone(),
         graceful: None,
@@ -154,14 +148,10 @@ mod tests {
     #[test]
     fn it_is_quiet_where_the_master_meant_as_much() {
         let shell = process(10, "bash");
-        let would_have = pool(&api(), &systemd(), 3_000)
-            .send(3, Signal::TERM, from(&api()), &worker(&api(), 11), Disposition::TooLate)
-            .send(3, Signal::TERM, from(&api()), &worker(&api(), 12), Disposition::TooLate);
         for script in [
             pool(&api(), &from(&api()), 3_000),
             pool(&shell, &systemd(), 3_000),
             pool(&api(), &systemd(), 50),
-            would_have,
         ] {
             assert_eq!(found::<WorkersCutOff>(script), None);
         }

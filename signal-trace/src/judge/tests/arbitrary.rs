@@ -15,9 +15,9 @@ use super::script::{END, Script, id};
 use crate::{
     judge::Policy,
     model::{
-        Asked, Cause, Child, Disposition, Event, Exit, Fact, Moment, Name, Network, Pipes, Process,
-        Program, Reading, Runtime, Sample, Sender, Sent, Service, ServiceNames, Signal, SignalSet,
-        Source, Supervisor, Terms, ThreadState, Threads,
+        Asked, Cause, Child, Disposition, Event, Exit, Moment, Name, Network, Observation, Pipes,
+        Process, Program, Reading, Runtime, Sample, Sender, Sent, Service, ServiceNames, Signal,
+        SignalSet, Source, Supervisor, Terms, ThreadState, Threads,
     },
 };
 
@@ -148,40 +148,40 @@ prop_compose! {
     }
 }
 
-/// What a fact becomes once it is given its moment.
-fn fact() -> impl Strategy<Value = Fact> {
+/// What an observation becomes once it is given its moment.
+fn what() -> impl Strategy<Value = Observation> {
     let exit = prop_oneof![
         select(&[0, 0, 1, 143][..]).prop_map(Exit::Code),
         (signal(), any::<bool>()).prop_map(|(signal, core)| Exit::Signal { signal, core }),
     ];
     let reading = prop_oneof![1 => Just(Reading::Gone), 9 => sample().prop_map(|sample| Reading::Alive(Box::new(sample)))];
     prop_oneof![
-        12 => sent().prop_map(Fact::Sent),
+        12 => sent().prop_map(Observation::Sent),
         5 => (pid(), signal(), disposition(), any::<bool>())
-            .prop_map(|(pid, signal, disposition, one_shot)| Fact::Delivered { process: id(pid), signal, disposition, one_shot }),
-        3 => (pid(), exit, signals()).prop_map(|(pid, exit, pending)| Fact::Exited { process: id(pid), exit, pending }),
-        1 => (pid(), program()).prop_map(|(pid, program)| Fact::Runs { process: id(pid), program: Box::new(program) }),
-        1 => (pid(), pid(), name()).prop_map(|(parent, child, name)| Fact::Orphaned { parent: id(parent), child: id(child), name }),
-        3 => (pid(), reading).prop_map(|(pid, reading)| Fact::Sampled { process: id(pid), began: Moment(0), reading }),
-        2 => (pid(), service()).prop_map(|(pid, service)| Fact::Supervised { process: id(pid), service }),
-        1 => (supervisor(), option::of(name())).prop_map(|(supervisor, problem)| Fact::Contact { supervisor, problem }),
-        1 => (0..3_u64).prop_map(|critical| Fact::Lost { events: 2, critical, until: Moment(0) }),
+            .prop_map(|(pid, signal, disposition, one_shot)| Observation::Delivered { process: id(pid), signal, disposition, one_shot }),
+        3 => (pid(), exit, signals()).prop_map(|(pid, exit, pending)| Observation::Exited { process: id(pid), exit, pending }),
+        1 => (pid(), program()).prop_map(|(pid, program)| Observation::Runs { process: id(pid), program: Box::new(program) }),
+        1 => (pid(), pid(), name()).prop_map(|(parent, child, name)| Observation::Orphaned { parent: id(parent), child: id(child), name }),
+        3 => (pid(), reading).prop_map(|(pid, reading)| Observation::Sampled { process: id(pid), began: Moment(0), reading }),
+        2 => (pid(), service()).prop_map(|(pid, service)| Observation::Supervised { process: id(pid), service }),
+        1 => (supervisor(), option::of(name())).prop_map(|(supervisor, problem)| Observation::Contact { supervisor, problem }),
+        1 => (0..3_u64).prop_map(|critical| Observation::Lost { events: 2, critical, until: Moment(0) }),
     ]
 }
 
 /// A run without its end. Every event is independent of the others, so any of them may be the lost one.
 pub fn events() -> impl Strategy<Value = Vec<Event>> {
     let gap = prop_oneof![0..1_000_u64, 0..200_000_u64, 0..3_000_000_u64];
-    vec((gap, fact()), 0..60).prop_map(|steps| {
+    vec((gap, what()), 0..60).prop_map(|steps| {
         let mut at = Moment(0);
-        let events = steps.into_iter().map(|(gap, mut fact)| {
+        let events = steps.into_iter().map(|(gap, mut what)| {
             at.0 += gap;
-            if let Fact::Sampled { began: moment, .. } | Fact::Lost { until: moment, .. } =
-                &mut fact
+            if let Observation::Sampled { began: moment, .. }
+            | Observation::Lost { until: moment, .. } = &mut what
             {
                 *moment = at;
             }
-            Event { at, fact }
+            Event { at, what }
         });
         Script::new().0.into_iter().chain(events).collect()
     })
@@ -201,6 +201,6 @@ pub fn policy() -> impl Strategy<Value = Policy> {
 /// The events, and then their end.
 pub fn ended(mut events: Vec<Event>) -> Vec<Event> {
     let at = events.iter().map(|event| event.at).max().unwrap_or_default();
-    events.push(Event { at, fact: END });
+    events.push(Event { at, what: END });
     events
 }

@@ -29,9 +29,9 @@ fn a_kill_long_past_the_deadline_belongs_to_the_same_stop() {
 fn a_stop_with_no_exit_closes_after_a_day() {
     const DAY: u64 = 86_400_000;
     let asked = Script::new().term(0, systemd(), &api());
-    assert_eq!(verdicts(&asked.clone().run(grace(5), DAY - 1, Fact::Tick)).len(), 0);
+    assert_eq!(verdicts(&asked.clone().run(grace(5), DAY - 1, Observation::Tick)).len(), 0);
     assert_eq!(
-        verdicts(&asked.run(grace(5), DAY + 1, Fact::Tick))[0].drain,
+        verdicts(&asked.run(grace(5), DAY + 1, Observation::Tick))[0].drain,
         Duration::from_hours(24)
     );
 }
@@ -40,7 +40,7 @@ fn a_stop_with_no_exit_closes_after_a_day() {
 fn an_exit_that_is_read_late_is_no_overrun() {
     let script = Script::new()
         .term(0, systemd(), &api())
-        .at(2_500, Fact::Tick)
+        .at(2_500, Observation::Tick)
         .exit(500, &api(), Exit::Code(0))
         .at(2_600, END);
     assert_eq!(verdicts(&judge(grace(2), script.0))[0].findings, []);
@@ -48,7 +48,7 @@ fn an_exit_that_is_read_late_is_no_overrun() {
 
 #[test]
 fn a_step_of_the_wall_clock_changes_no_drain() {
-    let stepped = Fact::Clock("2020-01-01T00:00:00Z".parse().unwrap());
+    let stepped = Observation::Clock("2020-01-01T00:00:00Z".parse().unwrap());
     let script =
         Script::new().term(0, systemd(), &api()).at(100, stepped).exit(700, &api(), Exit::Code(0));
     let verdict = &verdicts(&script.run(grace(2), 900, END))[0];
@@ -59,9 +59,9 @@ fn a_step_of_the_wall_clock_changes_no_drain() {
 fn a_loss_withholds_an_overrun_until_the_process_is_seen() {
     let lossy = Script::new()
         .term(0, systemd(), &api())
-        .at(500, Fact::Lost { events: 1, critical: 1, until: ms(500) });
+        .at(500, Observation::Lost { events: 1, critical: 1, until: ms(500) });
     assert_eq!(outcome(lossy.clone(), grace(2), 5_000), ["api running"]);
-    let gone = Fact::Sampled { process: api().id, began: ms(3_000), reading: Reading::Gone };
+    let gone = Observation::Sampled { process: api().id, began: ms(3_000), reading: Reading::Gone };
     assert_eq!(outcome(lossy.clone().at(3_000, gone), grace(2), 5_000), ["api unknown"]);
     let seen = lossy.sample(600, &api(), Sample::default());
     assert!(verdicts(&seen.clone().run(grace(2), 5_000, END))[0].uncertain);
@@ -71,7 +71,7 @@ fn a_loss_withholds_an_overrun_until_the_process_is_seen() {
 #[test]
 fn a_kill_whose_request_may_have_been_lost_is_a_note() {
     let main = Process { main: true, ..api() };
-    let lost = Fact::Lost { events: 1, critical: 1, until: ms(100) };
+    let lost = Observation::Lost { events: 1, critical: 1, until: ms(100) };
     assert_eq!(
         usual(Script::new().kill(9_000, systemd(), &main)),
         ["api killed warning:killed-without-warning"]
@@ -194,7 +194,7 @@ fn a_wrapper_points_to_the_child_whose_status_it_passes_on() {
 #[test]
 fn node_with_no_listener_is_not_aborted_by_a_duplicate() {
     let node = process(10, "node");
-    let one_shot = Fact::Delivered {
+    let one_shot = Observation::Delivered {
         process: node.id,
         signal: Signal::TERM,
         disposition: Disposition::Handled,

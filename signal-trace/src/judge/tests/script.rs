@@ -5,12 +5,12 @@ use std::sync::Arc;
 use crate::{
     judge::{Engine, Output, Policy, Trial},
     model::{
-        Asked, Disposition, Event, Exit, Fact, Moment, Process, ProcessId, Reading, Ready, Round,
-        Sample, Sender, Sent, Signal, SignalSet, Source, Update, Verdict,
+        Asked, Disposition, Event, Exit, Moment, Observation, Process, ProcessId, Reading, Ready,
+        Round, Sample, Sender, Sent, Signal, SignalSet, Source, Update, Verdict,
     },
 };
 
-pub const END: Fact = Fact::End(crate::model::EndReason::Asked);
+pub const END: Observation = Observation::End(crate::model::EndReason::Asked);
 
 pub fn ms(millis: u64) -> Moment {
     Moment(millis * 1_000)
@@ -60,11 +60,11 @@ impl Script {
             watching: crate::model::WHOLE_HOST.into(),
             unreached: Vec::new(),
         };
-        Self(Vec::new()).at(0, Fact::Start(ready))
+        Self(Vec::new()).at(0, Observation::Start(ready))
     }
 
-    pub fn at(mut self, at: u64, fact: Fact) -> Self {
-        self.0.push(Event { at: ms(at), fact });
+    pub fn at(mut self, at: u64, what: Observation) -> Self {
+        self.0.push(Event { at: ms(at), what });
         self
     }
 
@@ -79,7 +79,7 @@ impl Script {
         let to = to.clone();
         self.at(
             at,
-            Fact::Sent(Sent {
+            Observation::Sent(Sent {
                 signal,
                 from,
                 to,
@@ -94,7 +94,7 @@ impl Script {
     }
 
     pub fn handled(self, at: u64, signal: Signal, from: Source, to: &Process) -> Self {
-        let delivered = Fact::Delivered {
+        let delivered = Observation::Delivered {
             process: to.id,
             signal,
             disposition: Disposition::Handled,
@@ -112,13 +112,16 @@ impl Script {
     }
 
     pub fn exit(self, at: u64, process: &Process, exit: Exit) -> Self {
-        self.at(at, Fact::Exited { process: process.id, exit, pending: SignalSet::default() })
+        self.at(
+            at,
+            Observation::Exited { process: process.id, exit, pending: SignalSet::default() },
+        )
     }
 
     pub fn sample(self, at: u64, process: &Process, sample: Sample) -> Self {
         self.at(
             at,
-            Fact::Sampled {
+            Observation::Sampled {
                 process: process.id,
                 began: ms(at),
                 reading: Reading::Alive(Box::new(sample)),
@@ -133,14 +136,15 @@ impl Script {
 
     /// `parent` exits 0, and leaves a child of which this `sample` is then taken.
     pub fn leave(self, at: u64, parent: &Process, child: &Process, sample: Sample) -> Self {
-        let left = Fact::Orphaned { parent: parent.id, child: child.id, name: child.name.clone() };
+        let left =
+            Observation::Orphaned { parent: parent.id, child: child.id, name: child.name.clone() };
         self.at(at, left).exit(at, parent, Exit::Code(0)).sample(at + 5, child, sample)
     }
 
     /// Changes the last signal, to say what the other methods cannot.
     pub fn with(mut self, change: impl FnOnce(&mut Sent)) -> Self {
         let mut signals = self.0.iter_mut().rev().filter_map(|event| {
-            if let Fact::Sent(sent) = &mut event.fact { Some(sent) } else { None }
+            if let Observation::Sent(sent) = &mut event.what { Some(sent) } else { None }
         });
         change(signals.next().expect("a signal"));
         self
@@ -154,14 +158,14 @@ impl Script {
         let mut events = self.0;
         events.sort_by_key(|event| event.at);
         let at = events[events.len() - 1].at + std::time::Duration::from_millis(1_500);
-        for event in events.into_iter().chain([Event { at, fact: END }]) {
+        for event in events.into_iter().chain([Event { at, what: END }]) {
             engine.handle(event, &mut out);
         }
         engine.conclude(trial)
     }
 
     /// The updates up to `until`, where the run ends or goes on.
-    pub fn run(self, policy: Policy, until: u64, last: Fact) -> Vec<Update> {
+    pub fn run(self, policy: Policy, until: u64, last: Observation) -> Vec<Update> {
         let mut events = self.at(until, last).0;
         events.sort_by_key(|event| event.at);
         judge(policy, events)

@@ -12,7 +12,7 @@ use crate::model::{Event, Moment, Reading};
 
 /// Each process's worst severity, once the run has ended `at` that moment.
 fn worst(mut events: Vec<Event>, policy: &Policy, at: Moment) -> BTreeMap<u32, Option<Severity>> {
-    events.push(Event { at, fact: END });
+    events.push(Event { at, what: END });
     let mut worst = BTreeMap::<_, Option<_>>::new();
     for verdict in verdicts(&judge(policy.clone(), events)) {
         let known = worst.entry(verdict.process.id.pid).or_default();
@@ -47,19 +47,19 @@ fn with_a_later_sample(
 ) -> Option<Vec<Event>> {
     let mut last_samples = BTreeMap::new();
     for (index, event) in events.iter().enumerate() {
-        if let Fact::Sampled { process, reading: Reading::Alive(sample), .. } = &event.fact {
+        if let Observation::Sampled { process, reading: Reading::Alive(sample), .. } = &event.what {
             last_samples.insert(*process, (index, sample));
         }
     }
     let (process, (index, last)) =
         last_samples.iter().nth(which.index(last_samples.len().max(1)))?;
     // A signal after the last sample would make this the first sample to tell of it.
-    let is_news = |event: &Event| match &event.fact {
-        Fact::Sent(sent) => sent.to.id == *process,
-        Fact::Delivered { process: it, .. }
-        | Fact::Exited { process: it, .. }
-        | Fact::Sampled { process: it, .. }
-        | Fact::Orphaned { child: it, .. } => it == process,
+    let is_news = |event: &Event| match &event.what {
+        Observation::Sent(sent) => sent.to.id == *process,
+        Observation::Delivered { process: it, .. }
+        | Observation::Exited { process: it, .. }
+        | Observation::Sampled { process: it, .. }
+        | Observation::Orphaned { child: it, .. } => it == process,
         _ => false,
     };
     let room = events[index + 1..].iter().take_while(|event| !is_news(event)).count();
@@ -73,7 +73,7 @@ fn with_a_later_sample(
         place,
         Event {
             at,
-            fact: Fact::Sampled {
+            what: Observation::Sampled {
                 process: *process,
                 began: at,
                 reading: Reading::Alive(Box::new(sample)),
@@ -88,7 +88,7 @@ fn with_a_later_sample(
 #[derive(Clone, Debug)]
 struct Race {
     before: Vec<Event>,
-    racing: Vec<Fact>,
+    racing: Vec<Observation>,
     after: Vec<Event>,
 }
 
@@ -97,25 +97,25 @@ impl Race {
 
     fn run(&self, order: &[usize]) -> Vec<Event> {
         let order = order.iter().filter_map(|index| self.racing.get(*index));
-        let racing = order.zip(1..).map(|(fact, micros)| Event {
+        let racing = order.zip(1..).map(|(what, micros)| Event {
             at: ms(Self::AT) + Duration::from_micros(50 * micros),
-            fact: fact.clone(),
+            what: what.clone(),
         });
         let mut events: Vec<_> =
             self.before.iter().cloned().chain(racing).chain(self.after.iter().cloned()).collect();
         // What a process had not taken when it was doomed, it never takes.
         let mut doomed = Vec::new();
         let mut untaken = Vec::new();
-        events.retain_mut(|event| match &mut event.fact {
-            Fact::Sent(sent) if sent.disposition == Disposition::Default => {
+        events.retain_mut(|event| match &mut event.what {
+            Observation::Sent(sent) if sent.disposition == Disposition::Default => {
                 doomed.push(sent.to.id);
                 true
             }
-            Fact::Delivered { process, signal, .. } if doomed.contains(process) => {
+            Observation::Delivered { process, signal, .. } if doomed.contains(process) => {
                 untaken.push((*process, *signal));
                 false
             }
-            Fact::Exited { process, pending, .. } => {
+            Observation::Exited { process, pending, .. } => {
                 *pending = untaken.iter().filter(|it| it.0 == *process).map(|it| it.1).collect();
                 true
             }
@@ -146,13 +146,13 @@ prop_compose! {
             operator(),
         ][killer].clone();
         let fatal = if request == Signal::INT && is_served { Signal::TERM } else { Signal::KILL };
-        let facts = |script: Script| script.0.into_iter().skip(1).map(|event| event.fact);
-        let taken = |to: &Process| Fact::Delivered { process: to.id, signal: request, disposition: Disposition::Handled, one_shot: false };
+        let facts = |script: Script| script.0.into_iter().skip(1).map(|event| event.what);
+        let taken = |to: &Process| Observation::Delivered { process: to.id, signal: request, disposition: Disposition::Handled, one_shot: false };
 
         let mut racing = vec![taken(&child), taken(&parent)];
         racing.extend(facts(Script::new().send(0, fatal, killer, &child, Disposition::Default)));
         if parent_leaves {
-            racing.push(Fact::Orphaned { parent: parent.id, child: child.id, name: child.name.clone() });
+            racing.push(Observation::Orphaned { parent: parent.id, child: child.id, name: child.name.clone() });
         }
         let before = Script::new()
             .send(Race::AT, request, systemd(), &parent, Disposition::Pending)
@@ -206,13 +206,13 @@ proptest! {
         policy in arbitrary::policy(),
         which: Index,
     ) {
-        let subject = |event: &Event| match &event.fact {
-            Fact::Sent(sent) => Some(sent.to.id),
-            Fact::Delivered { process, .. } | Fact::Exited { process, .. } | Fact::Runs { process, .. } => Some(*process),
+        let subject = |event: &Event| match &event.what {
+            Observation::Sent(sent) => Some(sent.to.id),
+            Observation::Delivered { process, .. } | Observation::Exited { process, .. } | Observation::Runs { process, .. } => Some(*process),
             _ => None,
         };
         // A process sends nothing after its own exit, or because of a signal that it has yet to get.
-        let causes = |one: &Event, other: &Event| matches!(&other.fact, Fact::Sent(sent) if subject(one).is_some_and(|it| sent.from.is(it)));
+        let causes = |one: &Event, other: &Event| matches!(&other.what, Observation::Sent(sent) if subject(one).is_some_and(|it| sent.from.is(it)));
         let is_free = |index: &usize| {
             let (one, other) = (&events[index - 1], &events[*index]);
             other.at - one.at < Duration::from_millis(1)
@@ -223,7 +223,7 @@ proptest! {
         let free: Vec<_> = (1..events.len()).filter(is_free).collect();
         if let Some(&index) = free.get(which.index(free.len().max(1))) {
             let mut swapped = events.clone();
-            (swapped[index - 1].fact, swapped[index].fact) = (events[index].fact.clone(), events[index - 1].fact.clone());
+            (swapped[index - 1].what, swapped[index].what) = (events[index].what.clone(), events[index - 1].what.clone());
             errors_hold(events.clone(), swapped.clone(), &policy)?;
             errors_hold(swapped, events, &policy)?;
         }

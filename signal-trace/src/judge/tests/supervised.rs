@@ -81,12 +81,12 @@ fn the_last_sweep_of_a_unit_is_no_repeat_and_has_its_own_timeout() {
 fn a_slow_stop_command_is_found_once_its_supervisor_has_answered() {
     let api = unit(terms());
     let mut script = Script::new().term(5_000, systemd(), &api).exit(5_001, &api, OK);
-    if let Fact::Sent(sent) = &mut script.0[1].fact {
+    if let Observation::Sent(sent) = &mut script.0[1].what {
         sent.enquiry = true;
     }
     assert_eq!(usual(script.clone()), ["api drained"]);
     let restarted = service(Supervisor::Systemd, Terms { main: Some(99), ..stopping(0) });
-    let script = script.at(5_900, Fact::Supervised { process: api.id, service: restarted });
+    let script = script.at(5_900, Observation::Supervised { process: api.id, service: restarted });
     assert_eq!(usual(script.clone()), ["api drained warning:slow-stop-command"]);
     assert_eq!(
         verdicts(&script.run(Policy::default(), 9_000, END))[0].process.heading(),
@@ -187,7 +187,7 @@ fn a_job_may_outlive_a_unit_that_means_it_to() {
     let outcome = |kill_mode| {
         let cron = unit(Terms { kill_mode, ..stopping(0) });
         let job = child(&cron, 11, "job");
-        let left = Fact::Orphaned { parent: cron.id, child: job.id, name: job.name.clone() };
+        let left = Observation::Orphaned { parent: cron.id, child: job.id, name: job.name.clone() };
         let script = Script::new().term(0, systemd(), &cron).at(1, left).exit(1, &cron, OK);
         let program = Some(Program { name: job.name.clone(), ..Program::default() });
         usual(script.sample(
@@ -204,6 +204,6 @@ fn a_job_may_outlive_a_unit_that_means_it_to() {
 fn the_longest_grace_does_not_keep_a_stop_open_for_ever() {
     let api = unit(Terms { grace: Some(Duration::from_micros(u64::MAX)), ..stopping(0) });
     let updates =
-        Script::new().term(0, systemd(), &api).run(Policy::default(), 1 << 43, Fact::Tick);
+        Script::new().term(0, systemd(), &api).run(Policy::default(), 1 << 43, Observation::Tick);
     assert_eq!(verdicts(&updates).len(), 1);
 }

@@ -16,7 +16,7 @@ use signal_trace_ebpf::{
 
 use super::Batch;
 use crate::model::{
-    Ancestor, Asked, Cause, Disposition, Event, Exit, Fact, Lineage, Moment, Name, Network,
+    Ancestor, Asked, Cause, Disposition, Event, Exit, Lineage, Moment, Name, Network, Observation,
     Process, ProcessId, Sender, Sent, Signal, SignalSet, Source, interpreter,
 };
 
@@ -68,9 +68,9 @@ impl Decoder {
     pub fn push(&mut self, bytes: &[u8]) -> Option<Moment> {
         let header: Header = read(bytes)?;
         let at = Moment::from_nanos(header.at);
-        let fact = match header.kind {
-            Generated::KIND => Fact::Sent(self.sent(&read(bytes)?)?),
-            Delivered::KIND => Fact::Delivered {
+        let what = match header.kind {
+            Generated::KIND => Observation::Sent(self.sent(&read(bytes)?)?),
+            Delivered::KIND => Observation::Delivered {
                 process: id(read::<Delivered>(bytes)?.to),
                 signal: Signal::new(header.signal)?,
                 disposition: disposition(header.fate),
@@ -78,7 +78,7 @@ impl Decoder {
             },
             Exited::KIND => {
                 let record: Exited = read(bytes)?;
-                Fact::Exited {
+                Observation::Exited {
                     process: id(record.id),
                     exit: Exit::from_wait_status(header.flags),
                     pending: SignalSet(record.pending),
@@ -86,7 +86,7 @@ impl Decoder {
             }
             Orphaned::KIND => {
                 let record: Orphaned = read(bytes)?;
-                Fact::Orphaned {
+                Observation::Orphaned {
                     parent: id(record.parent),
                     child: id(record.child),
                     name: name(record.comm),
@@ -98,7 +98,7 @@ impl Decoder {
                     bytemuck::bytes_of(&record.command_line).get(..header.flags as usize)?;
                 let program =
                     interpreter::program(string(&record.exe), command_line, self.keep_arguments);
-                Fact::Runs { process: id(record.id), program: Box::new(program) }
+                Observation::Runs { process: id(record.id), program: Box::new(program) }
             }
             Placed::KIND => {
                 let record: Placed = read(bytes)?;
@@ -122,7 +122,7 @@ impl Decoder {
             }
             _ => return None,
         };
-        self.batch.events.push(Event { at, fact });
+        self.batch.events.push(Event { at, what });
         Some(at)
     }
 
@@ -134,7 +134,7 @@ impl Decoder {
     /// The OOM killer also marks processes that are dying anyway. Those have no SIGKILL to claim.
     fn claim(&mut self, tid: u32) {
         for kill in self.unclaimed.extract_if(.., |kill| kill.tid == tid) {
-            if let Fact::Sent(sent) = &mut self.batch.events[kill.index].fact {
+            if let Observation::Sent(sent) = &mut self.batch.events[kill.index].what {
                 sent.from = Source::Kernel(Cause::Oom(kill.limit));
             }
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::tracked::Tracked;
-use crate::model::{Fact, Name, Supervisor};
+use crate::model::{Name, Observation, Supervisor};
 
 /// The supervisors that were not reached, with the reason for each.
 #[derive(Default)]
@@ -11,7 +11,7 @@ pub(super) struct Unreached(pub BTreeMap<Supervisor, Name>);
 
 impl Unreached {
     /// Returns what has changed. A supervisor stays unreached until it answers, even if its services go.
-    pub fn review<'a>(&mut self, services: impl Iterator<Item = &'a Tracked>) -> Vec<Fact> {
+    pub fn review<'a>(&mut self, services: impl Iterator<Item = &'a Tracked>) -> Vec<Observation> {
         let (mut problems, mut answering) = (BTreeMap::new(), Vec::new());
         for tracked in services {
             let supervisor = tracked.service.supervisor;
@@ -20,11 +20,12 @@ impl Unreached {
         }
         let back =
             self.0.extract_if(.., |it, _| answering.contains(it) && !problems.contains_key(it));
-        let mut changes: Vec<_> =
-            back.map(|(supervisor, _)| Fact::Contact { supervisor, problem: None }).collect();
+        let mut changes: Vec<_> = back
+            .map(|(supervisor, _)| Observation::Contact { supervisor, problem: None })
+            .collect();
         for (supervisor, problem) in problems {
             if self.0.insert(supervisor, problem.clone()).is_none() {
-                changes.push(Fact::Contact { supervisor, problem: Some(problem.clone()) });
+                changes.push(Observation::Contact { supervisor, problem: Some(problem.clone()) });
             }
         }
         changes

@@ -33,7 +33,7 @@ use self::{
     tracked::Tracked,
 };
 use crate::{
-    model::{Event, Fact, Moment, Name, Sent, Service, SignalSet, Supervisor},
+    model::{Event, Moment, Name, Observation, Sent, Service, SignalSet, Supervisor},
     observe::{
         host::Hierarchies,
         kernel::{Batch, CgroupChange, CgroupMap, Receiver},
@@ -60,7 +60,7 @@ pub struct Supervision {
     cgroup_map: Option<CgroupMap>,
     client: Arc<Client>,
     channel: (UnboundedSender<Answer>, UnboundedReceiver<Answer>),
-    facts: Vec<Fact>,
+    facts: Vec<Observation>,
     unreached: Unreached,
     /// Whether `unreached` may be out of date.
     has_news: bool,
@@ -141,8 +141,8 @@ impl Supervision {
             }
         }
         let mut receivers = batch.receivers.iter();
-        batch.events.retain_mut(|Event { at, fact }| match fact {
-            Fact::Sent(sent) => receivers.next().is_none_or(|it| self.admit(*at, sent, it)),
+        batch.events.retain_mut(|Event { at, what }| match what {
+            Observation::Sent(sent) => receivers.next().is_none_or(|it| self.admit(*at, sent, it)),
             _ => true,
         });
         for change in &batch.cgroups {
@@ -173,7 +173,7 @@ impl Supervision {
     }
 
     /// The answers to enquiries, and any change in which supervisors answer.
-    pub fn take_facts(&mut self) -> Vec<Fact> {
+    pub fn take_facts(&mut self) -> Vec<Observation> {
         if std::mem::take(&mut self.has_news) {
             self.facts.extend(self.unreached.review(self.services.values()));
         }

@@ -7,7 +7,9 @@ use tokio::sync::watch;
 
 use super::client::Answer;
 use crate::{
-    model::{Fact, Moment, Name, ProcessId, Sent, Service, Signal, SignalSet, Supervisor, Terms},
+    model::{
+        Moment, Name, Observation, ProcessId, Sent, Service, Signal, SignalSet, Supervisor, Terms,
+    },
     observe::targets::Containers,
 };
 
@@ -125,7 +127,7 @@ impl Tracked {
         &mut self,
         Answer { after, service, .. }: Answer,
         targets: &Containers,
-    ) -> Vec<Fact> {
+    ) -> Vec<Observation> {
         match service {
             Ok(Some(mut new)) => {
                 // A service that has just stopped has no main process, and may be forgotten already.
@@ -143,13 +145,13 @@ impl Tracked {
         }
         let mut facts = Vec::new();
         if !self.is_target(targets) {
-            facts.extend(self.on_trust.iter().copied().map(Fact::Withdrawn));
+            facts.extend(self.on_trust.iter().copied().map(Observation::Withdrawn));
         }
         if self.is_answered {
             self.on_trust = HashSet::default();
         }
         for (process, _) in self.waiting.extract_if(|_, asked| *asked <= after) {
-            facts.push(Fact::Supervised { process, service: Arc::clone(&self.service) });
+            facts.push(Observation::Supervised { process, service: Arc::clone(&self.service) });
         }
         facts
     }

@@ -49,7 +49,7 @@ pub(super) struct Job {
 impl Job {
     pub async fn start(launch: &Launch<'_>, marks: &mut Marks) -> Result<Self> {
         let (socket, theirs) = UnixStream::pair()?;
-        let (reader, writer) = io::pipe()?;
+        let (output, writer) = io::pipe()?;
         let reaper = Command::new("/proc/self/exe")
             .arg(reaper::SUBCOMMAND)
             .args(launch.pid1.then_some("--pid1"))
@@ -70,7 +70,7 @@ impl Job {
             awaited: None,
             messages: BufReader::new(tokio::net::UnixStream::from_std(socket.try_clone()?)?)
                 .lines(),
-            output: CommandOutput::read(Some(reader))?,
+            output: CommandOutput::read(Some(output))?,
             reaper,
             socket,
         };

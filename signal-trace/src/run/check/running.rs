@@ -19,6 +19,9 @@ use crate::{
 /// How often processes are looked at while waiting for them to go quiet.
 pub(super) const POLL: Duration = Duration::from_millis(5);
 
+/// How long they must stay quiet.
+const SECOND_LOOK: Duration = Duration::from_millis(2);
+
 pub(super) struct RunningService<'a> {
     pub plan: &'a Plan,
     pub tracing: &'a mut Tracing,
@@ -144,11 +147,18 @@ impl<'a> RunningService<'a> {
     pub async fn quiet(&mut self, limit: Duration) -> Result<()> {
         let deadline = self.now() + limit;
         let roots = [Some(self.service.root()), self.work.as_ref().map(Job::root)];
-        let is_quiet =
-            || !roots.into_iter().flatten().flat_map(host::survey).any(|member| member.busy);
-        // One look can miss a process that wakes another and falls asleep.
-        while !(is_quiet() && is_quiet()) && self.now() < deadline {
-            self.pause(POLL).await?;
+        let quiet_pids = || {
+            let members = roots.into_iter().flatten().flat_map(host::survey);
+            members.map(|member| (!member.busy).then_some(member.pid)).collect::<Option<Vec<_>>>()
+        };
+        // One look can miss a process that wakes another and falls asleep, or that is just exiting.
+        let mut last = quiet_pids();
+        while self.now() < deadline {
+            self.pause(if last.is_some() { SECOND_LOOK } else { POLL }).await?;
+            let before = std::mem::replace(&mut last, quiet_pids());
+            if last.is_some() && last == before {
+                break;
+            }
         }
         Ok(())
     }

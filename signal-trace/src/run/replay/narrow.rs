@@ -10,7 +10,7 @@ use regex::bytes::RegexSet;
 
 use super::files::Recording;
 use crate::{
-    model::{Fact, Name, Narrowing, Process, ProcessId, Program, Reading, Service, Update},
+    model::{Name, Narrowing, Observation, Process, ProcessId, Program, Reading, Service, Update},
     observe::{
         host, targets,
         targets::{Containers, Targets},
@@ -161,18 +161,20 @@ impl Selection {
         }
     }
 
-    pub fn learn(&mut self, fact: &Fact) {
-        let id = match fact {
+    pub fn learn(&mut self, what: &Observation) {
+        let id = match what {
             _ if self.everything => return,
-            Fact::Sent(sent) if self.selects(&sent.to) => sent.to.id,
-            Fact::Supervised { process, service } if self.selects_service(service) => *process,
-            Fact::Runs { process, program } if self.runs_a_name(program) => *process,
-            Fact::Sampled { process, reading: Reading::Alive(sample), .. }
+            Observation::Sent(sent) if self.selects(&sent.to) => sent.to.id,
+            Observation::Supervised { process, service } if self.selects_service(service) => {
+                *process
+            }
+            Observation::Runs { process, program } if self.runs_a_name(program) => *process,
+            Observation::Sampled { process, reading: Reading::Alive(sample), .. }
                 if sample.program.as_ref().is_some_and(|program| self.runs_a_name(program)) =>
             {
                 *process
             }
-            Fact::Exited { process, .. } => {
+            Observation::Exited { process, .. } => {
                 self.selected_pids.remove(&process.pid);
                 return;
             }

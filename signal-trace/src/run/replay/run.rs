@@ -9,7 +9,7 @@ use super::{Scope, files::Recording, narrow::Selection, pieces, pieces::Piece};
 use crate::{
     capture::{Header, Stream},
     judge::{Clock, Engine, Output, Overrides},
-    model::{EndReason, Event, Fact, Moment, Name, Period, SignalSet, Supervisor, Update},
+    model::{EndReason, Event, Moment, Name, Observation, Period, SignalSet, Supervisor, Update},
     show::words,
 };
 
@@ -119,7 +119,8 @@ impl Run {
         if let (Some(Piece::Event(next)), Some(due)) = (self.pieces.peek(), self.engine.due())
             && due < next.at
         {
-            self.engine.handle(Event { at: Moment(due.0 + 1), fact: Fact::Tick }, &mut self.out);
+            self.engine
+                .handle(Event { at: Moment(due.0 + 1), what: Observation::Tick }, &mut self.out);
             return Ok(());
         }
         match self.pieces.next() {
@@ -134,7 +135,7 @@ impl Run {
                 };
                 self.handle(Event {
                     at: self.now,
-                    fact: Fact::Lost { events: 1, critical: 1, until },
+                    what: Observation::Lost { events: 1, critical: 1, until },
                 });
             }
             Some(Piece::Notice(notice)) => notices.push(notice),
@@ -143,38 +144,41 @@ impl Run {
             None => {
                 self.is_exhausted = true;
                 let ending = *self.ending.get_or_insert(EndReason::Cut);
-                self.engine.handle(Event { at: self.now, fact: Fact::End(ending) }, &mut self.out);
+                self.engine
+                    .handle(Event { at: self.now, what: Observation::End(ending) }, &mut self.out);
             }
         }
         Ok(())
     }
 
     fn handle(&mut self, mut event: Event) {
-        match &event.fact {
+        match &event.what {
             // Without the stream that has the exits, a request would look as if it hung for ever.
-            Fact::Sent(_)
+            Observation::Sent(_)
                 if self.header.stream == Stream::Signals && self.engine.concerns_a_stop(&event) =>
             {
                 return;
             }
             // The other stream begins where it was rotated, which may be before this one does.
-            Fact::Sent(_)
+            Observation::Sent(_)
                 if self.header.segment > 0
                     && event.at + crate::model::SAME_REQUEST < self.header.at =>
             {
                 return;
             }
-            Fact::Clock(reads) => self.clock = Clock { at: event.at, reads: *reads },
-            Fact::Lost { events, .. } => self.lost = self.lost.saturating_add(*events),
-            Fact::Contact { supervisor, problem: problem @ Some(_) } => {
+            Observation::Clock(reads) => self.clock = Clock { at: event.at, reads: *reads },
+            Observation::Lost { events, .. } => self.lost = self.lost.saturating_add(*events),
+            Observation::Contact { supervisor, problem: problem @ Some(_) } => {
                 self.unreached.insert(*supervisor, problem.clone());
             }
             // An editor may have moved it, and what follows is still evidence.
-            Fact::End(reason) => (self.ending, event.fact) = (Some(*reason), Fact::Tick),
+            Observation::End(reason) => {
+                (self.ending, event.what) = (Some(*reason), Observation::Tick);
+            }
             _ => {}
         }
         self.now = self.now.max(event.at);
-        self.selection.learn(&event.fact);
+        self.selection.learn(&event.what);
         self.engine.handle(event, &mut self.out);
     }
 

@@ -14,7 +14,7 @@ use crate::{
             script::judge,
         },
     },
-    model::{Event, Fact, Update, json},
+    model::{Event, Observation, Update, json},
     run::replay::{Replay, Scope},
     show::report::{Format, Report},
 };
@@ -22,7 +22,7 @@ use crate::{
 /// The capture's bytes, and its length after each flush. It is flushed after every few events.
 fn record(events: &[Event], policy: &Policy, name: &str) -> (Vec<u8>, Vec<(usize, u64)>) {
     let folder = tempfile::tempdir().unwrap();
-    let Fact::Start(ready) = &events[0].fact else { panic!("no start") };
+    let Observation::Start(ready) = &events[0].what else { panic!("no start") };
     let header =
         Header::new(events[0].at, ready, &Setup { policy: policy.clone(), ..Setup::default() });
     let output =

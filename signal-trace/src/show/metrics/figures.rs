@@ -52,7 +52,7 @@ impl Figures {
             }
             // A process that is never killed stays open for a day, and an alert cannot wait for that.
             Update::Progress(verdict) if verdict.grace.is_long_overdue() => {
-                self.count_findings(verdict)
+                self.count_findings(verdict);
             }
             Update::Withdrawn(id) => drop(self.early.remove(id)),
             _ => {}

@@ -18,8 +18,8 @@ use crate::{
         },
     },
     model::{
-        Disposition, Exit, Fact, Process, Program, Runtime, Sample, Signal, SignalSet, ThreadState,
-        Threads, Update, interpreter, is_printable,
+        Disposition, Exit, Observation, Process, Program, Runtime, Sample, Signal, SignalSet,
+        ThreadState, Threads, Update, interpreter, is_printable,
     },
 };
 
@@ -81,7 +81,7 @@ fn app(theme: Theme, updates: Vec<Update>) -> App {
 
 fn showing(script: Script) -> App {
     let policy = Policy { grace: Some(Duration::from_secs(30)), ..Policy::default() };
-    app(PLAIN, script.run(policy, NOW, Fact::Tick))
+    app(PLAIN, script.run(policy, NOW, Observation::Tick))
 }
 
 fn draw(app: &mut App, width: u16, height: u16) -> TestBackend {
@@ -165,7 +165,7 @@ fn the_selection_stays_put_while_rows_arrive() {
     press(&mut app, "jj");
     let flood = (5000..5100)
         .fold(evening(), |script, pid| script.kill(150_000, systemd(), &process(pid, "helper")));
-    app.apply(flood.run(Policy::default(), NOW, Fact::Tick));
+    app.apply(flood.run(Policy::default(), NOW, Observation::Tick));
     assert!(draw(&mut app, 80, 24).to_string().contains("▌✖ 14:01:30 api"));
 }
 
@@ -183,7 +183,7 @@ fn n_walks_the_findings_and_wraps() {
 fn a_pause_holds_the_screen_and_misses_nothing() {
     let mut app = showing(Script::new());
     press(&mut app, " ");
-    app.apply(evening().run(Policy::default(), NOW, Fact::Tick));
+    app.apply(evening().run(Policy::default(), NOW, Observation::Tick));
     assert!(draw(&mut app, 80, 24).to_string().contains("No stops yet"));
     press(&mut app, " ");
     assert_eq!(selected(&app), "queued (4211)");

@@ -4,7 +4,7 @@ use unicode_width::UnicodeWidthStr as _;
 
 use super::{
     Tone,
-    parties::{Exchange, Parties, Party},
+    parties::{Exchange, Participants, Party},
     scale::Scale,
 };
 use crate::model::{Moment, Role, Verdict, time::Brief};
@@ -74,22 +74,22 @@ pub struct Arrow {
 }
 
 impl Drawing {
-    pub fn of(parties: &Parties, frame: Frame) -> Self {
-        let subject = parties.subject;
+    pub fn of(participants: &Participants, frame: Frame) -> Self {
+        let subject = participants.subject;
         let deadline = subject.grace.deadline().filter(|_| subject.was_asked());
-        let stops = parties.parties.iter().filter_map(|party| party.stop());
+        let stops = participants.parties.iter().filter_map(|party| party.stop());
         let moments = stops.flat_map(|stop| [stop.began, stop.began + stop.drain]);
-        let moments = moments.chain(parties.signals.iter().map(|signal| signal.step.at));
+        let moments = moments.chain(participants.signals.iter().map(|signal| signal.step.at));
         let own: Vec<_> = subject.signals.iter().map(|step| step.at).collect();
         let scale = Scale::of(&own, moments.chain(deadline), frame.left..=frame.right);
 
         let (mut lanes, mut bottom) = (Vec::new(), LINE + 4);
-        let mut label_heights = vec![0; parties.signals.len()];
-        for (place, party) in parties.parties.iter().enumerate() {
+        let mut label_heights = vec![0; participants.signals.len()];
+        for (place, party) in participants.parties.iter().enumerate() {
             let mut lane = Lane::of(*party, subject, bottom, &scale, frame);
-            for (signal, y) in parties.signals.iter().zip(&mut label_heights) {
+            for (signal, y) in participants.signals.iter().zip(&mut label_heights) {
                 // The subject's lane is left clear for its drain.
-                let is_to_subject = parties.parties[signal.to].stop() == Some(subject);
+                let is_to_subject = participants.parties[signal.to].stop() == Some(subject);
                 if place == if is_to_subject { signal.from } else { signal.to } {
                     *y = lane.label(scale.x(signal.step.at), signal);
                 }
@@ -97,7 +97,7 @@ impl Drawing {
             bottom = lane.y + LINE;
             lanes.push(lane);
         }
-        let arrows = parties
+        let arrows = participants
             .signals
             .iter()
             .zip(label_heights)
@@ -109,7 +109,7 @@ impl Drawing {
             deadline: deadline.map(|deadline| scale.x(deadline)),
             axis: bottom + 4,
             ticks: ticks(&scale, subject.began),
-            children_left_out: parties.children_left_out,
+            children_left_out: participants.children_left_out,
         }
     }
 }

@@ -14,7 +14,7 @@ use std::{fmt, io, sync::Arc, time::Duration};
 
 use askama::Template;
 
-use self::{coverage::Strips, drains::Drains, drawing::Drawing, parties::Parties};
+use self::{coverage::Strips, drains::Drains, drawing::Drawing, parties::Participants};
 use super::{Report, ServiceStops, Stretch};
 use crate::{
     model::{Severity, Verdict, time::Brief},
@@ -55,7 +55,7 @@ pub(super) fn write(report: &Report, out: &mut impl io::Write) -> io::Result<()>
 impl Page<'_> {
     /// Text in a drawing cannot wrap, so each kind of screen gets its own.
     fn drawings(&self, verdict: &Verdict) -> [Drawing; 2] {
-        let parties = Parties::of(verdict, &self.report.stops);
+        let parties = Participants::of(verdict, &self.report.stops);
         [drawing::WIDE, drawing::NARROW].map(|frame| Drawing::of(&parties, frame))
     }
 }

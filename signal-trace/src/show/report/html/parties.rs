@@ -10,7 +10,7 @@ const CHILDREN: usize = 6;
 /// A child's stop belongs to its parent's if it begins during it, give or take this.
 const SLACK: Duration = Duration::from_secs(1);
 
-pub struct Parties<'a> {
+pub struct Participants<'a> {
     pub subject: &'a Verdict,
     /// From the top: the senders, the subject, and its children.
     pub parties: Vec<Party<'a>>,
@@ -33,7 +33,7 @@ pub struct Exchange<'a> {
     pub to: usize,
 }
 
-impl<'a> Parties<'a> {
+impl<'a> Participants<'a> {
     pub fn of(subject: &'a Verdict, stops: &'a [Arc<Verdict>]) -> Self {
         let mut children: Vec<_> =
             stops.iter().map(Arc::as_ref).filter(|stop| is_child(stop, subject)).collect();

@@ -1,7 +1,7 @@
 use jiff::tz::TimeZone;
 use proptest::prelude::*;
 
-use super::{drawing, drawing::Drawing, parties::Parties};
+use super::{drawing, drawing::Drawing, parties::Participants};
 use crate::{
     judge::{
         Policy,
@@ -71,7 +71,7 @@ fn children_get_lanes_up_to_a_limit() {
     }
     let report = report(script.exit(20, &master, Exit::Code(1)), &[]);
     let subject = report.stops.iter().find(|stop| stop.process.id == master.id).unwrap();
-    let parties = Parties::of(subject, &report.stops);
+    let parties = Participants::of(subject, &report.stops);
     let names: Vec<_> = parties.parties.iter().map(|party| party.caption().0).collect();
     assert_eq!(names.join(" "), "systemd master child child child child child child");
     assert_eq!(parties.children_left_out, 2);
@@ -92,7 +92,7 @@ proptest! {
         }
         let report = report(script.exit(now + rest, &server, Exit::Code(1)), &[]);
         for frame in [drawing::WIDE, drawing::NARROW] {
-            let Drawing { lanes, arrows, .. } = Drawing::of(&Parties::of(&report.stops[0], &[]), frame);
+            let Drawing { lanes, arrows, .. } = Drawing::of(&Participants::of(&report.stops[0], &[]), frame);
             prop_assert!(arrows.iter().all(|arrow| (frame.left..=frame.right).contains(&arrow.x)));
             prop_assert!(arrows.windows(2).all(|pair| pair[1].x - pair[0].x >= 4));
             let labels: Vec<_> = lanes.iter().flat_map(|lane| &lane.labels).collect();
