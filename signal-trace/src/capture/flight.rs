@@ -2,8 +2,7 @@
 
 use std::{
     collections::VecDeque,
-    fs,
-    fs::{DirBuilder, File},
+    fs::{self, DirBuilder, File},
     os::unix::fs::DirBuilderExt as _,
     path::{Path, PathBuf},
 };

@@ -13,6 +13,10 @@ mod recorder;
 mod segment;
 mod sorter;
 
+#[cfg(test)]
+pub use self::reader::LINE_LIMIT;
+#[cfg(test)]
+pub use self::segment::Segment;
 pub use self::{
     flight::{SMALLEST_KEEP, is_capture_name},
     header::{Header, Setup, Stream},
@@ -22,5 +26,3 @@ pub use self::{
     recorder::{Destination, Recorder},
     sorter::Sorter,
 };
-#[cfg(test)]
-pub use self::{reader::LINE_LIMIT, segment::Segment};

@@ -1,10 +1,8 @@
 //! Creates the files that the tool writes: private, the caller's, and never over another unasked.
 
 use std::{
-    fs,
-    fs::File,
-    io,
-    io::ErrorKind,
+    fs::{self, File},
+    io::{self, ErrorKind},
     os::{
         fd::AsFd as _,
         unix::fs::{OpenOptionsExt as _, fchown},

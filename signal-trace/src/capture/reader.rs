@@ -2,8 +2,7 @@
 
 use std::{
     collections::VecDeque,
-    io,
-    io::{BufRead as _, BufReader, Read},
+    io::{self, BufRead as _, BufReader, Read},
     ops::Range,
     time::Duration,
 };

@@ -1,6 +1,11 @@
 //! One file of a capture, being written.
 
-use std::{fs::File, io, io::Write, path::PathBuf, sync::Arc};
+use std::{
+    fs::File,
+    io::{self, Write},
+    path::PathBuf,
+    sync::Arc,
+};
 
 use anyhow::{Context as _, Result};
 

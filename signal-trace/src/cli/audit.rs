@@ -1,6 +1,6 @@
 //! `signal-trace audit`.
 
-use std::{io, io::Write as _};
+use std::io::{self, Write as _};
 
 use anyhow::{Result, ensure};
 use clap::Args;

@@ -1,6 +1,11 @@
 //! `signal-trace check`.
 
-use std::{ffi::OsString, io, io::Write as _, path::PathBuf, time::Duration};
+use std::{
+    ffi::OsString,
+    io::{self, Write as _},
+    path::PathBuf,
+    time::Duration,
+};
 
 use anyhow::{Context as _, Result, bail, ensure};
 use clap::Args;
@@ -13,12 +18,13 @@ use crate::{
     model::{Name, Round, Update, time::parse_duration},
     observe::{host, targets::Targets},
     run::{
-        check,
-        check::{Plan, Readiness},
+        check::{self, Plan, Readiness},
         live::{Identity, StopSignals},
     },
-    show,
-    show::check::{github, has_passed, json, junit, text},
+    show::{
+        self,
+        check::{github, has_passed, json, junit, text},
+    },
 };
 
 #[derive(Args)]

@@ -1,12 +1,14 @@
 //! `signal-trace explain`.
 
-use std::{io, io::Write as _};
+use std::io::{self, Write as _};
 
 use anyhow::Result;
 use clap::Args;
 
 use crate::{
-    judge::rules::{self, Registered},
+    judge::rules::{
+        Registered, {self},
+    },
     model::Runtime,
     show::explain,
 };

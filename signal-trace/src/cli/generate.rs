@@ -1,6 +1,9 @@
 //! `signal-trace completions` and `signal-trace man-pages`, from the definition of the command line.
 
-use std::{io, io::Write as _, path::PathBuf};
+use std::{
+    io::{self, Write as _},
+    path::PathBuf,
+};
 
 use anyhow::{Context as _, Result};
 use clap::{

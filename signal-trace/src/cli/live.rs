@@ -12,10 +12,9 @@ use crate::{
     model::{Exit, Summary, Update, time::parse_duration},
     observe::targets::Targets,
     run::live::{Command, Identity, Plan, Session, Streams},
-    show,
     show::{
-        metrics,
-        metrics::{Endpoint, Metrics},
+        self,
+        metrics::{self, Endpoint, Metrics},
         tui, words,
     },
 };

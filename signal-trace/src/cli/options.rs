@@ -1,6 +1,9 @@
 //! The options that say what to watch, how to judge it and how to show it.
 
-use std::{io, io::IsTerminal as _, time::Duration};
+use std::{
+    io::{self, IsTerminal as _},
+    time::Duration,
+};
 
 use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};

@@ -1,20 +1,19 @@
 //! `signal-trace record`.
 
-use std::{io, io::Write as _, path::PathBuf};
+use std::{
+    io::{self, Write as _},
+    path::PathBuf,
+};
 
 use anyhow::{Result, ensure};
 use clap::Args;
 
-use super::{
-    live,
-    live::{LiveOptions, Wiring},
-};
+use super::live::{self, LiveOptions, Wiring};
 use crate::{
     capture::{Destination, OutputFile, Owner, SMALLEST_KEEP},
     model::Update,
     run::live::Streams,
-    show,
-    show::{Recap, words},
+    show::{self, Recap, words},
 };
 
 #[derive(Args)]

@@ -9,12 +9,8 @@ use jiff::{Timestamp, ZonedDateTime};
 use super::options::{DisplayOptions, Gate, JudgingOptions, TargetOptions};
 use crate::{
     model::{Summary, Update, time::parse_time},
-    run::{
-        replay,
-        replay::{Boot, Scope},
-    },
-    show,
-    show::{tui, words},
+    run::replay::{self, Boot, Scope},
+    show::{self, tui, words},
 };
 
 #[derive(Args)]

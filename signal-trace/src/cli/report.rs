@@ -1,8 +1,7 @@
 //! `signal-trace report`.
 
 use std::{
-    io,
-    io::{BufWriter, Write as _},
+    io::{self, BufWriter, Write as _},
     path::PathBuf,
     time::{Duration, Instant},
 };
@@ -15,7 +14,7 @@ use super::{options::Gate, replay::CaptureOptions};
 use crate::{
     capture::{OutputFile, Owner},
     model::{Summary, Update},
-    show::{report, report::Format},
+    show::report::{self, Format},
 };
 
 /// A read that takes longer than this gets a progress bar.

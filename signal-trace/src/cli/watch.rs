@@ -6,8 +6,7 @@ use anyhow::{Result, ensure};
 use clap::Args;
 
 use super::{
-    live,
-    live::{LiveOptions, Wiring},
+    live::{self, LiveOptions, Wiring},
     options::DisplayOptions,
 };
 use crate::{

@@ -1,8 +1,12 @@
 //! Judges a running process by what a stop would come to.
 
 use super::{
-    Policy, adjustments::Circumstances, advice::Software, causes, causes::ProcessFindings,
-    facts::AuditFacts, rules, verdict,
+    Policy,
+    adjustments::Circumstances,
+    advice::Software,
+    causes::{self, ProcessFindings},
+    facts::AuditFacts,
+    rules, verdict,
 };
 use crate::model::{Audited, Examined, Runtime, Signal, Subject};
 

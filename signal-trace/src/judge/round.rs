@@ -5,8 +5,7 @@ use std::time::Duration;
 use super::{
     adjustments::Circumstances,
     advice::stock,
-    causes,
-    causes::ProcessFindings,
+    causes::{self, ProcessFindings},
     facts::{Facts, RoundFacts, RunContext, Trial, UnderTest},
     rules::{
         NeedsThirdSignal, NotForwarded, Rule as _, StopIgnored, SwallowedRepeat, {self},

@@ -1,12 +1,15 @@
 //! Puts the rules, the adjustments and the causes together.
 
 use super::{
-    adjustments::{self, Circumstances},
+    adjustments::{
+        Circumstances, {self},
+    },
     advice::Software,
-    causes,
-    causes::ProcessFindings,
+    causes::{self, ProcessFindings},
     facts::Facts,
-    rules::{self, Evidence},
+    rules::{
+        Evidence, {self},
+    },
 };
 use crate::model::{Finding, Verdict};
 

@@ -1,6 +1,6 @@
 //! JSON lines.
 
-use std::{io, io::Write};
+use std::io::{self, Write};
 
 use serde::Serialize;
 

@@ -1,6 +1,6 @@
 //! Text that someone else chose.
 
-use std::{fmt, fmt::Write as _};
+use std::fmt::{self, Write as _};
 
 use compact_str::CompactString;
 use globset::{Glob, GlobBuilder, GlobMatcher};

@@ -1,9 +1,6 @@
 //! Reads what the command prints, as lines of text.
 
-use std::{
-    io,
-    io::{BufRead as _, BufReader, PipeReader, Read as _},
-};
+use std::io::{self, BufRead as _, BufReader, PipeReader, Read as _};
 
 use tokio::sync::mpsc;
 

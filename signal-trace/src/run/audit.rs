@@ -6,9 +6,15 @@ use anyhow::Result;
 use signal_trace_ebpf::config::Mark;
 
 use crate::{
-    judge::{self, Policy},
+    judge::{
+        Policy, {self},
+    },
     model::{Audit, Audited, Service},
-    observe::{host, host::Examiner, supervisors::Supervision, targets::Targets},
+    observe::{
+        host::{self, Examiner},
+        supervisors::Supervision,
+        targets::Targets,
+    },
 };
 
 /// A finding must still hold after this long: a program can be between two waits.

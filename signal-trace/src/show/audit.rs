@@ -1,6 +1,6 @@
 //! An audit as text, and as JSON lines.
 
-use std::{io, io::Write};
+use std::io::{self, Write};
 
 use serde::Serialize;
 

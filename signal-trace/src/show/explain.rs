@@ -3,7 +3,9 @@
 use textwrap::{fill, indent};
 
 use crate::{
-    judge::rules::{self, Registered},
+    judge::rules::{
+        Registered, {self},
+    },
     model::Runtime,
 };
 

@@ -10,7 +10,10 @@ pub mod report;
 pub mod tui;
 pub mod words;
 
-use std::{fmt, io, io::Write as _};
+use std::{
+    fmt,
+    io::{self, Write as _},
+};
 
 use tokio::io::{Interest, unix::AsyncFd};
 

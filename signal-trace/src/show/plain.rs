@@ -1,6 +1,6 @@
 //! One line of text for each event.
 
-use std::{io, io::Write as _};
+use std::io::{self, Write as _};
 
 use jiff::{Timestamp, tz::TimeZone};
 

@@ -10,7 +10,9 @@ use crate::{
     judge::{
         advice::stock,
         facts::TOGETHER,
-        stops::{self, Basis, Entry, Life, Sighting, Stop, Timeline},
+        stops::{
+            Basis, Entry, Life, Sighting, Stop, Timeline, {self},
+        },
     },
     model::{
         Disposition, Exit, Moment, Name, Peer, Probe, ProcessId, Role, Sample, Sent, Service,

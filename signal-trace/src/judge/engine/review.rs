@@ -7,7 +7,9 @@ use crate::{
     judge::{
         advice::stock,
         facts::{Facts, Family},
-        rules::{self, Wake},
+        rules::{
+            Wake, {self},
+        },
         stops::{Basis, Life, Stop},
         verdict,
     },

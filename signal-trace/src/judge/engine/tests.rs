@@ -9,7 +9,9 @@ use crate::{
     judge::{
         Policy, stops,
         tests::{
-            arbitrary::{self, ended, seeded},
+            arbitrary::{
+                ended, seeded, {self},
+            },
             script::{END, Script, judge, ms, process, systemd, verdicts},
         },
     },

@@ -5,7 +5,10 @@ use std::time::Duration;
 use super::Rule;
 use crate::{
     judge::{
-        advice::{Software, recipes, recipes::Recipe},
+        advice::{
+            Software,
+            recipes::{self, Recipe},
+        },
         facts::{Facts, RoundFacts},
     },
     model::{Ending, Exit, FindingKind, Fix, Role, RoundName, Severity, Step, time::Brief},

@@ -5,7 +5,10 @@ use std::time::Duration;
 use super::Rule;
 use crate::{
     judge::{
-        advice::{Software, recipes, recipes::Recipe},
+        advice::{
+            Software,
+            recipes::{self, Recipe},
+        },
         facts::{Facts, Relative},
     },
     model::{Ending, FindingKind, Fix, ProcessId, Runtime, Severity, Signal, Step, time::Brief},

@@ -6,7 +6,11 @@ use super::{
 };
 use crate::{
     judge::{
-        advice::{Software, recipes, recipes::Recipe, stock},
+        advice::{
+            Software,
+            recipes::{self, Recipe},
+            stock,
+        },
         facts::{Ended, Facts, Relative},
         stops::Basis,
     },

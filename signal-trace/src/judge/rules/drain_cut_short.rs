@@ -3,7 +3,10 @@
 use super::Rule;
 use crate::{
     judge::{
-        advice::{Software, recipes, recipes::Recipe},
+        advice::{
+            Software,
+            recipes::{self, Recipe},
+        },
         facts::{Facts, KillEffect, Killer},
         stops::Stop,
     },

@@ -8,7 +8,11 @@ use super::{
 };
 use crate::{
     judge::{
-        advice::{Software, recipes, recipes::Recipe, stock, stock::Topic},
+        advice::{
+            Software,
+            recipes::{self, Recipe},
+            stock::{self, Topic},
+        },
         facts::{Facts, Holdup, Kill, KillEffect, Killer, SpentTimeout},
     },
     model::{

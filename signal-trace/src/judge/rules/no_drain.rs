@@ -5,7 +5,11 @@ use std::time::Duration;
 use super::{InterruptDiffers, NotForwarded, Rule, WorkersCutOff};
 use crate::{
     judge::{
-        advice::{Software, recipes, recipes::Recipe, stock},
+        advice::{
+            Software,
+            recipes::{self, Recipe},
+            stock,
+        },
         facts::{AuditFacts, Ended, Facts, Fate},
     },
     model::{Ending, FindingKind, Fix, Severity, Signal, time::Brief},

@@ -5,7 +5,11 @@ use std::time::Duration;
 use super::{Rule, StopBlocked, StopIgnored};
 use crate::{
     judge::{
-        advice::{Software, recipes, recipes::Recipe, stock},
+        advice::{
+            Software,
+            recipes::{self, Recipe},
+            stock,
+        },
         facts::{AuditFacts, Facts, Fate, Launch, Relative, RoundFacts, TOGETHER},
         stops::{Orphan, Stop},
     },

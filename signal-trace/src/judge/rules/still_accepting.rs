@@ -5,7 +5,10 @@ use std::time::Duration;
 use super::{Rule, Wake};
 use crate::{
     judge::{
-        advice::{Software, recipes, recipes::Recipe},
+        advice::{
+            Software,
+            recipes::{self, Recipe},
+        },
         facts::{Facts, MOST_OF_THE_GRACE},
     },
     model::{FindingKind, Fix, Name, Severity, Signal, time::Brief},

@@ -5,7 +5,10 @@ use std::time::Duration;
 use super::{Rule, Wake};
 use crate::{
     judge::{
-        advice::{Software, recipes, recipes::Recipe},
+        advice::{
+            Software,
+            recipes::{self, Recipe},
+        },
         facts::{AuditFacts, Facts, Fate},
     },
     model::{Disposition, FindingKind, Fix, Severity, Signal, Step, ThreadState, time::Brief},

@@ -5,7 +5,10 @@ use std::time::Duration;
 use super::{InterruptDiffers, Rule, Wake};
 use crate::{
     judge::{
-        advice::{Software, recipes, recipes::Recipe},
+        advice::{
+            Software,
+            recipes::{self, Recipe},
+        },
         facts::{AuditFacts, Facts, Fate, Launch},
     },
     model::{

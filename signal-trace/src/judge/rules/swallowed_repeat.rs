@@ -5,7 +5,11 @@ use std::time::Duration;
 use super::{GraceOverrun, Rule, StopBlocked, StopIgnored, Wake};
 use crate::{
     judge::{
-        advice::{Software, recipes, recipes::Recipe, stock::Topic},
+        advice::{
+            Software,
+            recipes::{self, Recipe},
+            stock::Topic,
+        },
         facts::{Facts, Holdup, ThirdSignal},
     },
     model::{Disposition, FindingKind, Fix, Role, Severity, Step, time::Brief},

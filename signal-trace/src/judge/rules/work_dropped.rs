@@ -6,7 +6,11 @@ use super::{
 };
 use crate::{
     judge::{
-        advice::{Software, recipes, recipes::Recipe, stock::Topic},
+        advice::{
+            Software,
+            recipes::{self, Recipe},
+            stock::Topic,
+        },
         facts::{Facts, Relative, RoundFacts, Work},
     },
     model::{Ending, Exit, FindingKind, Fix, ProcessId, RoundName, Severity, Signal},

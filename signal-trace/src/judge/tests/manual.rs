@@ -2,7 +2,9 @@
 
 use crate::{
     judge::{
-        adjustments::{self, Effect, Touches},
+        adjustments::{
+            Effect, Touches, {self},
+        },
         rules,
     },
     model::FindingKind,

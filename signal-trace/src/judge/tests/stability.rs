@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use proptest::{prelude::*, sample::Index};
 
 use super::{
-    arbitrary::{self, seeded},
+    arbitrary::{
+        seeded, {self},
+    },
     prelude::*,
 };
 use crate::model::{Event, Moment, Reading};

@@ -3,10 +3,7 @@
 use procfs::process::{FDTarget, Process, Status};
 
 use super::{parse, read, sample::Reader};
-use crate::{
-    model,
-    model::{Examined, Probe, ProcessId, Reading, Sample, SignalSet},
-};
+use crate::model::{self, Examined, Probe, ProcessId, Reading, Sample, SignalSet};
 
 pub struct Examiner(Reader);
 

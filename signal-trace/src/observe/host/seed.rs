@@ -1,8 +1,7 @@
 //! Marks the targets that were running before the programs were attached.
 
 use std::{
-    fs,
-    fs::File,
+    fs::{self, File},
     os::unix::ffi::OsStringExt as _,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };

@@ -6,12 +6,9 @@ use std::{
 };
 
 use bytemuck::Pod;
-use signal_trace_ebpf::{
-    record,
-    record::{
-        Cgroup, Comm, Delivered, Exited, Generated, Header, Id, Orphaned, Placed, Running, Victim,
-        fate,
-    },
+use signal_trace_ebpf::record::{
+    self, Cgroup, Comm, Delivered, Exited, Generated, Header, Id, Orphaned, Placed, Running,
+    Victim, fate,
 };
 
 use super::Batch;

@@ -14,7 +14,7 @@ use signal_trace_ebpf::{
 use super::{Automata, BTF_PATH, Filter, KernelClock, btf};
 use crate::{
     model::{Signal, SignalSet},
-    observe::{host, host::Hierarchies},
+    observe::host::{self, Hierarchies},
 };
 
 /// Built from `signal-trace-ebpf` by `cargo xtask ebpf`.

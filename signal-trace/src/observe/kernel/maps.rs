@@ -5,7 +5,9 @@ use aya::{
     Ebpf,
     maps::{Array, HashMap, Map, MapData, MapError, PerCpuArray},
 };
-use signal_trace_ebpf::config::{self, CgroupSettings, LastRequest, Mark, MarkSlot, Priority};
+use signal_trace_ebpf::config::{
+    CgroupSettings, LastRequest, Mark, MarkSlot, Priority, {self},
+};
 
 use crate::model::{Moment, SignalSet};
 

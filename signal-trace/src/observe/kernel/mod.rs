@@ -28,7 +28,10 @@ pub use self::{
 use self::{decode::Decoder, maps::Losses};
 use crate::{
     model::{Event, Moment, SignalSet},
-    observe::{host, host::Hierarchies, targets::Targets},
+    observe::{
+        host::{self, Hierarchies},
+        targets::Targets,
+    },
 };
 
 const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";

@@ -7,7 +7,10 @@ use std::{ffi::OsStr, fmt, path::Path};
 use globset::Glob;
 
 pub use self::containers::{ContainerTarget, Containers};
-use crate::model::{WHOLE_HOST, glob, interpreter, interpreter::DIRECTORY};
+use crate::model::{
+    WHOLE_HOST, glob,
+    interpreter::{self, DIRECTORY},
+};
 
 /// A union. With none, the whole host.
 #[derive(Clone, Debug, Default)]

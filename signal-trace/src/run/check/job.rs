@@ -3,8 +3,7 @@
 use std::{
     collections::VecDeque,
     ffi::OsString,
-    io,
-    io::Write as _,
+    io::{self, Write as _},
     net::Shutdown,
     os::{fd::OwnedFd, unix::net::UnixStream},
     process::{Child, Command},
@@ -14,7 +13,7 @@ use std::{
 use anyhow::{Context as _, Result, bail};
 use tokio::io::{AsyncBufReadExt as _, BufReader, Lines};
 
-use super::{reaper, reaper::Message};
+use super::reaper::{self, Message};
 use crate::{
     model::{Exit, Name},
     observe::{CommandOutput, kernel::Marks},

@@ -22,10 +22,12 @@ pub use self::{
 };
 use crate::{
     capture::{Destination, Header, Recorder, Setup},
-    judge::{self, Baseline, Engine, Policy, Trial, Work},
+    judge::{
+        Baseline, Engine, Policy, Trial, Work, {self},
+    },
     model::{Exit, Ready, Round, RoundName, Severity, Signal, Summary},
     observe::{kernel::Marks, targets::Targets},
-    run::{live, live::Pump},
+    run::live::{self, Pump},
 };
 
 #[expect(clippy::struct_excessive_bools, reason = "each is a flag")]

@@ -6,7 +6,9 @@ use anyhow::{Result, bail};
 
 use super::{Check, running::RunningService};
 use crate::{
-    judge::{self, Leftover, Policy, Trial, Work},
+    judge::{
+        Leftover, Policy, Trial, Work, {self},
+    },
     model::{Exit, Moment, Name, Round, RoundName, Signal, Update, time::Brief},
     observe::host,
 };

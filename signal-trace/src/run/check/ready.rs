@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 use super::running::{POLL, RunningService};
 use crate::{
     model::{Exit, Moment, time::Brief},
-    observe::{host, host::Member},
+    observe::host::{self, Member},
 };
 
 /// A service that listens may have yet to install its handler, so it gets this long to go quiet.

@@ -5,8 +5,7 @@
 
 use std::{
     ffi::OsString,
-    io,
-    io::{Read as _, Write as _},
+    io::{self, Read as _, Write as _},
     os::{
         fd::AsFd as _,
         unix::{net::UnixStream, process::CommandExt as _},
@@ -31,7 +30,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     model::json,
     observe::host,
-    run::{live, live::Identity},
+    run::live::{self, Identity},
 };
 
 /// The hidden subcommand that makes the tool a reaper.

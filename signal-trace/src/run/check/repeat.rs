@@ -6,7 +6,9 @@ use anyhow::Result;
 
 use super::{Check, play::Played, rounds::headline, running::RunningService};
 use crate::{
-    judge::{self, Policy},
+    judge::{
+        Policy, {self},
+    },
     model::{Ending, Role, Round, RoundName, SAME_REQUEST, time::Brief},
 };
 

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     judge::{Policy, Trial},
     model::{EndReason, Moment, Signal, Update, Verdict},
-    observe::{host, host::Member},
+    observe::host::{self, Member},
 };
 
 /// How often processes are looked at while waiting for them to go quiet.

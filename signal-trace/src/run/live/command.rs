@@ -10,8 +10,7 @@ use std::{
 use anyhow::{Context as _, Result};
 use nix::{
     sys::signal::SigSet,
-    unistd,
-    unistd::{Gid, Uid},
+    unistd::{self, Gid, Uid},
 };
 use tokio::process::Child;
 

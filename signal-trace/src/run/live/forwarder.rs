@@ -10,7 +10,7 @@ use nix::{
 };
 use tokio::{
     process::Child,
-    signal::{unix, unix::SignalKind},
+    signal::unix::{self, SignalKind},
     sync::mpsc::{UnboundedReceiver, UnboundedSender},
     time::{Instant, sleep},
 };

@@ -23,8 +23,8 @@ use crate::{
     capture::{Destination, Recent, Recorder, Setup},
     model::{EndReason, Exit, Moment, Name, Ready, Update},
     observe::{
-        Feed, Sampler, host,
-        host::Hierarchies,
+        Feed, Sampler,
+        host::{self, Hierarchies},
         kernel::{CgroupMap, Filter, Marks, Requests, Tracer},
         supervisors::Supervision,
         targets::Targets,

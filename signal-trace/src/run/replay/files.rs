@@ -2,10 +2,8 @@
 
 use std::{
     collections::BTreeMap,
-    fs,
-    fs::File,
-    io,
-    io::Read,
+    fs::{self, File},
+    io::{self, Read},
     path::{Path, PathBuf},
     sync::{
         Arc,
@@ -16,8 +14,7 @@ use std::{
 use anyhow::{Context as _, Result, ensure};
 
 use crate::{
-    capture,
-    capture::{Header, Item, Reader, Stream},
+    capture::{self, Header, Item, Reader, Stream},
     model::Name,
 };
 

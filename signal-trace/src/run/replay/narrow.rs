@@ -12,8 +12,8 @@ use super::files::Recording;
 use crate::{
     model::{Name, Narrowing, Observation, Process, ProcessId, Program, Reading, Service, Update},
     observe::{
-        host, targets,
-        targets::{Containers, Targets},
+        host,
+        targets::{self, Containers, Targets},
     },
     show::words,
 };

@@ -5,7 +5,12 @@ use std::{collections::BTreeMap, iter::Peekable, sync::mpsc};
 use anyhow::Result;
 use foldhash::HashMap;
 
-use super::{Scope, files::Recording, narrow::Selection, pieces, pieces::Piece};
+use super::{
+    Scope,
+    files::Recording,
+    narrow::Selection,
+    pieces::{self, Piece},
+};
 use crate::{
     capture::{Header, Stream},
     judge::{Clock, Engine, Output, Overrides},

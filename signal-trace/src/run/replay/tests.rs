@@ -9,8 +9,7 @@ use crate::{
     judge::{
         Overrides, Policy,
         tests::{
-            arbitrary,
-            arbitrary::{ended, seeded},
+            arbitrary::{self, ended, seeded},
             script::judge,
         },
     },

@@ -3,8 +3,7 @@
 use std::{
     fs::File,
     hash::{BuildHasher as _, RandomState},
-    io,
-    io::Write as _,
+    io::{self, Write as _},
 };
 
 use super::{label, text};

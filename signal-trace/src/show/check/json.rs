@@ -1,6 +1,6 @@
 //! A check as JSON lines: those of `watch`, each with its round.
 
-use std::{io, io::Write};
+use std::io::{self, Write};
 
 use jiff::Timestamp;
 use serde::Serialize;

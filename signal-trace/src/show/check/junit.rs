@@ -1,6 +1,6 @@
 //! A check as JUnit: a test case for each round.
 
-use std::{io, io::Write};
+use std::io::{self, Write};
 
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 

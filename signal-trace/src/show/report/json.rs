@@ -1,6 +1,6 @@
 //! The report for programs. Its stops are those of `--json`.
 
-use std::{io, io::Write};
+use std::io::{self, Write};
 
 use serde::Serialize;
 

@@ -1,6 +1,6 @@
 //! The report for a CI server: a test case for each stop, and one for each stretch of coverage.
 
-use std::{io, io::Write};
+use std::io::{self, Write};
 
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 

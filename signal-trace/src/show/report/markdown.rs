@@ -2,8 +2,7 @@
 
 use std::{
     fmt::{Display, Write as _},
-    io,
-    io::Write,
+    io::{self, Write},
 };
 
 use super::{Report, ServiceStops, WORST};

@@ -9,7 +9,12 @@ mod services;
 mod tests;
 mod text;
 
-use std::{cmp::Reverse, io, io::Write, sync::Arc, time::Duration};
+use std::{
+    cmp::Reverse,
+    io::{self, Write},
+    sync::Arc,
+    time::Duration,
+};
 
 use foldhash::HashMap;
 use jiff::{Timestamp, tz::TimeZone};

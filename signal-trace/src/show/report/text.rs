@@ -1,6 +1,6 @@
 //! The report for a terminal.
 
-use std::{io, io::Write};
+use std::io::{self, Write};
 
 use unicode_width::UnicodeWidthStr as _;
 

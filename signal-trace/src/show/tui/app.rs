@@ -8,8 +8,7 @@ use jiff::tz::TimeZone;
 use super::{
     history::{History, Stop},
     list::List,
-    rows,
-    rows::Filter,
+    rows::{self, Filter},
     source::State,
     theme::Theme,
 };

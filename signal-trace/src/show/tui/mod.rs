@@ -13,8 +13,7 @@ mod theme;
 mod view;
 
 use std::{
-    io,
-    io::{PipeReader, Write as _},
+    io::{self, PipeReader, Write as _},
     time::Duration,
 };
 

@@ -1,7 +1,10 @@
 use jiff::tz::TimeZone;
 use proptest::prelude::*;
 
-use super::{drawing, drawing::Drawing, parties::Participants};
+use super::{
+    drawing::{self, Drawing},
+    parties::Participants,
+};
 use crate::{
     judge::{
         Policy,

@@ -19,8 +19,7 @@ use crate::{
         tui::{
             app::{App, Mode},
             history::Stop,
-            theme,
-            theme::{ACCENT, FINE, KEY, MUTED, STRONG, WARNING},
+            theme::{self, ACCENT, FINE, KEY, MUTED, STRONG, WARNING},
         },
         words,
     },

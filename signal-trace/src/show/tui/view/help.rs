@@ -12,8 +12,7 @@ use crate::{
     model::Severity,
     show::tui::{
         app::App,
-        theme,
-        theme::{ACCENT, FINE, KEY, MUTED, STRONG},
+        theme::{self, ACCENT, FINE, KEY, MUTED, STRONG},
     },
 };
 

@@ -21,11 +21,9 @@ use crate::{
             app::App,
             history::Stop,
             list::{Place, Row},
-            theme,
-            theme::{ACCENT, FINE, MUTED, SELECTED},
+            theme::{self, ACCENT, FINE, MUTED, SELECTED},
         },
-        words,
-        words::count,
+        words::{self, count},
     },
 };
 
