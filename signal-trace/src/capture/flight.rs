@@ -2,7 +2,9 @@
 
 use std::{
     collections::VecDeque,
-    fs::{self, DirBuilder, File},
+    fs::{
+        DirBuilder, File, {self},
+    },
     os::unix::fs::DirBuilderExt as _,
     path::{Path, PathBuf},
 };

@@ -1,8 +1,12 @@
 //! Creates the files that the tool writes: private, the caller's, and never over another unasked.
 
 use std::{
-    fs::{self, File},
-    io::{self, ErrorKind},
+    fs::{
+        File, {self},
+    },
+    io::{
+        ErrorKind, {self},
+    },
     os::{
         fd::AsFd as _,
         unix::fs::{OpenOptionsExt as _, fchown},

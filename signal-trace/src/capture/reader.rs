@@ -2,7 +2,9 @@
 
 use std::{
     collections::VecDeque,
-    io::{self, BufRead as _, BufReader, Read},
+    io::{
+        BufRead as _, BufReader, Read, {self},
+    },
     ops::Range,
     time::Duration,
 };

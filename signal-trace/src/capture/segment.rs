@@ -2,7 +2,9 @@
 
 use std::{
     fs::File,
-    io::{self, Write},
+    io::{
+        Write, {self},
+    },
     path::PathBuf,
     sync::Arc,
 };

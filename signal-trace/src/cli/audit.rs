@@ -1,6 +1,8 @@
 //! `signal-trace audit`.
 
-use std::io::{self, Write as _};
+use std::io::{
+    Write as _, {self},
+};
 
 use anyhow::{Result, ensure};
 use clap::Args;

@@ -2,7 +2,9 @@
 
 use std::{
     ffi::OsString,
-    io::{self, Write as _},
+    io::{
+        Write as _, {self},
+    },
     path::PathBuf,
     time::Duration,
 };
@@ -18,12 +20,14 @@ use crate::{
     model::{Name, Round, Update, time::parse_duration},
     observe::{host, targets::Targets},
     run::{
-        check::{self, Plan, Readiness},
+        check::{
+            Plan, Readiness, {self},
+        },
         live::{Identity, StopSignals},
     },
     show::{
-        self,
         check::{github, has_passed, json, junit, text},
+        {self},
     },
 };
 

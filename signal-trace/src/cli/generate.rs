@@ -1,7 +1,9 @@
 //! `signal-trace completions` and `signal-trace man-pages`, from the definition of the command line.
 
 use std::{
-    io::{self, Write as _},
+    io::{
+        Write as _, {self},
+    },
     path::PathBuf,
 };
 

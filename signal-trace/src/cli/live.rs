@@ -13,9 +13,10 @@ use crate::{
     observe::targets::Targets,
     run::live::{Command, Identity, Plan, Session, Streams},
     show::{
-        self,
-        metrics::{self, Endpoint, Metrics},
-        tui, words,
+        metrics::{
+            Endpoint, Metrics, {self},
+        },
+        tui, words, {self},
     },
 };
 

@@ -1,7 +1,9 @@
 //! The options that say what to watch, how to judge it and how to show it.
 
 use std::{
-    io::{self, IsTerminal as _},
+    io::{
+        IsTerminal as _, {self},
+    },
     time::Duration,
 };
 

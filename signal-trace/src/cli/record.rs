@@ -1,19 +1,25 @@
 //! `signal-trace record`.
 
 use std::{
-    io::{self, Write as _},
+    io::{
+        Write as _, {self},
+    },
     path::PathBuf,
 };
 
 use anyhow::{Result, ensure};
 use clap::Args;
 
-use super::live::{self, LiveOptions, Wiring};
+use super::live::{
+    LiveOptions, Wiring, {self},
+};
 use crate::{
     capture::{Destination, OutputFile, Owner, SMALLEST_KEEP},
     model::Update,
     run::live::Streams,
-    show::{self, Recap, words},
+    show::{
+        Recap, words, {self},
+    },
 };
 
 #[derive(Args)]

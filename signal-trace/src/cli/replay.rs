@@ -9,8 +9,12 @@ use jiff::{Timestamp, ZonedDateTime};
 use super::options::{DisplayOptions, Gate, JudgingOptions, TargetOptions};
 use crate::{
     model::{Summary, Update, time::parse_time},
-    run::replay::{self, Boot, Scope},
-    show::{self, tui, words},
+    run::replay::{
+        Boot, Scope, {self},
+    },
+    show::{
+        tui, words, {self},
+    },
 };
 
 #[derive(Args)]

@@ -1,7 +1,9 @@
 //! `signal-trace report`.
 
 use std::{
-    io::{self, BufWriter, Write as _},
+    io::{
+        BufWriter, Write as _, {self},
+    },
     path::PathBuf,
     time::{Duration, Instant},
 };
@@ -14,7 +16,9 @@ use super::{options::Gate, replay::CaptureOptions};
 use crate::{
     capture::{OutputFile, Owner},
     model::{Summary, Update},
-    show::report::{self, Format},
+    show::report::{
+        Format, {self},
+    },
 };
 
 /// A read that takes longer than this gets a progress bar.

@@ -6,7 +6,9 @@ use anyhow::{Result, ensure};
 use clap::Args;
 
 use super::{
-    live::{self, LiveOptions, Wiring},
+    live::{
+        LiveOptions, Wiring, {self},
+    },
     options::DisplayOptions,
 };
 use crate::{

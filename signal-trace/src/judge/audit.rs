@@ -4,7 +4,9 @@ use super::{
     Policy,
     adjustments::Circumstances,
     advice::Software,
-    causes::{self, ProcessFindings},
+    causes::{
+        ProcessFindings, {self},
+    },
     facts::AuditFacts,
     rules, verdict,
 };

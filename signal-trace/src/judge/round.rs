@@ -5,7 +5,9 @@ use std::time::Duration;
 use super::{
     adjustments::Circumstances,
     advice::stock,
-    causes::{self, ProcessFindings},
+    causes::{
+        ProcessFindings, {self},
+    },
     facts::{Facts, RoundFacts, RunContext, Trial, UnderTest},
     rules::{
         NeedsThirdSignal, NotForwarded, Rule as _, StopIgnored, SwallowedRepeat, {self},

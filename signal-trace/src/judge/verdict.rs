@@ -5,7 +5,9 @@ use super::{
         Circumstances, {self},
     },
     advice::Software,
-    causes::{self, ProcessFindings},
+    causes::{
+        ProcessFindings, {self},
+    },
     facts::Facts,
     rules::{
         Evidence, {self},

@@ -1,6 +1,8 @@
 //! Text that someone else chose.
 
-use std::fmt::{self, Write as _};
+use std::fmt::{
+    Write as _, {self},
+};
 
 use compact_str::CompactString;
 use globset::{Glob, GlobBuilder, GlobMatcher};

@@ -1,6 +1,8 @@
 //! Reads what the command prints, as lines of text.
 
-use std::io::{self, BufRead as _, BufReader, PipeReader, Read as _};
+use std::io::{
+    BufRead as _, BufReader, PipeReader, Read as _, {self},
+};
 
 use tokio::sync::mpsc;
 

@@ -11,7 +11,9 @@ use crate::{
     },
     model::{Audit, Audited, Service},
     observe::{
-        host::{self, Examiner},
+        host::{
+            Examiner, {self},
+        },
         supervisors::Supervision,
         targets::Targets,
     },

@@ -1,6 +1,8 @@
 //! An audit as text, and as JSON lines.
 
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 
 use serde::Serialize;
 

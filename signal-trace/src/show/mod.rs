@@ -12,7 +12,9 @@ pub mod words;
 
 use std::{
     fmt,
-    io::{self, Write as _},
+    io::{
+        Write as _, {self},
+    },
 };
 
 use tokio::io::{Interest, unix::AsyncFd};

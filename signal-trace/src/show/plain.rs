@@ -1,6 +1,8 @@
 //! One line of text for each event.
 
-use std::io::{self, Write as _};
+use std::io::{
+    Write as _, {self},
+};
 
 use jiff::{Timestamp, tz::TimeZone};
 

@@ -3,18 +3,18 @@
 //! An early warning and a final finding come from the same rules, and the final one rests
 //! on the kernel's timestamps however late they were read.
 
-mod clock;
 mod intake;
 mod pending_signals;
 mod review;
 mod roles;
 #[cfg(test)]
 mod tests;
+mod wall_clock;
 
 use foldhash::HashSet;
 
-pub use self::clock::Clock;
 use self::pending_signals::PendingSignals;
+pub use self::wall_clock::Clock;
 use super::{
     Policy, Trial,
     facts::RunContext,

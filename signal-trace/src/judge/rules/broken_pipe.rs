@@ -7,7 +7,9 @@ use crate::{
     judge::{
         advice::{
             Software,
-            recipes::{self, Recipe},
+            recipes::{
+                Recipe, {self},
+            },
         },
         facts::{Facts, Relative},
     },

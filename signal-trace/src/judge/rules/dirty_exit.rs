@@ -8,7 +8,9 @@ use crate::{
     judge::{
         advice::{
             Software,
-            recipes::{self, Recipe},
+            recipes::{
+                Recipe, {self},
+            },
             stock,
         },
         facts::{Ended, Facts, Relative},

@@ -5,7 +5,9 @@ use crate::{
     judge::{
         advice::{
             Software,
-            recipes::{self, Recipe},
+            recipes::{
+                Recipe, {self},
+            },
         },
         facts::{Facts, KillEffect, Killer},
         stops::Stop,

@@ -10,8 +10,12 @@ use crate::{
     judge::{
         advice::{
             Software,
-            recipes::{self, Recipe},
-            stock::{self, Topic},
+            recipes::{
+                Recipe, {self},
+            },
+            stock::{
+                Topic, {self},
+            },
         },
         facts::{Facts, Holdup, Kill, KillEffect, Killer, SpentTimeout},
     },
@@ -241,6 +245,13 @@ mod tests {
             "It exited 0, 5s after SIGTERM from systemd (1); the grace is 5s.",
             "time limit",
         );
+    }
+
+    #[test]
+    fn it_is_raised_at_the_deadline() {
+        let warned =
+            |at| warned_by::<GraceOverrun>(at, Script::new().term(0, systemd(), &api())).is_some();
+        assert_eq!([warned(29_999), warned(30_000)], [false, true]);
     }
 
     #[test]

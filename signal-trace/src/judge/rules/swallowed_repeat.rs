@@ -7,7 +7,9 @@ use crate::{
     judge::{
         advice::{
             Software,
-            recipes::{self, Recipe},
+            recipes::{
+                Recipe, {self},
+            },
             stock::Topic,
         },
         facts::{Facts, Holdup, ThirdSignal},
@@ -113,6 +115,12 @@ mod tests {
             "Fix (Go)",
         );
         assert_follows_recipe(found::<SwallowedRepeat>(script), recipes::REPEAT);
+    }
+
+    #[test]
+    fn it_is_raised_as_soon_as_react_has_passed() {
+        let warned = |at| warned_by::<SwallowedRepeat>(at, twice(&api())).is_some();
+        assert_eq!([warned(1_299), warned(1_300)], [false, true]);
     }
 
     #[test]

@@ -4,8 +4,8 @@ use super::script::{END, Script, verdicts};
 use crate::{
     judge::{Baseline, Policy, Trial, Work, audit, rules::Rule},
     model::{
-        Ending, Examined, Exit, Finding, Process, Round, RoundName, Sample, Severity, Signal,
-        SignalSet,
+        Ending, Examined, Exit, Finding, Observation, Process, Round, RoundName, Sample, Severity,
+        Signal, SignalSet, Update,
     },
 };
 
@@ -28,6 +28,15 @@ pub(in crate::judge) fn found<R: Rule>(script: Script) -> Option<Finding> {
 
 pub(in crate::judge) fn found_under<R: Rule>(policy: Policy, script: Script) -> Option<Finding> {
     pick::<R>(findings(script, policy))
+}
+
+/// The early warning that a rule has given, in a run that goes on, by this moment or at it.
+pub(in crate::judge) fn warned_by<R: Rule>(at: u64, script: Script) -> Option<Finding> {
+    // A tick says that all before it has been seen.
+    let updates = script.run(Policy::default(), at + 1, Observation::Tick);
+    pick::<R>(updates.into_iter().filter_map(|update| {
+        if let Update::Finding(alert) = update { Some(alert.finding) } else { None }
+    }))
 }
 
 /// A round in which pid 10 is signalled and does the work. A round `stop` before it has passed.

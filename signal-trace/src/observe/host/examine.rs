@@ -3,7 +3,9 @@
 use procfs::process::{FDTarget, Process, Status};
 
 use super::{parse, read, sample::Reader};
-use crate::model::{self, Examined, Probe, ProcessId, Reading, Sample, SignalSet};
+use crate::model::{
+    Examined, Probe, ProcessId, Reading, Sample, SignalSet, {self},
+};
 
 pub struct Examiner(Reader);
 

@@ -1,7 +1,9 @@
 //! Marks the targets that were running before the programs were attached.
 
 use std::{
-    fs::{self, File},
+    fs::{
+        File, {self},
+    },
     os::unix::ffi::OsStringExt as _,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };

@@ -7,8 +7,8 @@ use std::{
 
 use bytemuck::Pod;
 use signal_trace_ebpf::record::{
-    self, Cgroup, Comm, Delivered, Exited, Generated, Header, Id, Orphaned, Placed, Running,
-    Victim, fate,
+    Cgroup, Comm, Delivered, Exited, Generated, Header, Id, Orphaned, Placed, Running, Victim,
+    fate, {self},
 };
 
 use super::Batch;

@@ -14,7 +14,9 @@ use signal_trace_ebpf::{
 use super::{Automata, BTF_PATH, Filter, KernelClock, btf};
 use crate::{
     model::{Signal, SignalSet},
-    observe::host::{self, Hierarchies},
+    observe::host::{
+        Hierarchies, {self},
+    },
 };
 
 /// Built from `signal-trace-ebpf` by `cargo xtask ebpf`.

@@ -29,7 +29,9 @@ use self::{decode::Decoder, maps::Losses};
 use crate::{
     model::{Event, Moment, SignalSet},
     observe::{
-        host::{self, Hierarchies},
+        host::{
+            Hierarchies, {self},
+        },
         targets::Targets,
     },
 };

@@ -9,7 +9,9 @@ use globset::Glob;
 pub use self::containers::{ContainerTarget, Containers};
 use crate::model::{
     WHOLE_HOST, glob,
-    interpreter::{self, DIRECTORY},
+    interpreter::{
+        DIRECTORY, {self},
+    },
 };
 
 /// A union. With none, the whole host.

@@ -3,7 +3,9 @@
 use std::{
     collections::VecDeque,
     ffi::OsString,
-    io::{self, Write as _},
+    io::{
+        Write as _, {self},
+    },
     net::Shutdown,
     os::{fd::OwnedFd, unix::net::UnixStream},
     process::{Child, Command},
@@ -13,7 +15,9 @@ use std::{
 use anyhow::{Context as _, Result, bail};
 use tokio::io::{AsyncBufReadExt as _, BufReader, Lines};
 
-use super::reaper::{self, Message};
+use super::reaper::{
+    Message, {self},
+};
 use crate::{
     model::{Exit, Name},
     observe::{CommandOutput, kernel::Marks},

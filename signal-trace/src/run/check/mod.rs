@@ -27,7 +27,9 @@ use crate::{
     },
     model::{Exit, Ready, Round, RoundName, Severity, Signal, Summary},
     observe::{kernel::Marks, targets::Targets},
-    run::live::{self, Pump},
+    run::live::{
+        Pump, {self},
+    },
 };
 
 #[expect(clippy::struct_excessive_bools, reason = "each is a flag")]

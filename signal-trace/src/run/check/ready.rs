@@ -7,7 +7,9 @@ use anyhow::{Result, bail, ensure};
 use super::running::{POLL, RunningService};
 use crate::{
     model::{Exit, Moment, time::Brief},
-    observe::host::{self, Member},
+    observe::host::{
+        Member, {self},
+    },
 };
 
 /// A service that listens may have yet to install its handler, so it gets this long to go quiet.

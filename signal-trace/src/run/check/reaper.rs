@@ -5,7 +5,9 @@
 
 use std::{
     ffi::OsString,
-    io::{self, Read as _, Write as _},
+    io::{
+        Read as _, Write as _, {self},
+    },
     os::{
         fd::AsFd as _,
         unix::{net::UnixStream, process::CommandExt as _},
@@ -30,7 +32,9 @@ use serde::{Deserialize, Serialize};
 use crate::{
     model::json,
     observe::host,
-    run::live::{self, Identity},
+    run::live::{
+        Identity, {self},
+    },
 };
 
 /// The hidden subcommand that makes the tool a reaper.

@@ -13,7 +13,9 @@ use super::{
 use crate::{
     judge::{Policy, Trial},
     model::{EndReason, Moment, Signal, Update, Verdict},
-    observe::host::{self, Member},
+    observe::host::{
+        Member, {self},
+    },
 };
 
 /// How often processes are looked at while waiting for them to go quiet.

@@ -10,7 +10,9 @@ use std::{
 use anyhow::{Context as _, Result};
 use nix::{
     sys::signal::SigSet,
-    unistd::{self, Gid, Uid},
+    unistd::{
+        Gid, Uid, {self},
+    },
 };
 use tokio::process::Child;
 

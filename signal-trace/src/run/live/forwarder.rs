@@ -10,7 +10,9 @@ use nix::{
 };
 use tokio::{
     process::Child,
-    signal::unix::{self, SignalKind},
+    signal::unix::{
+        SignalKind, {self},
+    },
     sync::mpsc::{UnboundedReceiver, UnboundedSender},
     time::{Instant, sleep},
 };

@@ -24,7 +24,9 @@ use crate::{
     model::{EndReason, Exit, Moment, Name, Ready, Update},
     observe::{
         Feed, Sampler,
-        host::{self, Hierarchies},
+        host::{
+            Hierarchies, {self},
+        },
         kernel::{CgroupMap, Filter, Marks, Requests, Tracer},
         supervisors::Supervision,
         targets::Targets,

@@ -2,8 +2,12 @@
 
 use std::{
     collections::BTreeMap,
-    fs::{self, File},
-    io::{self, Read},
+    fs::{
+        File, {self},
+    },
+    io::{
+        Read, {self},
+    },
     path::{Path, PathBuf},
     sync::{
         Arc,
@@ -14,7 +18,9 @@ use std::{
 use anyhow::{Context as _, Result, ensure};
 
 use crate::{
-    capture::{self, Header, Item, Reader, Stream},
+    capture::{
+        Header, Item, Reader, Stream, {self},
+    },
     model::Name,
 };
 

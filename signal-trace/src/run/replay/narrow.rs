@@ -13,7 +13,9 @@ use crate::{
     model::{Name, Narrowing, Observation, Process, ProcessId, Program, Reading, Service, Update},
     observe::{
         host,
-        targets::{self, Containers, Targets},
+        targets::{
+            Containers, Targets, {self},
+        },
     },
     show::words,
 };

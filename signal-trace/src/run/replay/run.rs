@@ -9,7 +9,9 @@ use super::{
     Scope,
     files::Recording,
     narrow::Selection,
-    pieces::{self, Piece},
+    pieces::{
+        Piece, {self},
+    },
 };
 use crate::{
     capture::{Header, Stream},

@@ -9,7 +9,9 @@ use crate::{
     judge::{
         Overrides, Policy,
         tests::{
-            arbitrary::{self, ended, seeded},
+            arbitrary::{
+                ended, seeded, {self},
+            },
             script::judge,
         },
     },

@@ -3,7 +3,9 @@
 use std::{
     fs::File,
     hash::{BuildHasher as _, RandomState},
-    io::{self, Write as _},
+    io::{
+        Write as _, {self},
+    },
 };
 
 use super::{label, text};

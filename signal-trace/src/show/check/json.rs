@@ -1,6 +1,8 @@
 //! A check as JSON lines: those of `watch`, each with its round.
 
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 
 use jiff::Timestamp;
 use serde::Serialize;

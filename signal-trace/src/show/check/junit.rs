@@ -1,6 +1,8 @@
 //! A check as JUnit: a test case for each round.
 
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 

@@ -83,9 +83,11 @@ fn timeline(verdict: &Verdict) -> String {
 fn stop(round: &Round, verdict: &Verdict) -> String {
     let pid = verdict.process.id.pid;
     let faults = verdict.faults().into_iter().filter(|fault| fault.cause.follows.is_none());
-    let told = faults.map(|fault| {
-        let elsewhere =
-            round.consequences(pid, fault.cause).filter(|(other, _)| other.id != verdict.id);
+    let told = faults.map(|mut fault| {
+        fault.consequences.retain(|it| it.is_bad());
+        let elsewhere = round
+            .consequences(pid, fault.cause)
+            .filter(|(other, it)| other.id != verdict.id && it.is_bad());
         STYLE.fault(&fault, &elsewhere.map(|(other, it)| (&other.process, it)).collect::<Vec<_>>())
     });
     let lines = [timeline(verdict)].into_iter().chain(told).chain(STYLE.remarks(verdict));

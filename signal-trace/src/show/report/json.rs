@@ -1,6 +1,8 @@
 //! The report for programs. Its stops are those of `--json`.
 
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 
 use serde::Serialize;
 

@@ -1,6 +1,8 @@
 //! The report for a CI server: a test case for each stop, and one for each stretch of coverage.
 
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 

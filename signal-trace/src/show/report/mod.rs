@@ -11,7 +11,9 @@ mod text;
 
 use std::{
     cmp::Reverse,
-    io::{self, Write},
+    io::{
+        Write, {self},
+    },
     sync::Arc,
     time::Duration,
 };

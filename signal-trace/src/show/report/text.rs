@@ -1,6 +1,8 @@
 //! The report for a terminal.
 
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 
 use unicode_width::UnicodeWidthStr as _;
 

@@ -8,7 +8,9 @@ use jiff::tz::TimeZone;
 use super::{
     history::{History, Stop},
     list::List,
-    rows::{self, Filter},
+    rows::{
+        Filter, {self},
+    },
     source::State,
     theme::Theme,
 };

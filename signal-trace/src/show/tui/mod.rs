@@ -13,7 +13,9 @@ mod theme;
 mod view;
 
 use std::{
-    io::{self, PipeReader, Write as _},
+    io::{
+        PipeReader, Write as _, {self},
+    },
     time::Duration,
 };
 

@@ -2,7 +2,9 @@ use jiff::tz::TimeZone;
 use proptest::prelude::*;
 
 use super::{
-    drawing::{self, Drawing},
+    drawing::{
+        Drawing, {self},
+    },
     parties::Participants,
 };
 use crate::{

@@ -19,7 +19,9 @@ use crate::{
         tui::{
             app::{App, Mode},
             history::Stop,
-            theme::{self, ACCENT, FINE, KEY, MUTED, STRONG, WARNING},
+            theme::{
+                ACCENT, FINE, KEY, MUTED, STRONG, WARNING, {self},
+            },
         },
         words,
     },

@@ -12,7 +12,9 @@ use crate::{
     model::Severity,
     show::tui::{
         app::App,
-        theme::{self, ACCENT, FINE, KEY, MUTED, STRONG},
+        theme::{
+            ACCENT, FINE, KEY, MUTED, STRONG, {self},
+        },
     },
 };
 

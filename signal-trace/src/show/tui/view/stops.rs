@@ -21,9 +21,13 @@ use crate::{
             app::App,
             history::Stop,
             list::{Place, Row},
-            theme::{self, ACCENT, FINE, MUTED, SELECTED},
+            theme::{
+                ACCENT, FINE, MUTED, SELECTED, {self},
+            },
         },
-        words::{self, count},
+        words::{
+            count, {self},
+        },
     },
 };
 
