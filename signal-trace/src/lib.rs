@@ -17,3 +17,4 @@ mod model;
 mod observe;
 mod run;
 mod show;
+mod spool;

@@ -1,25 +1,44 @@
-//! The flight recorder: a folder of rotating segments, within a size.
+//! The flight recorder: rotating segments in a folder, through deleted files and full disks.
 
 use std::{
-    collections::VecDeque,
+    fmt,
     fs::{
         DirBuilder, File, {self},
     },
+    io::{
+        ErrorKind, {self},
+    },
     os::unix::fs::DirBuilderExt as _,
     path::{Path, PathBuf},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    thread::{
+        JoinHandle, {self},
+    },
+    time::Duration,
 };
 
-use anyhow::{Context as _, Result, anyhow};
+use anyhow::{Context as _, Error, Result, anyhow};
 
-use super::{Header, OutputFile, Owner, Stream, segment::Segment};
+use super::{
+    Header, OutputFile, Owner, Stream,
+    deletions::Deletions,
+    output_file::is_same,
+    segment::Segment,
+    shelf::{
+        Shelf, {self},
+    },
+};
 use crate::{
     judge::Clock,
-    model::{Event, Moment, Observation},
+    model::{Event, Moment, Name, Observation},
 };
 
 pub const SMALLEST_KEEP: u64 = 32 << 10;
 const LARGEST_SEGMENT: u64 = 64 << 20;
-const SUFFIX: &str = ".jsonl.zst";
+/// Room for the open segments, and for one that has closed while room is still being made.
+const SPARE_SEGMENTS: u64 = 5;
+/// The pause between tries while nothing can be written.
+const RETRY: Duration = Duration::from_millis(500);
 
 /// Whether a file in a folder is taken for part of a capture.
 pub fn is_capture_name(path: &Path) -> bool {
@@ -27,182 +46,300 @@ pub fn is_capture_name(path: &Path) -> bool {
     !name.starts_with('.') && [".jsonl", ".zst"].iter().any(|suffix| name.ends_with(suffix))
 }
 
-/// The number and the stream of `00000042-20270102T140000Z.stops.jsonl.zst`. No other file is touched.
-fn parse_name(path: &Path) -> Option<(u64, Stream)> {
-    let (stem, stream) = path.file_name()?.to_str()?.strip_suffix(SUFFIX)?.split_once('.')?;
-    let (number, time) = stem.split_once('-')?;
-    jiff::civil::DateTime::strptime("%Y%m%dT%H%M%SZ", time).ok()?;
-    let stream =
-        [Stream::Stops, Stream::Signals].into_iter().find(|known| known.to_string() == stream)?;
-    Some((number.parse().ok()?, stream))
+pub struct Folder {
+    pub path: PathBuf,
+    /// The most that its segments take together, in bytes.
+    pub keep: u64,
+    pub owner: Owner,
+    /// Tells the user.
+    pub say: fn(fmt::Arguments<'_>),
+}
+
+impl Folder {
+    fn segment_bytes(&self) -> u64 {
+        (self.keep / 16).min(LARGEST_SEGMENT)
+    }
+
+    fn budget(&self) -> u64 {
+        self.keep - SPARE_SEGMENTS * self.segment_bytes()
+    }
+
+    /// Makes it if need be, and locks it.
+    fn claim(&self) -> Result<File> {
+        let levels = self.path.ancestors();
+        let new: Vec<_> =
+            levels.take_while(|it| !it.as_os_str().is_empty() && !it.exists()).collect();
+        DirBuilder::new().recursive(true).mode(0o700).create(&self.path)?;
+        let lock = File::open(&self.path)?;
+        lock.try_lock().map_err(|_| anyhow!("another recorder is using it"))?;
+        for level in new {
+            self.owner.receive(&File::open(level)?)?;
+        }
+        Ok(lock)
+    }
 }
 
 #[derive(Default)]
 struct Track {
     open: Option<Segment>,
-    /// The segments that this run has begun.
-    begun: u64,
-    /// Oldest first, with their sizes.
-    closed: VecDeque<(PathBuf, u64)>,
-}
-
-impl Track {
-    fn closed_bytes(&self) -> u64 {
-        self.closed.iter().map(|(_, size)| size).sum()
-    }
+    /// The number within the run of its next segment. One is skipped where events are missing.
+    next: u64,
+    /// Why events are missing, until a new segment has said so.
+    trouble: Option<Name>,
+    /// No segment is begun before this.
+    retry: Moment,
 }
 
 pub(super) struct Flight {
-    folder: PathBuf,
-    keep: u64,
-    owner: Owner,
+    folder: Folder,
     header: Header,
     clock: Clock,
     /// The last moment that has been recorded.
     now: Moment,
-    next_number: u64,
+    mid_stop: bool,
+    last_number: u64,
     /// By [`Stream`].
     tracks: [Track; 2],
-    /// Locked for as long as the run lasts.
+    /// Thinning a segment takes its time, so a thread has the shelf while it makes room.
+    shelf: Arc<Mutex<Shelf>>,
+    making_room: Option<JoinHandle<()>>,
+    /// The folder, locked for as long as the run lasts.
     lock: File,
+    deletions: Option<Deletions>,
 }
 
 impl Flight {
-    /// Resumes where the folder left off.
-    pub fn open(folder: PathBuf, keep: u64, owner: Owner, header: Header) -> Result<Self> {
-        let unusable = || format!("cannot record into the folder {}", folder.display());
-        let new: Vec<_> = folder
-            .ancestors()
-            .take_while(|level| !level.as_os_str().is_empty() && !level.exists())
-            .collect();
-        DirBuilder::new().recursive(true).mode(0o700).create(&folder).with_context(unusable)?;
-        let lock = File::open(&folder).with_context(unusable)?;
-        lock.try_lock()
-            .map_err(|_| anyhow!("another recorder is using it"))
-            .with_context(unusable)?;
-        for level in new {
-            owner.receive(&File::open(level)?)?;
+    /// Resumes where the folder left off. A full disk is no reason not to.
+    pub fn open(folder: Folder, header: Header) -> Result<Self> {
+        let unusable = format!("cannot record into the folder {}", folder.path.display());
+        let lock = folder.claim().context(unusable.clone())?;
+        let shelf =
+            Shelf::read(&folder.path, folder.owner, folder.segment_bytes()).context(unusable)?;
+        if shelf.bytes() > folder.keep {
+            (folder.say)(format_args!(
+                "{} holds {} KiB, which is more than --keep: its oldest history is being deleted, bad stops last",
+                folder.path.display(),
+                shelf.bytes() >> 10
+            ));
         }
-        let entries = fs::read_dir(&folder).with_context(unusable)?.flatten();
-        let mut found: Vec<_> = entries
-            .filter_map(|entry| {
-                Some((parse_name(&entry.path())?, entry.path(), entry.metadata().ok()?.len()))
-            })
-            .collect();
-        found.sort();
-
-        let next_number = found.last().map_or(1, |((number, _), ..)| number.saturating_add(1));
-        let mut tracks: [Track; 2] = Default::default();
-        for ((_, stream), path, size) in found {
-            tracks[stream as usize].closed.push_back((path, size));
+        let mut flight = Self {
+            folder,
+            clock: Clock { at: header.at, reads: header.time },
+            now: header.at,
+            mid_stop: false,
+            header,
+            last_number: shelf.last_number,
+            tracks: Default::default(),
+            shelf: Arc::new(Mutex::new(shelf)),
+            making_room: None,
+            lock,
+            deletions: None,
+        };
+        match flight.begin(Stream::Stops) {
+            Err(error) if is_full(&error) => flight.interrupt(Stream::Stops, &error),
+            begun => begun?,
         }
-        let clock = Clock { at: header.at, reads: header.time };
-        let mut flight =
-            Self { folder, keep, owner, now: header.at, header, clock, next_number, tracks, lock };
-        flight.segment(Stream::Stops, false)?;
         Ok(flight)
     }
 
-    fn segment_bytes(&self) -> u64 {
-        (self.keep / 16).min(LARGEST_SEGMENT)
+    /// Has `tell` called when files leave the folder.
+    pub fn watch(&mut self, tell: impl FnMut() + Send + 'static) {
+        self.deletions = Deletions::start(tell).ok().inspect(|it| it.watch(&self.folder.path));
     }
 
     /// `mid_stop` says whether stops are open, before this event.
-    pub fn write(&mut self, stream: Stream, event: &Event, mid_stop: bool) -> Result<()> {
+    pub fn write(&mut self, stream: Stream, event: &Event, mid_stop: bool) {
+        self.mid_stop = mid_stop;
         if let Observation::Clock(reads) = event.what {
             self.clock = Clock { at: event.at, reads };
         }
         self.header.follow(&event.what);
-        let limit = self.segment_bytes();
-        let segment = self.segment(stream, mid_stop)?;
-        segment.write(event)?;
-        // A compressed size is known only once it is flushed.
-        let is_unmeasured = segment.unflushed as u64 >= limit;
+        if self.tracks[stream as usize].trouble.is_some() {
+            // A segment must not claim the time in which events were dropped.
+            self.now = self.now.max(event.at);
+        }
+        self.resume(stream);
+        self.attempt(stream, |segment| segment.write(event));
         self.now = self.now.max(event.at);
-        if is_unmeasured { self.flush(mid_stop) } else { Ok(()) }
+        // A compressed size is known only once it is flushed.
+        let open = self.tracks[stream as usize].open.as_ref();
+        if open.is_some_and(|segment| segment.unmeasured() >= self.folder.segment_bytes()) {
+            self.flush(mid_stop);
+        }
     }
 
     /// Flushes, and closes the segments that are full. One with a stop under way may grow to twice
     /// the size, so that few stops are split between files.
-    pub fn flush(&mut self, mid_stop: bool) -> Result<()> {
-        let limit = self.segment_bytes();
-        for (track, limit) in
-            self.tracks.iter_mut().zip([if mid_stop { 2 * limit } else { limit }, limit])
+    pub fn flush(&mut self, mid_stop: bool) {
+        self.mid_stop = mid_stop;
+        self.look();
+        let limit = self.folder.segment_bytes();
+        for (stream, limit) in
+            [(Stream::Stops, if mid_stop { 2 * limit } else { limit }), (Stream::Signals, limit)]
         {
-            let Some(segment) = &mut track.open else {
-                continue;
-            };
-            segment.flush()?;
-            if segment.size() >= limit {
-                segment.finish()?;
-                track.closed.push_back((segment.path.clone(), segment.size()));
-                track.open = None;
+            self.attempt(stream, Segment::flush);
+            if self.tracks[stream as usize].open.as_ref().is_some_and(|it| it.size >= limit) {
+                self.attempt(stream, Segment::finish);
+                self.close(stream);
             }
         }
-        Ok(())
+    }
+
+    /// Begins anew where a segment has been deleted, moved or emptied.
+    pub fn look(&mut self) {
+        for stream in [Stream::Stops, Stream::Signals] {
+            if self.tracks[stream as usize].open.as_ref().is_some_and(|it| !it.is_in_place()) {
+                self.interrupt(stream, &anyhow!("its file had been deleted"));
+                self.tracks[stream as usize].retry = self.now;
+            }
+        }
+        if self.tracks[Stream::Stops as usize].trouble.is_some() {
+            self.resume(Stream::Stops);
+        }
     }
 
     pub fn finish(&mut self) -> Result<()> {
-        self.tracks.iter_mut().filter_map(|track| track.open.as_mut()).try_for_each(Segment::finish)
+        for stream in [Stream::Stops, Stream::Signals] {
+            self.attempt(stream, Segment::finish);
+        }
+        drop(self.shelf());
+        match &self.tracks[Stream::Stops as usize].trouble {
+            Some(trouble) => Err(anyhow!(
+                "the end of the run is not in {}: {trouble}",
+                self.folder.path.display()
+            )),
+            None => Ok(()),
+        }
     }
 
-    /// The segment that holds the stops.
-    pub fn current(&self) -> Option<&Segment> {
-        self.tracks[Stream::Stops as usize].open.as_ref()
+    /// The file that holds the stops.
+    pub fn file(&self) -> Option<&Arc<File>> {
+        Some(&self.tracks[Stream::Stops as usize].open.as_ref()?.file)
     }
 
-    fn segment(&mut self, stream: Stream, mid_stop: bool) -> Result<&mut Segment> {
-        let segment = match self.tracks[stream as usize].open.take() {
-            Some(segment) => segment,
-            None => self.begin(stream, mid_stop)?,
+    /// Does something with a stream's open segment, and makes room if the disk is full.
+    fn attempt(&mut self, stream: Stream, write: impl FnOnce(&mut Segment) -> Result<()>) {
+        let Some(mut outcome) = self.tracks[stream as usize].open.as_mut().map(write) else {
+            return;
         };
-        Ok(self.tracks[stream as usize].open.insert(segment))
+        while outcome.as_ref().is_err_and(is_full) && self.give_up_some(stream) {
+            outcome = self.tracks[stream as usize].open.as_mut().map_or(Ok(()), Segment::drain);
+        }
+        if let Err(error) = outcome {
+            self.interrupt(stream, &error);
+        }
     }
 
-    fn begin(&mut self, stream: Stream, mid_stop: bool) -> Result<Segment> {
-        self.make_room()?;
+    /// Frees some of the disk for a `stream`, and returns whether it could. Other signals get no room
+    /// at the cost of a stop.
+    fn give_up_some(&mut self, stream: Stream) -> bool {
+        if stream == Stream::Signals {
+            return false;
+        }
+        if self.tracks[Stream::Signals as usize].open.is_some() {
+            self.interrupt(Stream::Signals, &io::Error::from(ErrorKind::StorageFull).into());
+        }
+        let mut shelf = self.shelf();
+        let before = shelf.bytes();
+        shelf.shrink_to(before.saturating_sub(1));
+        shelf.bytes() < before
+    }
+
+    /// Gives a stream's segment up, with what it had not yet written.
+    fn interrupt(&mut self, stream: Stream, error: &Error) {
+        self.close(stream);
         let track = &mut self.tracks[stream as usize];
+        let trouble = Name::from(error.root_cause().to_string().as_str());
+        if track.trouble.is_none() {
+            track.next += 1;
+            if stream == Stream::Stops {
+                (self.folder.say)(format_args!(
+                    "recording into {} is interrupted: {trouble}",
+                    self.folder.path.display()
+                ));
+            }
+        }
+        // Stops go on at once, since closing the segment may have given them something to thin.
+        let is_first_try = stream == Stream::Stops && track.trouble.is_none();
+        track.retry = if is_first_try { self.now } else { self.now + RETRY };
+        track.trouble = Some(trouble);
+    }
+
+    fn close(&mut self, stream: Stream) {
+        if let Some(segment) = self.tracks[stream as usize].open.take() {
+            self.shelf().add(segment.path);
+        }
+    }
+
+    /// Begins a segment for a stream that has none, unless it is too soon after a failure.
+    fn resume(&mut self, stream: Stream) {
+        let track = &self.tracks[stream as usize];
+        if track.open.is_none()
+            && track.retry <= self.now
+            && let Err(error) = self.begin(stream)
+        {
+            self.interrupt(stream, &error);
+        }
+    }
+
+    fn begin(&mut self, stream: Stream) -> Result<()> {
+        let both = fs::metadata(&self.folder.path).ok().zip(self.lock.metadata().ok());
+        if !both.is_some_and(|(found, own)| is_same(&found, &own)) {
+            self.lock = self.folder.claim()?;
+            self.deletions.iter().for_each(|it| it.watch(&self.folder.path));
+        }
+        let track = &self.tracks[stream as usize];
         let mut header = self.header.clone();
-        (header.stream, header.segment, header.mid_stop) = (stream, track.begun, mid_stop);
+        (header.stream, header.segment, header.mid_stop) = (stream, track.next, self.mid_stop);
         (header.at, header.time) = (self.now, self.clock.time(self.now));
-        let name = format!(
-            "{:08}-{}.{stream}{SUFFIX}",
-            self.next_number,
-            header.time.strftime("%Y%m%dT%H%M%SZ")
-        );
-        track.begun += 1;
-        self.next_number = self.next_number.saturating_add(1);
-        let segment = Segment::create(
-            &OutputFile { path: self.folder.join(name), force: false, owner: self.owner },
-            &header,
-        )?;
+        header.resumed_after.clone_from(&track.trouble);
+        self.last_number = self.last_number.saturating_add(1);
+        let path = self.folder.path.join(shelf::file_name(self.last_number, &header));
+        let output = OutputFile { path, force: false, owner: self.folder.owner };
+        let segment = loop {
+            match Segment::create(&output, &header)
+                .inspect_err(|_| _ = fs::remove_file(&output.path))
+            {
+                Err(error) if is_full(&error) && self.give_up_some(stream) => {}
+                created => break created?,
+            }
+        };
+
+        let track = &mut self.tracks[stream as usize];
+        (track.open, track.next) = (Some(segment), track.next + 1);
         if stream == Stream::Stops {
             // Syncing a file's data does not make its name survive a crash.
             let _ = self.lock.sync_all();
         }
-        Ok(segment)
-    }
-
-    /// Other signals may use what stops leave free. They go first, down to an eighth of the folder.
-    fn make_room(&mut self) -> Result<()> {
-        let budget = self.keep - 4 * self.segment_bytes();
-        let [stops, signals] = &mut self.tracks;
-        let (mut stop_bytes, mut signal_bytes) = (stops.closed_bytes(), signals.closed_bytes());
-        while stop_bytes + signal_bytes > budget {
-            let (track, bytes) = if signal_bytes > self.keep / 8 {
-                (&mut *signals, &mut signal_bytes)
-            } else {
-                (&mut *stops, &mut stop_bytes)
-            };
-            let Some((path, size)) = track.closed.pop_front() else {
-                break;
-            };
-            *bytes -= size;
-            if path.exists() {
-                fs::remove_file(&path)
-                    .with_context(|| format!("cannot remove {}", path.display()))?;
-            }
+        if track.trouble.take().is_some() && stream == Stream::Stops {
+            (self.folder.say)(format_args!("recording again, into {}", output.path.display()));
         }
+        self.make_room();
         Ok(())
     }
+
+    /// Starts to bring the closed segments within their budget.
+    fn make_room(&mut self) {
+        let (shelf, budget) = (Arc::clone(&self.shelf), self.folder.budget());
+        if self.shelf().bytes() > budget {
+            self.making_room = Some(thread::spawn(move || lock(&shelf).shrink_to(budget)));
+        }
+    }
+
+    /// Waits until room has been made.
+    fn shelf(&mut self) -> MutexGuard<'_, Shelf> {
+        let _ = self.making_room.take().map(JoinHandle::join);
+        lock(&self.shelf)
+    }
+}
+
+fn lock(shelf: &Mutex<Shelf>) -> MutexGuard<'_, Shelf> {
+    shelf.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn is_full(error: &Error) -> bool {
+    let error = error.root_cause().downcast_ref::<io::Error>();
+    error.is_some_and(|error| {
+        matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded)
+    })
 }

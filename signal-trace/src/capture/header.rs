@@ -42,6 +42,12 @@ pub struct Header {
     /// Counts the files of its stream from 0.
     #[serde(default, skip_serializing_if = "is_default")]
     pub segment: u64,
+    /// The last of the segments that it holds, where several have been thinned into one file.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub through: u64,
+    /// What had interrupted the recording just before this file.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub resumed_after: Option<Name>,
     /// Stops that began before this file were still open.
     #[serde(default, skip_serializing_if = "is_default")]
     pub mid_stop: bool,
@@ -111,6 +117,8 @@ impl Header {
                 .into(),
             stream: Stream::Stops,
             segment: 0,
+            through: 0,
+            resumed_after: None,
             mid_stop: false,
             at,
             time: ready.time,
@@ -182,7 +190,7 @@ impl Header {
         Ok(header)
     }
 
-    /// Keeps it true for a file that begins after `fact`.
+    /// Keeps it true for a file that begins after `what`.
     pub fn follow(&mut self, what: &Observation) {
         if let Observation::Contact { supervisor, problem } = what {
             self.unreached.retain(|other| other != supervisor);
@@ -192,8 +200,13 @@ impl Header {
 
     /// Whether `next` heads the very next segment of the same stream.
     pub fn is_followed_by(&self, next: &Self) -> bool {
-        (&self.run, self.stream, self.segment.checked_add(1))
+        (&self.run, self.stream, self.segment.max(self.through).checked_add(1))
             == (&next.run, next.stream, Some(next.segment))
+    }
+
+    /// The header of a file that holds its segments and those up to `last`.
+    pub(super) fn up_to(&self, last: &Self) -> Self {
+        Self { through: last.segment, ..self.clone() }
     }
 
     /// The judging options that it was recorded with.

@@ -2,6 +2,7 @@
 //!
 //! The format is a promise, set out in `docs/capture-format.md`. `header` and `line` define it.
 
+mod deletions;
 mod encoder;
 mod flight;
 mod header;
@@ -11,14 +12,17 @@ mod reader;
 mod recent;
 mod recorder;
 mod segment;
+mod shelf;
 mod sorter;
+mod thinning;
+mod writer;
 
 #[cfg(test)]
 pub use self::reader::LINE_LIMIT;
 #[cfg(test)]
 pub use self::segment::Segment;
 pub use self::{
-    flight::{SMALLEST_KEEP, is_capture_name},
+    flight::{Folder, SMALLEST_KEEP, is_capture_name},
     header::{Header, Setup, Stream},
     output_file::{OutputFile, Owner},
     reader::{Item, Reader},

@@ -4,20 +4,29 @@ use std::collections::VecDeque;
 
 use anyhow::Result;
 
-use super::{Header, OutputFile, Stream, segment::Segment};
+use super::{Header, OutputFile, Stream, segment::Segment, thinning::Thinner};
 use crate::{
     judge::Clock,
     model::{EndReason, Event, Moment, Observation},
 };
 
-/// The events kept, by [`Stream`].
-const KEPT: [usize; 2] = [20_000, 5_000];
+/// The latest events of stops that are kept whatever became of those stops.
+const STOP_EVENTS: usize = 20_000;
+/// This many more gather before they are thinned, together.
+const STRETCH: usize = 4_000;
+/// The older events that are kept for belonging to bad stops.
+const THINNED_EVENTS: usize = 20_000;
+const OTHER_EVENTS: usize = 5_000;
 
 pub struct Recent {
     /// Begins where the oldest stop's event that is kept does.
     header: Header,
-    /// By [`Stream`], each with its place in the run.
-    events: [VecDeque<(u64, Event)>; 2],
+    thinner: Thinner,
+    /// Older than all of `stops`.
+    thinned: VecDeque<Event>,
+    /// Each has its place in the run, like the `others`.
+    stops: VecDeque<(u64, Event)>,
+    others: VecDeque<(u64, Event)>,
     seen: u64,
     now: Moment,
 }
@@ -26,20 +35,48 @@ impl Recent {
     pub fn new(mut header: Header) -> Self {
         // A recorder of the same run may be writing too, and this is not one of its segments.
         header.run = format!("{}-saved", header.run).as_str().into();
-        Self { now: header.at, header, events: Default::default(), seen: 0 }
+        Self {
+            now: header.at,
+            header,
+            thinner: Thinner::default(),
+            thinned: VecDeque::new(),
+            stops: VecDeque::new(),
+            others: VecDeque::new(),
+            seen: 0,
+        }
     }
 
-    pub fn push(&mut self, event: &Event, stream: Stream) {
+    pub fn push(&mut self, event: &Event, stream: Stream) -> Result<()> {
         self.now = self.now.max(event.at);
         if event.what == Observation::Tick {
-            return;
+            return Ok(());
         }
-        let events = &mut self.events[stream as usize];
-        if events.len() == KEPT[stream as usize]
-            && let Some((_, oldest)) = events.pop_front()
-            && stream == Stream::Stops
-        {
-            let header = &mut self.header;
+        self.seen += 1;
+        let (events, limit) = match stream {
+            Stream::Stops => (&mut self.stops, STOP_EVENTS + STRETCH),
+            Stream::Signals => (&mut self.others, OTHER_EVENTS),
+        };
+        events.push_back((self.seen, event.clone()));
+        match stream {
+            _ if events.len() <= limit => {}
+            Stream::Stops => self.thin()?,
+            Stream::Signals => drop(events.pop_front()),
+        }
+        Ok(())
+    }
+
+    fn thin(&mut self) -> Result<()> {
+        let oldest: Vec<_> = self.stops.drain(..STRETCH).map(|(_, event)| event).collect();
+        self.thinner.thin(
+            &self.header,
+            || Ok(oldest.iter().cloned()),
+            |event| {
+                self.thinned.push_back(event);
+                Ok(())
+            },
+        )?;
+        let header = &mut self.header;
+        for oldest in self.thinned.drain(..self.thinned.len().saturating_sub(THINNED_EVENTS)) {
             header.follow(&oldest.what);
             header.time = match oldest.what {
                 Observation::Clock(time) => time,
@@ -47,22 +84,18 @@ impl Recent {
             };
             (header.at, header.mid_stop) = (oldest.at, true);
         }
-        self.seen += 1;
-        events.push_back((self.seen, event.clone()));
+        Ok(())
     }
 
     pub fn save(&self, output: &OutputFile) -> Result<()> {
-        let mut events: Vec<_> = self
-            .events
-            .iter()
-            .flatten()
-            .filter(|(_, event)| !self.header.mid_stop || event.at >= self.header.at)
-            .collect();
-        events.sort_by_key(|(place, _)| *place);
+        let whole_since = self.thinned.back().map(|event| event.at).unwrap_or_default();
+        let others = self.others.iter().filter(|(_, event)| event.at >= whole_since);
+        let mut latest: Vec<_> = self.stops.iter().chain(others).collect();
+        latest.sort_by_key(|(place, _)| *place);
         let mut header = self.header.clone();
         header.run = format!("{}-{:x}", header.run, self.now.0).as_str().into();
         let mut segment = Segment::create(output, &header)?;
-        for (_, event) in events {
+        for event in self.thinned.iter().chain(latest.into_iter().map(|(_, event)| event)) {
             segment.write(event)?;
         }
         segment.write(&Event { at: self.now, what: Observation::End(EndReason::Saved) })?;

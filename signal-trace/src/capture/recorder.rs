@@ -1,16 +1,19 @@
 //! Writes a live run's events as they come, and decides when they must be safe.
 
-use std::{
-    fs::File,
-    path::PathBuf,
-    sync::{Arc, mpsc},
-    time::Duration,
+use std::{sync::mpsc, time::Duration};
+
+use anyhow::{Result, ensure};
+
+use super::{
+    Folder, Header, OutputFile, Stream,
+    flight::Flight,
+    segment::Segment,
+    writer::{Job, Queued, Store, Writer},
 };
-
-use anyhow::Result;
-
-use super::{Header, OutputFile, Owner, Stream, flight::Flight, segment::Segment};
-use crate::model::{Event, Moment, Observation};
+use crate::{
+    model::{Event, Moment, Observation, ProcessId, Signal},
+    spool::Spool,
+};
 
 /// The longest that an event stays in the tool's memory alone.
 const FLUSH_AFTER: Duration = Duration::from_millis(200);
@@ -19,20 +22,30 @@ const HEARTBEAT: Duration = Duration::from_secs(10);
 /// The same while a stop is open, whose drain is known to have lasted only as long as the capture.
 const HEARTBEAT_MID_STOP: Duration = Duration::from_millis(500);
 
+/// The events that may wait for a stalled disk or pipe, by [`Stream`]. Further ones are counted as lost.
+const BACKLOG: [usize; 2] = [100_000, 20_000];
+
 pub enum Destination {
     File(OutputFile),
-    Folder { path: PathBuf, keep: u64, owner: Owner },
+    Folder(Folder),
 }
 
-enum Store {
-    File(Box<Segment>),
-    Folder(Box<Flight>),
+/// The events that the capture had no room for, since that was last written into it.
+#[derive(Default)]
+struct Dropped {
+    events: u64,
+    critical: u64,
+    /// The last signal among them, whose delivery is no further loss.
+    last: Option<(ProcessId, Signal)>,
+    since: Option<Moment>,
 }
 
 pub struct Recorder {
-    store: Store,
-    /// Syncs on a thread of its own, so that a slow disk holds up no event.
-    sync: mpsc::SyncSender<Arc<File>>,
+    spool: Spool<Job>,
+    batch: Vec<Queued>,
+    /// The spool's, when the last batch joined it.
+    backlog: usize,
+    dropped: Dropped,
     flushed: Moment,
     /// When the oldest event that is not yet flushed happened.
     unflushed: Option<Moment>,
@@ -44,43 +57,60 @@ pub struct Recorder {
 impl Recorder {
     pub fn open(destination: Destination, header: Header) -> Result<Self> {
         let flushed = header.at;
+        let (give_spool, own_spool) = mpsc::channel::<Spool<Job>>();
         let store = match destination {
             Destination::File(file) => Store::File(Box::new(Segment::create(&file, &header)?)),
-            Destination::Folder { path, keep, owner } => {
-                Store::Folder(Box::new(Flight::open(path, keep, owner, header)?))
+            Destination::Folder(folder) => {
+                let (mut flight, mut spool) = (Flight::open(folder, header)?, None);
+                flight.watch(move || {
+                    spool = spool.take().or_else(|| own_spool.recv().ok());
+                    spool.iter().for_each(|spool| spool.push(Job::Look, 1));
+                });
+                Store::Folder(Box::new(flight))
             }
         };
-        let (sync, files) = mpsc::sync_channel::<Arc<File>>(4);
-        // A pipe cannot be synced, and a failing disk shows at the next write.
-        std::thread::Builder::new()
-            .name("sync".into())
-            .spawn(move || files.iter().for_each(|file| drop(file.sync_data())))?;
-        Ok(Self { store, sync, flushed, unflushed: None, unsynced: false, mid_stop: false })
+        let mut writer = Writer::new(store)?;
+        let spool = Spool::start(move |job| writer.work(job));
+        let _ = give_spool.send(spool.clone());
+        Ok(Self {
+            spool,
+            batch: Vec::new(),
+            backlog: 0,
+            dropped: Dropped::default(),
+            flushed,
+            unflushed: None,
+            unsynced: false,
+            mid_stop: false,
+        })
     }
 
     /// Begins another run in the same file. A flight recorder has only one.
     pub fn restart(&mut self, header: &Header) -> Result<()> {
-        match &mut self.store {
-            Store::File(segment) => segment.restart(header),
-            Store::Folder(_) => Ok(()),
-        }
+        self.hand_over()?;
+        self.spool.push(Job::Restart(Box::new(header.clone())), 1);
+        Ok(())
     }
 
-    pub fn write(&mut self, event: &Event, stream: Stream) -> Result<()> {
+    pub fn write(&mut self, event: &Event, stream: Stream) {
+        let has_room = self.backlog + self.batch.len() < BACKLOG[stream as usize];
+        if !has_room && !matches!(event.what, Observation::End(_) | Observation::Clock(_)) {
+            return self.dropped.count(event, stream);
+        }
+        if let Some((loss, stream)) = self.dropped.take(event.at) {
+            self.queue(loss, stream);
+        }
+        self.queue(event.clone(), stream);
+    }
+
+    fn queue(&mut self, event: Event, stream: Stream) {
         let is_news = event.what != Observation::Tick;
         if is_news {
             self.unflushed.get_or_insert(event.at);
-            self.unsynced |= stream == Stream::Stops;
         }
-        match &mut self.store {
-            Store::File(segment) => segment.write(event),
-            Store::Folder(flight) => {
-                flight.write(stream, event, self.mid_stop)?;
-                // Until the engine says otherwise, any such event may have opened a stop.
-                self.mid_stop |= is_news && stream == Stream::Stops;
-                Ok(())
-            }
-        }
+        self.batch.push(Queued { event, stream, mid_stop: self.mid_stop });
+        // Until the engine says otherwise, any such event may have opened a stop.
+        self.mid_stop |= is_news && stream == Stream::Stops;
+        self.unsynced |= is_news && stream == Stream::Stops;
     }
 
     /// When [`Self::tend`] next has something to do.
@@ -91,36 +121,71 @@ impl Recorder {
 
     /// Flushes if that is due. While stops are open it also syncs: the host may be going down.
     pub fn tend(&mut self, now: Moment, has_open_stops: impl FnOnce() -> bool) -> Result<()> {
-        if now < self.due() {
-            return Ok(());
+        self.hand_over()?;
+        if now >= self.due() {
+            self.mid_stop = has_open_stops();
+            if self.backlog < BACKLOG[Stream::Stops as usize] {
+                let sync = std::mem::take(&mut self.unsynced) || self.mid_stop;
+                self.spool.push(Job::Flush { mid_stop: self.mid_stop, sync }, 1);
+            }
+            (self.flushed, self.unflushed) = (now, None);
         }
-        self.mid_stop = has_open_stops();
-        let file = self.file();
-        match &mut self.store {
-            Store::File(segment) => segment.flush()?,
-            Store::Folder(flight) => flight.flush(self.mid_stop)?,
-        }
-        if let Some(file) = file.filter(|_| self.unsynced || self.mid_stop) {
-            self.unsynced = self.sync.try_send(file).is_err();
-        }
-        (self.flushed, self.unflushed) = (now, None);
         Ok(())
     }
 
     pub fn finish(mut self) -> Result<()> {
-        match &mut self.store {
-            Store::File(segment) => segment.finish()?,
-            Store::Folder(flight) => flight.finish()?,
-        }
-        let _ = self.file().map(|file| file.sync_data());
+        self.hand_over()?;
+        self.spool.push(Job::Finish, 1);
+        ensure!(
+            self.spool.drain()?,
+            "the capture lacks its last {} events: its disk or pipe has stalled",
+            self.spool.backlog()
+        );
         Ok(())
     }
 
-    fn file(&self) -> Option<Arc<File>> {
-        let segment = match &self.store {
-            Store::File(segment) => segment,
-            Store::Folder(flight) => flight.current()?,
+    /// In small jobs, so that a slow disk is seen to get on.
+    fn hand_over(&mut self) -> Result<()> {
+        const JOB: usize = 256;
+        let mut events = std::mem::take(&mut self.batch).into_iter();
+        while events.len() > 0 {
+            let job: Vec<_> = events.by_ref().take(JOB).collect();
+            let weight = job.len();
+            self.spool.push(Job::Write(job), weight);
+        }
+        self.backlog = self.spool.backlog();
+        self.spool.check()
+    }
+}
+
+impl Dropped {
+    fn count(&mut self, event: &Event, stream: Stream) {
+        let (events, critical) = match &event.what {
+            Observation::Tick => return,
+            Observation::Delivered { process, signal, .. }
+                if self.last == Some((*process, *signal)) =>
+            {
+                return;
+            }
+            Observation::Lost { events, critical, .. } => (*events, *critical),
+            Observation::Sent(sent) => {
+                self.last = Some((sent.to.id, sent.signal));
+                (1, u64::from(stream == Stream::Stops))
+            }
+            // Outside a stop, only signals count as events.
+            _ => (u64::from(stream == Stream::Stops), u64::from(stream == Stream::Stops)),
         };
-        Some(Arc::clone(&segment.file))
+        self.since.get_or_insert(event.at);
+        (self.events, self.critical) = (self.events + events, self.critical + critical);
+    }
+
+    /// The loss as an event, and its stream, if there has been one `until` now.
+    fn take(&mut self, until: Moment) -> Option<(Event, Stream)> {
+        let Self { events, critical, since, .. } = std::mem::take(self);
+        let loss = Event {
+            at: since.filter(|_| events > 0)?,
+            what: Observation::Lost { events, critical, until },
+        };
+        Some((loss, if critical > 0 { Stream::Stops } else { Stream::Signals }))
     }
 }

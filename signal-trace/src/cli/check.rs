@@ -23,7 +23,7 @@ use crate::{
         check::{
             Plan, Readiness, {self},
         },
-        live::{Identity, StopSignals},
+        live::{Identity, StopSignals, files_of},
     },
     show::{
         check::{github, has_passed, json, junit, text},
@@ -121,7 +121,20 @@ impl Check {
             force: self.output.force,
             owner,
         });
+        let lines = [&self.work, &self.stuck_work, &self.break_config, &self.ready.probe];
+        let words: Vec<_> = self
+            .command
+            .iter()
+            .cloned()
+            .chain(lines.into_iter().flatten().map(OsString::from))
+            .collect();
+        let place = |file: &Option<OutputFile>| std::path::absolute(&file.as_ref()?.path).ok();
+        ensure!(
+            junit.is_none() || place(&junit) != place(&record),
+            "--junit and --record need a file each"
+        );
         for file in junit.iter().chain(&record) {
+            file.refuse_inputs(files_of(&words))?;
             ensure!(!file.is_stdout(), "--junit and --record need a file; stdout is taken");
             file.check()?;
         }

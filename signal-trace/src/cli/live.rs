@@ -1,6 +1,6 @@
 //! What `watch` and `record` share: the options of a live run, and its course.
 
-use std::{ffi::OsString, io, net::SocketAddr, time::Duration};
+use std::{ffi::OsString, net::SocketAddr, time::Duration};
 
 use anyhow::Result;
 use clap::Args;
@@ -16,7 +16,7 @@ use crate::{
         metrics::{
             Endpoint, Metrics, {self},
         },
-        tui, words, {self},
+        streams, tui, words, {self},
     },
 };
 
@@ -64,8 +64,10 @@ impl LiveOptions {
         wiring: Wiring,
         show: impl AsyncFnOnce(&mut Session) -> Result<Summary>,
     ) -> Result<u8> {
+        streams::detach_stderr();
         if self.verbose {
             env_logger::Builder::new()
+                .target(env_logger::Target::Pipe(Box::new(streams::Stderr)))
                 .filter_level(log::LevelFilter::Debug)
                 .filter_module("aya_obj", log::LevelFilter::Warn)
                 .init();
@@ -78,6 +80,7 @@ impl LiveOptions {
             session.metrics = endpoint.map(Metrics::serve);
             let shown = show(&mut session).await;
             let status = session.finish().await.map_or(0, Exit::status);
+            let shown = shown.and_then(|summary| streams::drain_stdout().map(|()| summary));
             let verdict = Gate::status(gate, shown.map_err(|error| super::unjudged(error, gate))?)?;
             Ok(if verdict == 0 { status } else { verdict })
         })
@@ -116,13 +119,13 @@ impl LiveOptions {
 pub(super) async fn follow(
     session: &mut Session,
     writing_stdout: bool,
-    mut write: impl FnMut(&[Update]) -> io::Result<()>,
+    mut write: impl FnMut(&[Update]) -> Result<()>,
 ) -> Result<Summary> {
     for target in &session.unmatched {
         show::notice(format_args!("{}", words::no_match_yet(target)));
     }
     let mut summary = Summary::default();
-    let mut closed = std::pin::pin!(show::closed_pipe());
+    let mut closed = std::pin::pin!(streams::closed_pipe());
     loop {
         let updates = tokio::select! {
             updates = session.next() => updates?,

@@ -100,16 +100,18 @@ pub fn main() -> ExitCode {
         Some(Command::Completions(completions)) => completions.run(),
         Some(Command::ManPages(pages)) => pages.run(),
     };
-    ExitCode::from(outcome.unwrap_or_else(|error| {
+    let status = outcome.unwrap_or_else(|error| {
         if is_closed_pipe(&error) {
             return 0;
         }
         crate::show::notice(format_args!("{error:#}"));
         FAILURE
-    }))
+    });
+    crate::show::streams::finish();
+    ExitCode::from(status)
 }
 
-/// One worker, so that the tool's own signals are answered while the main thread is stuck writing.
+/// One worker, so that the tool's own signals are answered while the main thread waits for an output to end.
 fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     let runtime =
         tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;

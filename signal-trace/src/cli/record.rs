@@ -1,11 +1,6 @@
 //! `signal-trace record`.
 
-use std::{
-    io::{
-        Write as _, {self},
-    },
-    path::PathBuf,
-};
+use std::{io::Write as _, path::PathBuf};
 
 use anyhow::{Result, ensure};
 use clap::Args;
@@ -14,9 +9,9 @@ use super::live::{
     LiveOptions, Wiring, {self},
 };
 use crate::{
-    capture::{Destination, OutputFile, Owner, SMALLEST_KEEP},
+    capture::{Destination, Folder, OutputFile, Owner, SMALLEST_KEEP},
     model::Update,
-    run::live::Streams,
+    run::live::{Streams, files_of},
     show::{
         Recap, words, {self},
     },
@@ -46,12 +41,18 @@ impl Record {
                 !to_stdout && (file.path.is_dir() || !file.path.exists()),
                 "--keep needs a folder, and {path} is not one"
             );
-            Destination::Folder { path: file.path, keep, owner: file.owner }
+            Destination::Folder(Folder {
+                path: file.path,
+                keep,
+                owner: file.owner,
+                say: show::notice,
+            })
         } else {
             ensure!(
                 !file.path.is_dir() && !path.ends_with('/'),
                 "{path} is a folder; add --keep SIZE for a flight recorder, or name a file"
             );
+            file.refuse_inputs(files_of(&self.live.command))?;
             file.check()?;
             Destination::File(file)
         };
@@ -71,7 +72,7 @@ impl Record {
                     }
                     Update::Stop(verdict) => recap.add(verdict),
                     Update::Summary(summary) => {
-                        _ = io::stderr().write_all(recap.text(*summary).as_bytes());
+                        _ = show::streams::Stderr.write_all(recap.text(*summary).as_bytes());
                     }
                     _ => {}
                 }

@@ -1,20 +1,21 @@
 //! `signal-trace report`.
 
 use std::{
+    fs::File,
     io::{
         BufWriter, Write as _, {self},
     },
-    path::PathBuf,
+    path::{Path, PathBuf},
     time::{Duration, Instant},
 };
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result};
 use clap::Args;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::{options::Gate, replay::CaptureOptions};
 use crate::{
-    capture::{OutputFile, Owner},
+    capture::{OutputFile, Owner, Reader},
     model::{Summary, Update},
     show::report::{
         Format, {self},
@@ -42,14 +43,8 @@ pub(super) struct Report {
 impl Report {
     pub fn run(self) -> Result<u8> {
         let output = OutputFile { path: self.output, force: self.force, owner: Owner::caller() };
-        let target = output.path.canonicalize().ok().filter(|_| !output.is_stdout());
-        let is_input = target.is_some()
-            && self.captures.files.iter().any(|file| file.canonicalize().ok() == target);
-        ensure!(
-            !is_input,
-            "{} is a capture that is being read; the report needs a file of its own",
-            output.path.display()
-        );
+        output
+            .refuse_inputs(self.captures.files.iter().map(|path| input_at(path, &output.path)))?;
         output.check()?;
         let format = self.format.unwrap_or_else(|| format_of(&output));
 
@@ -87,6 +82,20 @@ impl Report {
             }
             _ => status,
         }
+    }
+}
+
+/// The file that reading `path` would share with the `output`, if it shares any.
+fn input_at<'a>(path: &'a Path, output: &'a Path) -> &'a Path {
+    let is_within = || Some(output.canonicalize().ok()?.starts_with(path.canonicalize().ok()?));
+    let is_a_capture =
+        || output.is_file() && File::open(output).is_ok_and(|file| Reader::open(file).is_ok());
+    if path.as_os_str() == "-" {
+        "/dev/stdin".as_ref()
+    } else if is_within() == Some(true) && is_a_capture() {
+        output
+    } else {
+        path
     }
 }
 

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     capture::{Destination, OutputFile, Owner},
-    run::live::Streams,
+    run::live::{Streams, files_of},
     show::tui,
 };
 
@@ -40,6 +40,7 @@ impl Watch {
                 !file.is_stdout(),
                 "--record cannot share stdout; use `signal-trace record -o -`"
             );
+            file.refuse_inputs(files_of(&self.live.command))?;
             file.check()?;
         }
         let destination = file.map(Destination::File);
@@ -48,7 +49,7 @@ impl Watch {
             let mut lines = self.display.lines();
             let wiring = Wiring { streams, destination, remember: false };
             return self.live.run(wiring, async |session| {
-                live::follow(session, true, |updates| lines.write(updates)).await
+                live::follow(session, true, |updates| lines.offer(updates)).await
             });
         }
         let (reader, writer) = io::pipe()?;

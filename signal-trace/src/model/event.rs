@@ -75,10 +75,38 @@ pub enum Observation {
         /// They were lost no later than this.
         until: Moment,
     },
+    /// Since the last such event, this many healthy stops were left out of a capture to make room.
+    Thinned {
+        stops: u64,
+    },
     /// Everything before this moment has been seen.
     Tick,
     /// Observation ends.
     End(EndReason),
+}
+
+impl Observation {
+    /// The process that it is about.
+    #[must_use]
+    pub fn process(&self) -> Option<ProcessId> {
+        match self {
+            Self::Sent(sent) => Some(sent.to.id),
+            Self::Delivered { process, .. }
+            | Self::Runs { process, .. }
+            | Self::Exited { process, .. }
+            | Self::Orphaned { parent: process, .. }
+            | Self::Sampled { process, .. }
+            | Self::Supervised { process, .. }
+            | Self::Withdrawn(process) => Some(*process),
+            Self::Start(_)
+            | Self::Clock(_)
+            | Self::Contact { .. }
+            | Self::Lost { .. }
+            | Self::Thinned { .. }
+            | Self::Tick
+            | Self::End(_) => None,
+        }
+    }
 }
 
 /// Why observation ended.

@@ -81,8 +81,8 @@ impl Source for Playback {
         tokio::select! {
             biased;
             () = std::future::ready(()), if self.has_quit => Ok(None),
-            _ = interrupt.recv() => Ok(None),
-            _ = terminate.recv() => Ok(None),
+            _ = interrupt.recv() => Ok(hurry_away()),
+            _ = terminate.recv() => Ok(hurry_away()),
             Some(message) = self.messages.recv() => Ok(Some(match message? {
                 Message::Updates(updates) => updates,
                 Message::Done(coverage) => {
@@ -107,6 +107,7 @@ impl Source for Playback {
     }
 
     fn quit(&mut self) {
+        crate::spool::hurry();
         self.has_quit = true;
     }
 
@@ -117,4 +118,10 @@ impl Source for Playback {
     fn save(&mut self) -> Result<PathBuf> {
         bail!("this is a capture already")
     }
+}
+
+/// Ends the TUI, without waiting for a terminal that has frozen.
+fn hurry_away() -> Option<Vec<Update>> {
+    crate::spool::hurry();
+    None
 }

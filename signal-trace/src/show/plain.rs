@@ -6,12 +6,12 @@ use std::io::{
 
 use jiff::{Timestamp, tz::TimeZone};
 
-use super::{Recap, words};
+use super::{Recap, lines::Skipped, words};
 use crate::model::{Alert, Finding, SignalLine, Update, Verdict, time::Brief};
 
 pub(super) struct Plain {
     zone: TimeZone,
-    recap: Recap,
+    pub recap: Recap,
 }
 
 impl Plain {
@@ -62,6 +62,16 @@ impl Plain {
             }
             Update::Summary(summary) => write!(out, "{}", self.recap.text(*summary)),
         }
+    }
+
+    pub fn skipped(&self, skipped: Skipped, out: &mut Vec<u8>) -> io::Result<()> {
+        self.begin(skipped.time, "lost", out)?;
+        let lines = words::count(skipped.lines, "line");
+        writeln!(
+            out,
+            "{lines}, {} of them verdicts, while this output was not being read",
+            skipped.critical
+        )
     }
 
     fn begin(

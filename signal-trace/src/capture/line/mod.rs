@@ -43,6 +43,7 @@ enum Kind {
     Withdrawn,
     Contact,
     Lost,
+    Thinned,
     Clock,
     #[default]
     Tick,
@@ -82,6 +83,7 @@ sparse! {
         problem: Option<Name>,
         events: Option<u64>,
         critical: u64,
+        stops: u64,
         until: Option<Moment>,
         time: Option<Timestamp>,
         reason: Option<EndReason>,

@@ -69,6 +69,7 @@ impl Line {
                 critical: self.critical,
                 until: self.until?,
             },
+            Kind::Thinned => Observation::Thinned { stops: self.stops },
             Kind::Clock => Observation::Clock(self.time?),
             Kind::Tick | Kind::Unknown => Observation::Tick,
             Kind::End => Observation::End(self.reason?),

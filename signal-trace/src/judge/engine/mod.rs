@@ -35,6 +35,8 @@ pub struct Output {
     pub probes: Vec<Probe>,
     /// Set by a caller that has no use for the lines of signals, which are most of the work.
     pub verdicts_only: bool,
+    /// Set by a caller that wants each reported process paired with those that its verdict rests on.
+    pub relatives: Option<Vec<[ProcessId; 2]>>,
 }
 
 pub struct Engine {
@@ -143,7 +145,7 @@ impl Engine {
             Observation::Lost { events, critical, until } => {
                 self.lost(events, critical, until, out);
             }
-            Observation::Tick => {}
+            Observation::Thinned { .. } | Observation::Tick => {}
             Observation::End(_) => self.end(out),
         }
     }
@@ -181,19 +183,9 @@ impl Engine {
                     || known(sent.to.id)
                     || (sent.from.is(sent.to.parent) && known(sent.to.parent))
             }
-            Observation::Delivered { process, .. }
-            | Observation::Runs { process, .. }
-            | Observation::Exited { process, .. }
-            | Observation::Supervised { process, .. }
-            | Observation::Withdrawn(process)
-            | Observation::Sampled { process, .. } => known(*process),
             Observation::Lost { critical, .. } => *critical > 0,
-            Observation::Start(_)
-            | Observation::Clock(_)
-            | Observation::Contact { .. }
-            | Observation::Orphaned { .. }
-            | Observation::Tick
-            | Observation::End(_) => true,
+            Observation::Orphaned { .. } => true,
+            other => other.process().is_none_or(known),
         }
     }
 

@@ -102,6 +102,9 @@ impl Engine {
             return;
         };
         let verdict = verdict::of(&Facts::of(stop, self.context(), self.now, true, None));
+        if let Some(pairs) = &mut out.relatives {
+            pairs.extend(Family::of(stop, &self.stops).relatives().map(|other| [id, other]));
+        }
         self.alert(&verdict, out);
         self.summary.count(&verdict);
         out.updates.push(Update::Stop(Arc::new(verdict)));

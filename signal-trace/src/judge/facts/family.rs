@@ -68,6 +68,25 @@ impl<'a> Family<'a> {
         self.stops.related(self.stop.id()).filter(|stop| !stop.process.is_worker())
     }
 
+    /// Every process whose events can bear on its verdict.
+    pub fn relatives(self) -> impl Iterator<Item = ProcessId> {
+        let is_behind_a_shell =
+            self.parent().is_some_and(|it| it.runtime() == Some(Runtime::Shell));
+        let readers = self
+            .siblings()
+            .filter(move |it| is_behind_a_shell || stock::is_filter(&it.process.name));
+        let senders =
+            self.stop.timeline.iter().filter_map(move |it| self.stops.get(it.from.sender()?.id));
+        let stops = self
+            .parent()
+            .into_iter()
+            .chain(self.stops.related(self.stop.id()))
+            .chain(readers)
+            .chain(senders);
+        let orphans = self.stop.orphans.iter().map(|orphan| orphan.id);
+        stops.map(Stop::id).chain(orphans).chain(self.stop.signalled.keys().copied())
+    }
+
     /// Its stop, and those of its ancestors in the same service.
     pub fn line(self) -> impl Iterator<Item = Self> {
         let names = |stop: &'a Stop| stop.process.service.as_ref().map(|service| &service.names);

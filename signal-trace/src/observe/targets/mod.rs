@@ -29,8 +29,23 @@ pub struct Targets {
 impl Targets {
     /// A command alone.
     pub fn command(program: &OsStr) -> Self {
-        let name = Path::new(program).file_name().unwrap_or(program);
-        Self { command: Some(name.to_string_lossy().into_owned()), ..Self::default() }
+        let shown = Self::safe_to_show(program);
+        let name =
+            Path::new(&shown).file_name().map_or(shown.as_str().into(), OsStr::to_string_lossy);
+        Self { command: Some(name.into_owned()), ..Self::default() }
+    }
+
+    /// A command's first word. Where that is no file, it may be `KEY=value` or a whole line that
+    /// was meant for a shell, and all from its first `=` or space on is left out.
+    pub fn safe_to_show(program: &OsStr) -> String {
+        let text = program.to_string_lossy();
+        match text
+            .find(|c: char| c == '=' || c.is_whitespace())
+            .filter(|_| !Path::new(program).exists())
+        {
+            Some(end) => format!("{}…", &text[..end]),
+            None => text.into_owned(),
+        }
     }
 
     pub fn is_whole_host(&self) -> bool {

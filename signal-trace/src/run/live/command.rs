@@ -4,6 +4,7 @@ use std::{
     ffi::OsString,
     io,
     os::{fd::OwnedFd, unix::process::CommandExt as _},
+    path::PathBuf,
     process::Stdio,
 };
 
@@ -16,7 +17,10 @@ use nix::{
 };
 use tokio::process::Child;
 
-use crate::{model::Name, observe::host::Account};
+use crate::{
+    model::Name,
+    observe::{host::Account, targets::Targets},
+};
 
 pub struct Command {
     pub program: OsString,
@@ -91,7 +95,7 @@ impl Command {
 /// Has a command start with default dispositions, an empty mask and `identity`. Returns what to say
 /// if it does not start.
 pub fn prepare(command: &mut std::process::Command, identity: Option<Identity>) -> String {
-    let program = Name::from_bytes(command.get_program().as_encoded_bytes());
+    let program = Name::from(&*Targets::safe_to_show(command.get_program()));
     let user =
         identity.as_ref().map_or(String::new(), |identity| format!(" as uid {}", identity.uid));
     if let Some(account) = identity.as_ref().and_then(|identity| identity.account.as_ref()) {
@@ -104,7 +108,13 @@ pub fn prepare(command: &mut std::process::Command, identity: Option<Identity>) 
     };
     // SAFETY: `prepare` makes only system calls, and allocates nothing.
     unsafe { command.pre_exec(prepare) };
-    format!("cannot start {program}{user}")
+    // Only the start of a word that was meant for a shell is shown.
+    let hint = if program.raw().ends_with('…') {
+        ", which takes a shell; put `env` or `sh -c` before it"
+    } else {
+        ""
+    };
+    format!("cannot start {program}{user}{hint}")
 }
 
 /// An ignored signal would stay ignored across the exec, and the verdict would be about the tool's caller.
@@ -124,4 +134,17 @@ fn restore_default_actions() {
             )
         };
     }
+}
+
+/// The files that a command may run or read: its program, and whichever of its words are paths.
+pub fn files_of(words: &[OsString]) -> Vec<PathBuf> {
+    let search_path = std::env::var_os("PATH").unwrap_or_default();
+    let programs = words
+        .first()
+        .into_iter()
+        .flat_map(|program| std::env::split_paths(&search_path).map(move |it| it.join(program)));
+    // A word can be a whole line for a shell, or an option with its value.
+    let parts =
+        words.iter().filter_map(|word| word.to_str()).flat_map(|word| word.split([' ', '=']));
+    words.iter().map(PathBuf::from).chain(parts.map(PathBuf::from)).chain(programs).collect()
 }

@@ -1,6 +1,6 @@
 //! Answers the tool's own signals and looks after the command.
 //!
-//! It is a task apart, so it keeps working while the main loop is stuck on a full pipe.
+//! It is a task apart, so it keeps working while the main thread waits for an output to end.
 
 use std::{io, os::unix::process::ExitStatusExt as _, time::Duration};
 
@@ -38,26 +38,32 @@ pub(super) enum News {
 }
 
 /// SIGINT, SIGTERM and, unless the tool was started under `nohup`, SIGHUP.
-pub struct StopSignals(unix::Signal, unix::Signal, Option<unix::Signal>);
+pub struct StopSignals {
+    interrupt: unix::Signal,
+    terminate: unix::Signal,
+    hangup: Option<unix::Signal>,
+}
 
 impl StopSignals {
     pub fn catch() -> io::Result<Self> {
         let hangup = (!crate::observe::host::ignores_hangup())
             .then(|| unix::signal(SignalKind::hangup()))
             .transpose()?;
-        Ok(Self(
-            unix::signal(SignalKind::interrupt())?,
-            unix::signal(SignalKind::terminate())?,
+        Ok(Self {
+            interrupt: unix::signal(SignalKind::interrupt())?,
+            terminate: unix::signal(SignalKind::terminate())?,
             hangup,
-        ))
+        })
     }
 
     pub async fn next(&mut self) -> Signal {
-        tokio::select! {
-            _ = self.0.recv() => Signal::SIGINT,
-            _ = self.1.recv() => Signal::SIGTERM,
-            Some(()) = async { self.2.as_mut()?.recv().await } => Signal::SIGHUP,
-        }
+        let signal = tokio::select! {
+            _ = self.interrupt.recv() => Signal::SIGINT,
+            _ = self.terminate.recv() => Signal::SIGTERM,
+            Some(()) = async { self.hangup.as_mut()?.recv().await } => Signal::SIGHUP,
+        };
+        crate::spool::hurry();
+        signal
     }
 }
 

@@ -11,7 +11,7 @@ use anyhow::Result;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 pub use self::{
-    command::{Command, Identity, Streams, prepare},
+    command::{Command, Identity, Streams, files_of, prepare},
     forwarder::StopSignals,
     pump::Pump,
 };
@@ -127,8 +127,8 @@ impl Session {
             .inspect_err(|_| _ = child.as_mut().map(tokio::process::Child::start_kill))?;
         pump.recorders.recorder = file.or(folder);
 
-        let (orders, steward_orders) = unbounded_channel();
-        let (steward_news, news) = unbounded_channel();
+        let (orders, their_orders) = unbounded_channel();
+        let (their_news, news) = unbounded_channel();
         let session = Self {
             unmatched,
             metrics: None,
@@ -144,8 +144,8 @@ impl Session {
         let forwarder = SignalForwarder {
             signals,
             requests,
-            orders: steward_orders,
-            news: steward_news,
+            orders: their_orders,
+            news: their_news,
             clean_up: plan.clean_up,
         };
         tokio::spawn(forwarder.run(child));
@@ -212,6 +212,7 @@ impl Session {
 
     /// Ends the run once what has been recorded is read.
     pub fn quit(&mut self) {
+        crate::spool::hurry();
         self.deadline = Some((Moment::default(), EndReason::Asked));
     }
 

@@ -25,9 +25,12 @@ impl Recorders {
         }
         let stream = self.sorter.stream(event, engine.concerns_a_stop(event));
         if let Some(recent) = &mut self.recent {
-            recent.push(event, stream);
+            recent.push(event, stream)?;
         }
-        self.recorder.as_mut().map_or(Ok(()), |recorder| recorder.write(event, stream))
+        if let Some(recorder) = &mut self.recorder {
+            recorder.write(event, stream);
+        }
+        Ok(())
     }
 
     pub fn due(&self) -> Option<Moment> {

@@ -58,8 +58,7 @@ pub async fn run(
     app.unmatched = source.unmatched();
     let mut output = CommandOutput::read(pipe)?;
 
-    let screen = Screen::open().context("cannot take over the terminal; --plain does without")?;
-    show(screen, &mut app, source, &mut output).await?;
+    show(&mut app, source, &mut output).await?;
 
     let rest = async {
         while let Some(lines) = output.next().await {
@@ -68,23 +67,20 @@ pub async fn run(
     };
     // A command that still runs never closes its output.
     let _ = timeout(FRAME, rest).await;
-    let mut stdout = io::stdout().lock();
+    let mut stdout = Vec::new();
     for line in app.live.output.iter().skip(app.live.output.len().saturating_sub(LAST_LINES)) {
         writeln!(stdout, "{line}")?;
     }
     write!(stdout, "{}", app.recap.text(app.live.summary))?;
+    crate::show::streams::print(&stdout);
     Ok(app.live.summary)
 }
 
-async fn show(
-    mut screen: Screen,
-    app: &mut App,
-    source: &mut impl Source,
-    output: &mut CommandOutput,
-) -> Result<()> {
-    let mut input = EventStream::new();
-    // Dying of these would leave the terminal raw.
+async fn show(app: &mut App, source: &mut impl Source, output: &mut CommandOutput) -> Result<()> {
     let (mut hangup, mut quit) = (signal(SignalKind::hangup())?, signal(SignalKind::quit())?);
+    let mut screen =
+        Screen::open().context("cannot take over the terminal; --plain does without")?;
+    let mut input = EventStream::new();
     let mut drawn = Instant::now() - FRAME;
     let mut changed = false;
     loop {
@@ -120,7 +116,7 @@ async fn show(
         changed = !draw;
         if draw {
             app.set_state(source.state());
-            screen.draw(|frame| view::draw(frame, app))?;
+            changed = !screen.draw(|frame| view::draw(frame, app))?;
             drawn = Instant::now();
         }
     }

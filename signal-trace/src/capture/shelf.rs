@@ -1,0 +1,243 @@
+//! A flight recorder's closed segments, and what goes when room is needed: other signals, then
+//! healthy stops, and last of all the oldest bad stops.
+
+use std::{
+    collections::VecDeque,
+    fs::{
+        File, {self},
+    },
+    io::{
+        Write as _, {self},
+    },
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context as _, Result};
+
+use super::{Header, Item, OutputFile, Owner, Reader, Stream, segment::Packer, thinning::Thinner};
+use crate::model::{Event, Moment, Observation};
+
+const SUFFIX: &str = ".jsonl.zst";
+const TIME: &str = "%Y%m%dT%H%M%SZ";
+/// Where a thinned file is written before it takes its place.
+const DRAFT: &str = ".thinning";
+
+/// What a segment holds, as its name says.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "lowercase")]
+enum Content {
+    /// Bad stops, with their families.
+    Thinned,
+    Stops,
+    Signals,
+}
+
+impl Content {
+    fn of(stream: Stream) -> Self {
+        match stream {
+            Stream::Stops => Self::Stops,
+            Stream::Signals => Self::Signals,
+        }
+    }
+}
+
+/// `00000042-20270102T140000Z.stops.jsonl.zst`.
+pub(super) fn file_name(number: u64, header: &Header) -> String {
+    format!("{number:08}-{}.{}{SUFFIX}", header.time.strftime(TIME), Content::of(header.stream))
+}
+
+/// The number and the content of a file with such a name. No other file is touched.
+fn parse_name(path: &Path) -> Option<(u64, Content)> {
+    let (stem, content) = path.file_name()?.to_str()?.strip_suffix(SUFFIX)?.split_once('.')?;
+    let (number, time) = stem.split_once('-')?;
+    jiff::civil::DateTime::strptime(TIME, time).ok()?;
+    Some((number.parse().ok()?, content.parse().ok()?))
+}
+
+struct Closed {
+    path: PathBuf,
+    size: u64,
+}
+
+pub(super) struct Shelf {
+    folder: PathBuf,
+    owner: Owner,
+    /// The size of one segment.
+    unit: u64,
+    /// By [`Content`], the oldest first.
+    files: [VecDeque<Closed>; 3],
+    /// It has followed the newest thinned file's run, if it is set.
+    thinner: Option<Thinner>,
+    pub last_number: u64,
+}
+
+impl Shelf {
+    /// Takes over what earlier runs have left in a folder.
+    pub fn read(folder: &Path, owner: Owner, unit: u64) -> io::Result<Self> {
+        let paths = fs::read_dir(folder)?.flatten().map(|entry| entry.path());
+        let mut found: Vec<_> = paths.filter_map(|path| Some((parse_name(&path)?, path))).collect();
+        found.sort();
+        let last_number = found.last().map_or(0, |((number, _), _)| *number);
+        let mut shelf = Self {
+            folder: folder.into(),
+            owner,
+            unit,
+            files: Default::default(),
+            thinner: None,
+            last_number,
+        };
+        for (_, path) in found {
+            shelf.add(path);
+        }
+        Ok(shelf)
+    }
+
+    /// An empty file is no segment, and is removed.
+    pub fn add(&mut self, path: PathBuf) {
+        match (parse_name(&path), fs::metadata(&path).map(|it| it.len())) {
+            (Some(_), Ok(0)) => _ = fs::remove_file(path),
+            (Some((_, content)), Ok(size)) => {
+                self.files[content as usize].push_back(Closed { path, size })
+            }
+            _ => {}
+        }
+    }
+
+    fn bytes_of(&self, content: Content) -> u64 {
+        self.files[content as usize].iter().map(|file| file.size).sum()
+    }
+
+    pub fn bytes(&self) -> u64 {
+        [Content::Thinned, Content::Stops, Content::Signals]
+            .into_iter()
+            .map(|it| self.bytes_of(it))
+            .sum()
+    }
+
+    /// Comes down to `budget`, or as near as it can without giving up the newest bad stops: whatever
+    /// else is filling a disk would only take their room too.
+    pub fn shrink_to(&mut self, budget: u64) {
+        for files in &mut self.files {
+            files.retain(|file| file.path.exists());
+        }
+        // Other signals may use what stops leave free, and keep this much against healthy ones.
+        let share_of_signals = 2 * self.unit;
+        while self.bytes() > budget {
+            let [thinned, stops, signals] = &self.files;
+            if self.bytes_of(Content::Signals) > share_of_signals
+                || (stops.is_empty() && !signals.is_empty())
+            {
+                self.remove_oldest(Content::Signals);
+            } else if !stops.is_empty() {
+                self.thin_oldest();
+            } else if thinned.len() > 1 || self.bytes() > budget.max(4 * self.unit) {
+                // A last one that is so large is from a run with a larger size.
+                self.remove_oldest(Content::Thinned);
+            } else {
+                return;
+            }
+        }
+    }
+
+    fn remove_oldest(&mut self, content: Content) {
+        if let Some(file) = self.files[content as usize].pop_front() {
+            let _ = fs::remove_file(file.path);
+        }
+    }
+
+    /// A segment that cannot be read, or rewritten, has to go all the same.
+    fn thin_oldest(&mut self) {
+        if let Some(segment) = self.files[Content::Stops as usize].pop_front() {
+            if self.thin(&segment.path).is_err() {
+                self.thinner = None;
+            }
+            let _ = fs::remove_file(segment.path);
+        }
+    }
+
+    /// Adds what is worth keeping of a segment to the newest thinned file, or else to a new one.
+    fn thin(&mut self, segment: &Path) -> Result<()> {
+        let header = header_of(segment)?;
+        let newest = self.files[Content::Thinned as usize].back();
+        let before = newest.and_then(|file| {
+            Some((file, header_of(&file.path).ok().filter(|it| it.is_followed_by(&header))?))
+        });
+        let mut thinner = match (&before, self.thinner.take()) {
+            (None, _) => Thinner::default(),
+            (Some(_), Some(thinner)) => thinner,
+            (Some(_), None) => self.catch_up(&header),
+        };
+        let joined = before.filter(|(file, _)| file.size < self.unit / 2);
+        let first = joined.as_ref().map_or(&header, |(_, first)| first);
+        let mut packer = Packer::new(&first.up_to(&header), true)?;
+        let path = match &joined {
+            Some((file, _)) => {
+                events_of(&file.path)?.try_for_each(|event| packer.push(&event))?;
+                file.path.clone()
+            }
+            None => segment.with_file_name(
+                segment
+                    .file_name()
+                    .unwrap_or_default()
+                    .to_string_lossy()
+                    .replace(&Content::Stops.to_string(), &Content::Thinned.to_string()),
+            ),
+        };
+        thinner.thin(&header, || events_of(segment), |event| Ok(packer.push(&event)?))?;
+        packer.finish()?;
+
+        self.replace(&path, packer.ready(), segment)?;
+        self.files[Content::Thinned as usize].retain(|file| file.path != path);
+        self.add(path);
+        self.thinner = Some(thinner);
+        Ok(())
+    }
+
+    /// A thinner for a run whose earlier segments an earlier recorder has thinned.
+    fn catch_up(&self, next: &Header) -> Thinner {
+        let mut thinner = Thinner::default();
+        let files = self.files[Content::Thinned as usize].iter();
+        let of_run = files.filter(|file| header_of(&file.path).is_ok_and(|it| it.run == next.run));
+        of_run
+            .filter_map(|file| events_of(&file.path).ok())
+            .flatten()
+            .for_each(|event| thinner.follow(&event));
+        thinner
+    }
+
+    /// Puts a file in place whole. On a full disk, its `source` has to go first.
+    fn replace(&self, path: &Path, bytes: &[u8], source: &Path) -> Result<()> {
+        let draft = OutputFile { path: self.folder.join(DRAFT), force: true, owner: self.owner };
+        let write = || {
+            let mut file = draft.create()?;
+            file.write_all(bytes)?;
+            file.sync_data()?;
+            anyhow::Ok(fs::rename(&draft.path, path)?)
+        };
+        let written = write().or_else(|_| {
+            fs::remove_file(source)?;
+            write()
+        });
+        written.inspect_err(|_| _ = fs::remove_file(&draft.path))
+    }
+}
+
+fn header_of(path: &Path) -> Result<Header> {
+    Ok(Reader::open(File::open(path).context("a segment has gone")?)?.0)
+}
+
+/// A damaged line becomes a loss, as it would in a replay.
+fn events_of(path: &Path) -> Result<impl Iterator<Item = Event> + use<>> {
+    let (header, mut reader) = Reader::open(File::open(path)?)?;
+    let mut at: Moment = header.at;
+    Ok(std::iter::from_fn(move || match reader.next().ok()?? {
+        Item::Event(event) => {
+            at = event.at;
+            Some(event)
+        }
+        Item::Damaged(_) => {
+            Some(Event { at, what: Observation::Lost { events: 1, critical: 1, until: at } })
+        }
+        _ => None,
+    }))
+}
