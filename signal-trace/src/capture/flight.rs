@@ -22,6 +22,7 @@ use anyhow::{Context as _, Error, Result, anyhow};
 use super::{
     Header, OutputFile, Owner, Stream,
     deletions::Deletions,
+    header::Resumed,
     output_file::is_same,
     segment::Segment,
     shelf::{
@@ -292,7 +293,7 @@ impl Flight {
         let mut header = self.header.clone();
         (header.stream, header.segment, header.mid_stop) = (stream, track.next, self.mid_stop);
         (header.at, header.time) = (self.now, self.clock.time(self.now));
-        header.resumed_after.clone_from(&track.trouble);
+        header.resumed = track.trouble.clone().map(|after| Resumed { after, began: self.header.time });
         self.last_number = self.last_number.saturating_add(1);
         let path = self.folder.path.join(shelf::file_name(self.last_number, &header));
         let output = OutputFile { path, force: false, owner: self.folder.owner };

@@ -45,9 +45,9 @@ pub struct Header {
     /// The last of the segments that it holds, where several have been thinned into one file.
     #[serde(default, skip_serializing_if = "is_default")]
     pub through: u64,
-    /// What had interrupted the recording just before this file.
+    /// The recording had been interrupted just before this file.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub resumed_after: Option<Name>,
+    pub resumed: Option<Resumed>,
     /// Stops that began before this file were still open.
     #[serde(default, skip_serializing_if = "is_default")]
     pub mid_stop: bool,
@@ -85,6 +85,15 @@ pub enum Stream {
     Signals,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Resumed {
+    /// What had interrupted it.
+    pub after: Name,
+    /// When the run began, since every earlier file may be gone.
+    #[serde(serialize_with = "utc")]
+    pub began: Timestamp,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Filter {
     pub watching: Name,
@@ -118,7 +127,7 @@ impl Header {
             stream: Stream::Stops,
             segment: 0,
             through: 0,
-            resumed_after: None,
+            resumed: None,
             mid_stop: false,
             at,
             time: ready.time,

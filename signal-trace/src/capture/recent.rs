@@ -66,7 +66,7 @@ impl Recent {
     }
 
     fn thin(&mut self) -> Result<()> {
-        let oldest: Vec<_> = self.stops.drain(..STRETCH).map(|(_, event)| event).collect();
+        let oldest: Vec<_> = self.thinned.drain(..).chain(self.stops.drain(..STRETCH).map(|(_, event)| event)).collect();
         self.thinner.thin(
             &self.header,
             || Ok(oldest.iter().cloned()),
@@ -77,6 +77,7 @@ impl Recent {
         )?;
         let header = &mut self.header;
         for oldest in self.thinned.drain(..self.thinned.len().saturating_sub(THINNED_EVENTS)) {
+            self.thinner.follow(&oldest);
             header.follow(&oldest.what);
             header.time = match oldest.what {
                 Observation::Clock(time) => time,
@@ -100,5 +101,35 @@ impl Recent {
         }
         segment.write(&Event { at: self.now, what: Observation::End(EndReason::Saved) })?;
         segment.finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        capture::{Owner, Setup},
+        judge::tests::script::{Script, process, systemd},
+        model::Exit,
+    };
+
+    #[test]
+    fn a_bad_stop_outlasts_any_number_of_healthy_ones() {
+        let events = (0..30_000_u32).fold(Script::new(), |script, number| {
+            let (at, process) = (u64::from(number) * 10, process(10 + number, "api"));
+            let exit = Exit::Code((number == 0).into());
+            script.term(at, systemd(), &process).exit(at + 5, &process, exit)
+        });
+        let (start, events) = events.0.split_first().unwrap();
+        let Observation::Start(ready) = &start.what else { unreachable!() };
+        let mut recent = Recent::new(Header::new(start.at, ready, &Setup::default()));
+        events.iter().try_for_each(|event| recent.push(event, Stream::Stops)).unwrap();
+        assert!(recent.thinned.len() + recent.stops.len() < STOP_EVENTS + 2 * STRETCH);
+
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("saved.jsonl");
+        recent.save(&OutputFile { path: path.clone(), force: true, owner: Owner::default() }).unwrap();
+        let saved = std::fs::read_to_string(&path).unwrap();
+        assert!(saved.contains(r#""code":1"#) && saved.contains(r#""type":"thinned""#));
     }
 }

@@ -66,7 +66,7 @@ pub(super) struct Shelf {
     unit: u64,
     /// By [`Content`], the oldest first.
     files: [VecDeque<Closed>; 3],
-    /// It has followed the newest thinned file's run, if it is set.
+    /// It has followed the thinned files before the newest, if it is set.
     thinner: Option<Thinner>,
     pub last_number: u64,
 }
@@ -155,35 +155,28 @@ impl Shelf {
         }
     }
 
-    /// Adds what is worth keeping of a segment to the newest thinned file, or else to a new one.
+    /// Thins a segment together with the newest thinned file, or else into a new one.
     fn thin(&mut self, segment: &Path) -> Result<()> {
         let header = header_of(segment)?;
         let newest = self.files[Content::Thinned as usize].back();
-        let before = newest.and_then(|file| {
-            Some((file, header_of(&file.path).ok().filter(|it| it.is_followed_by(&header))?))
+        let joined = newest.filter(|file| file.size < 2 * self.unit).and_then(|file| {
+            let first = header_of(&file.path).ok().filter(|it| it.is_followed_by(&header))?;
+            Some((file.path.clone(), first))
         });
-        let mut thinner = match (&before, self.thinner.take()) {
-            (None, _) => Thinner::default(),
-            (Some(_), Some(thinner)) => thinner,
-            (Some(_), None) => self.catch_up(&header),
+        let is_joined = joined.is_some();
+        let (path, first) = joined.unwrap_or_else(|| {
+            let name = segment.file_name().unwrap_or_default().to_string_lossy();
+            let name = name.replace(&Content::Stops.to_string(), &Content::Thinned.to_string());
+            (segment.with_file_name(name), header.clone())
+        });
+        let thinner = self.thinner.take().filter(|_| is_joined);
+        let thinner = thinner.unwrap_or_else(|| self.catch_up(&header, &path));
+        let events = || {
+            let earlier = is_joined.then(|| events_of(&path)).transpose()?;
+            Ok(earlier.into_iter().flatten().chain(events_of(segment)?))
         };
-        let joined = before.filter(|(file, _)| file.size < self.unit / 2);
-        let first = joined.as_ref().map_or(&header, |(_, first)| first);
         let mut packer = Packer::new(&first.up_to(&header), true)?;
-        let path = match &joined {
-            Some((file, _)) => {
-                events_of(&file.path)?.try_for_each(|event| packer.push(&event))?;
-                file.path.clone()
-            }
-            None => segment.with_file_name(
-                segment
-                    .file_name()
-                    .unwrap_or_default()
-                    .to_string_lossy()
-                    .replace(&Content::Stops.to_string(), &Content::Thinned.to_string()),
-            ),
-        };
-        thinner.thin(&header, || events_of(segment), |event| Ok(packer.push(&event)?))?;
+        thinner.thin(&first, events, |event| Ok(packer.push(&event)?))?;
         packer.finish()?;
 
         self.replace(&path, packer.ready(), segment)?;
@@ -193,19 +186,20 @@ impl Shelf {
         Ok(())
     }
 
-    /// A thinner for a run whose earlier segments an earlier recorder has thinned.
-    fn catch_up(&self, next: &Header) -> Thinner {
+    /// A thinner that has followed a run's thinned files, up to the `newest`.
+    fn catch_up(&self, header: &Header, newest: &Path) -> Thinner {
         let mut thinner = Thinner::default();
-        let files = self.files[Content::Thinned as usize].iter();
-        let of_run = files.filter(|file| header_of(&file.path).is_ok_and(|it| it.run == next.run));
-        of_run
-            .filter_map(|file| events_of(&file.path).ok())
+        self.files[Content::Thinned as usize]
+            .iter()
+            .map(|file| &file.path)
+            .filter(|path| *path != newest && header_of(path).is_ok_and(|it| it.run == header.run))
+            .filter_map(|path| events_of(path).ok())
             .flatten()
             .for_each(|event| thinner.follow(&event));
         thinner
     }
 
-    /// Puts a file in place whole. On a full disk, its `source` has to go first.
+    /// Puts a file in place whole. On a full disk, its `source` has to go first, and then its old self.
     fn replace(&self, path: &Path, bytes: &[u8], source: &Path) -> Result<()> {
         let draft = OutputFile { path: self.folder.join(DRAFT), force: true, owner: self.owner };
         let write = || {
@@ -214,10 +208,11 @@ impl Shelf {
             file.sync_data()?;
             anyhow::Ok(fs::rename(&draft.path, path)?)
         };
-        let written = write().or_else(|_| {
-            fs::remove_file(source)?;
+        let without = |file| {
+            fs::remove_file(file)?;
             write()
-        });
+        };
+        let written = write().or_else(|_| without(source)).or_else(|_| without(path));
         written.inspect_err(|_| _ = fs::remove_file(&draft.path))
     }
 }

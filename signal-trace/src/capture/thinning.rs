@@ -8,15 +8,15 @@ use crate::{
     model::{EndReason, Ending, Event, Moment, Observation, ProcessId, Update},
 };
 
-/// Thins the stretches of one run, oldest first.
+/// Thins a stretch of a run, in the knowledge of what is kept from before it.
 #[derive(Default)]
 pub(super) struct Thinner {
-    /// The processes that have events in what has been kept, and no exit yet.
+    /// The processes that have events there, and no exit yet.
     unfinished: HashSet<ProcessId>,
 }
 
 impl Thinner {
-    /// Takes note of an event that has been kept.
+    /// Takes note of an event that comes before the stretch.
     pub fn follow(&mut self, event: &Event) {
         match (&event.what, event.what.process()) {
             (Observation::Exited { process, .. }, _) => _ = self.unfinished.remove(process),
@@ -31,26 +31,25 @@ impl Thinner {
     /// Gives `keep` what is left of a stretch that `header` begins. `events` reads it, twice.
     ///
     /// A process is left out only if all of its stop is here and was healthy, and the same holds for
-    /// its whole family. What is kept therefore replays to the verdicts that it had.
+    /// its whole family. What is kept therefore replays to the verdicts that it had. Thinning that
+    /// again, with the next stretch, lets go of the healthy stops that had not ended.
     pub fn thin<I: Iterator<Item = Event>>(
-        &mut self,
+        &self,
         header: &Header,
         mut events: impl FnMut() -> anyhow::Result<I>,
         mut keep: impl FnMut(Event) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
         let survey = Survey::of(header, events()?)?;
         let kept = survey.kept(&self.unfinished);
-        let stops = survey.healthy.iter().filter(|it| !kept.contains(it)).count() as u64;
+        let mut stops = survey.healthy.iter().filter(|it| !kept.contains(it)).count() as u64;
         let mut end = None;
         for event in events()? {
             match (&event.what, event.what.process()) {
                 (Observation::End(_), _) => end = Some(event),
                 (Observation::Tick, _) => {}
+                (Observation::Thinned { stops: earlier }, _) => stops += earlier,
                 (_, Some(process)) if !kept.contains(&process) => {}
-                _ => {
-                    self.follow(&event);
-                    keep(event)?;
-                }
+                _ => keep(event)?,
             }
         }
         // It also shows until when the recorder ran.
@@ -63,7 +62,7 @@ impl Thinner {
 #[derive(Default)]
 struct Survey {
     healthy: Vec<ProcessId>,
-    /// The processes with a bad verdict, or with no exit.
+    /// The processes with a bad verdict, or with none yet.
     wanted: HashSet<ProcessId>,
     relatives: HashMap<ProcessId, Vec<ProcessId>>,
     last: Moment,
@@ -78,13 +77,17 @@ impl Survey {
             Output { verdicts_only: true, relatives: Some(Vec::new()), ..Output::default() };
         for event in events.filter(|event| !matches!(event.what, Observation::End(_))) {
             survey.last = survey.last.max(event.at);
-            open.follow(&event);
+            match event.what {
+                Observation::Orphaned { parent, child, .. } => survey.relate([parent, child]),
+                _ => open.follow(&event),
+            }
             engine.handle(event, &mut out);
             survey.take(&mut out);
         }
         engine.handle(Event { at: survey.last, what: Observation::End(EndReason::Cut) }, &mut out);
+        let settled = survey.healthy.len();
         survey.take(&mut out);
-        survey.wanted.extend(open.unfinished);
+        survey.wanted.extend(survey.healthy.drain(settled..).chain(open.unfinished));
         Ok(survey)
     }
 
@@ -99,10 +102,12 @@ impl Survey {
                 _ => {}
             }
         }
-        for [one, other] in out.relatives.iter_mut().flat_map(|pairs| pairs.drain(..)) {
-            self.relatives.entry(one).or_default().push(other);
-            self.relatives.entry(other).or_default().push(one);
-        }
+        out.relatives.iter_mut().flat_map(|pairs| pairs.drain(..)).for_each(|it| self.relate(it));
+    }
+
+    fn relate(&mut self, [one, other]: [ProcessId; 2]) {
+        self.relatives.entry(one).or_default().push(other);
+        self.relatives.entry(other).or_default().push(one);
     }
 
     /// The wanted processes, those whose stops began `earlier`, and all their relatives.
@@ -177,6 +182,7 @@ mod tests {
         fn every_bad_stop_keeps_its_verdict_and_each_other_is_kept_or_counted(
             stops in proptest::collection::vec((0..12_u8, 0..60_000_u64, 3..4_000_u64), 1..40),
             stretch in 1..150_usize,
+            seals in any::<[bool; 4]>(),
         ) {
             let families = stops.into_iter().zip((10..).step_by(2));
             let mut events = families.fold(Script::new(), |script, ((kind, at, drain), pid)| family(script, kind, at, pid, drain)).0;
@@ -184,10 +190,15 @@ mod tests {
             let Observation::Start(ready) = &events[0].what else { unreachable!() };
             let header = Header::new(events[0].at, ready, &Setup::default());
 
-            let (mut thinner, mut left) = (Thinner::default(), vec![events[0].clone()]);
-            for stretch in events[1..].chunks(stretch) {
-                thinner.thin(&header, || Ok(stretch.iter().cloned()), |event| { left.push(event); Ok(()) }).unwrap();
+            let (mut thinner, mut left, mut newest) = (Thinner::default(), vec![events[0].clone()], Vec::new());
+            for (stretch, is_sealed) in events[1..].chunks(stretch).zip(seals.into_iter().cycle()) {
+                let both = [&std::mem::take(&mut newest), stretch].concat();
+                thinner.thin(&header, || Ok(both.iter().cloned()), |event| { newest.push(event); Ok(()) }).unwrap();
+                if is_sealed {
+                    left.extend(newest.drain(..).inspect(|event| thinner.follow(event)));
+                }
             }
+            left.append(&mut newest);
             let counted: u64 = left.iter().map(|it| if let Observation::Thinned { stops } = it.what { stops } else { 0 }).sum();
             let (whole, thinned) = (outlines(events), outlines(left));
             prop_assert!(thinned.iter().all(|it| whole.contains(it)));

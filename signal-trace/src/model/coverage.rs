@@ -24,9 +24,23 @@ pub struct Period {
     pub watching: Name,
     pub ending: EndReason,
     pub lost: u64,
+    /// The healthy stops that have been left out to make room.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub thinned: Option<Thinned>,
+    /// When its run began, if the run was interrupted just before this.
+    #[serde(skip)]
+    pub due_since: Option<Timestamp>,
     /// False for a flight recorder's other signals, read without its stops.
     #[serde(skip)]
     pub has_stops: bool,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Thinned {
+    pub stops: u64,
+    /// From here on, every stop is there.
+    #[serde(serialize_with = "utc")]
+    pub until: Timestamp,
 }
 
 /// A time at which a host was not being recorded.
@@ -73,7 +87,7 @@ impl Coverage {
             let mut covered: Option<&Period> = None;
             for period in periods {
                 gap(
-                    covered.map(|last| last.to),
+                    covered.map(|last| last.to).or(scope.since).or(period.due_since),
                     Some(period.from),
                     covered.is_some_and(|last| last.boot != period.boot),
                 );

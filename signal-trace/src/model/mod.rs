@@ -19,7 +19,7 @@ mod update;
 mod verdict;
 
 pub use audit::{Audit, Audited, Examined};
-pub use coverage::{Coverage, Gap, Narrowing, Period};
+pub use coverage::{Coverage, Gap, Narrowing, Period, Thinned};
 pub use event::{EndReason, Event, Observation, SAME_REQUEST, Sent};
 pub use finding::{Fault, Finding, FindingKind, Fix, Follows, Reason, Severity};
 pub use name::{Name, glob, is_named, is_printable};

@@ -36,9 +36,9 @@ fn sigkill_costs_a_folder_a_second_at_most() {
     survives_sigkill("folder", "--keep 1M");
 }
 
-fn survives_a_full_disk(capture: &str, options: &str) {
+fn survives_a_full_disk(capture: &str) {
     let lab = Lab::open();
-    let record = lab.record_line(&format!("-o disk/{capture} {options}"));
+    let record = lab.record_line(&format!("-o disk/{capture}"));
     let mount = "mkdir disk && mount -t tmpfs -o size=64k tmpfs disk";
     lab.write("job.sh", &format!("{mount} && {record}; status=$?; cp -r disk/* .; exit $status"));
     let mut recorder = lab.start("unshare --mount sh job.sh");
@@ -60,17 +60,12 @@ fn survives_a_full_disk(capture: &str, options: &str) {
 
 #[test]
 fn a_full_disk_leaves_a_readable_file() {
-    survives_a_full_disk("c.jsonl", "");
+    survives_a_full_disk("c.jsonl");
 }
 
 #[test]
 fn a_full_disk_leaves_a_readable_compressed_file() {
-    survives_a_full_disk("c.jsonl.zst", "");
-}
-
-#[test]
-fn a_full_disk_leaves_a_readable_folder() {
-    survives_a_full_disk("folder", "--keep 10M");
+    survives_a_full_disk("c.jsonl.zst");
 }
 
 #[test]

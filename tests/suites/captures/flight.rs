@@ -41,21 +41,25 @@ fn rotate(lab: &Lab, count: u64, mut work: impl FnMut()) {
 }
 
 #[test]
-fn old_stops_make_way_and_each_segment_reads_alone() {
+fn healthy_stops_make_way_and_each_segment_reads_alone() {
     let lab = Lab::open();
-    let (first, last) = lab.record(OPTIONS, || {
-        let first = lab.stop(DIRTY);
+    let (healthy, bad, last) = lab.record(OPTIONS, || {
+        let (healthy, bad) = (lab.stop("server"), lab.stop(DIRTY));
         rotate(&lab, 24, || _ = lab.stop("server --workers 100 --worker-drain 20ms"));
-        (first, lab.stop("server"))
+        (healthy, bad, lab.stop("server"))
     });
     let whole = lab.postmortem("folder");
-    assert!(!whole.pids().contains(&first));
+    assert!(!whole.pids().contains(&healthy));
+    assert!(whole.coverage[0].thinned.as_ref().is_some_and(|thinned| thinned.stops > 100));
+    assert!(lab.attempt("report folder").success().contains("healthy stops"));
+    assert_eq!(whole.verdict(bad), DIRTY_VERDICT);
     assert_eq!(whole.verdict(last), "drained");
     assert_eq!((whole.endings(), whole.gaps.len()), (vec!["asked"], 0));
-    assert_eq!((whole.summary.errors, whole.summary.warnings), (0, 0));
+    assert_eq!((whole.summary.errors, whole.summary.warnings), (0, 1));
     for segment in segments(&lab) {
-        let summary = lab.postmortem(&format!("folder/{segment}")).summary;
-        assert_eq!((summary.errors, summary.warnings), (0, 0), "{segment}");
+        let alone = lab.postmortem(&format!("folder/{segment}"));
+        let expected = (0, alone.pids().contains(&bad).into());
+        assert_eq!((alone.summary.errors, alone.summary.warnings), expected, "{segment}");
     }
 }
 
@@ -150,6 +154,20 @@ fn other_files_are_left_alone() {
     let postmortem = lab.postmortem("folder");
     assert_eq!(postmortem.verdict(pid), DIRTY_VERDICT);
     postmortem.assert_notice("kept.jsonl.zst");
+}
+
+#[test]
+fn a_smaller_size_is_said_and_keeps_the_bad_stops() {
+    let lab = Lab::open();
+    let pid = lab.record("-o folder --keep 64M", || {
+        let pid = lab.stop(DIRTY);
+        (0..15).for_each(|_| lab.stop_crowd());
+        pid
+    });
+    let again = lab.command(&lab.record_line("-o folder --keep 32K --duration 1s")).finish();
+    assert!(again.stderr.contains("more than --keep"), "{again:#?}");
+    segments(&lab);
+    assert_eq!(lab.postmortem("folder").verdict(pid), DIRTY_VERDICT);
 }
 
 #[test]

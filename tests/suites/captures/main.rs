@@ -3,6 +3,7 @@
 mod coverage;
 mod damage;
 mod flight;
+mod healing;
 mod hostile;
 mod judging;
 mod narrowing;

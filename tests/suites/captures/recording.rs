@@ -2,12 +2,20 @@
 
 use std::{
     fs,
-    os::unix::fs::{MetadataExt as _, symlink},
+    os::unix::fs::{MetadataExt as _, lchown, symlink},
 };
 
 use signal_trace_tests::{Lab, NOBODY};
 
 use crate::support::{Captures as _, DIRTY, DIRTY_VERDICT, sample};
+
+/// Each way to write a file called `out`.
+const OUTPUTS: [&str; 4] = [
+    "record -o out --force -- true",
+    "--record out --force -- true",
+    "report c.jsonl -o out --format html --force",
+    "check --junit out --ready-log ready -- server",
+];
 
 fn metadata(lab: &Lab, name: &str) -> fs::Metadata {
     fs::metadata(lab.directory().join(name)).expect("the file exists")
@@ -85,11 +93,46 @@ fn only_force_overwrites() {
 }
 
 #[test]
-fn force_writes_through_no_link() {
+fn no_output_follows_another_users_link() {
+    let (lab, _) = sample();
+    let link = lab.directory().join("out");
+    symlink(lab.write("other", "precious"), &link).expect("a link");
+    lchown(&link, Some(NOBODY), None).expect("another owner");
+    for arguments in OUTPUTS {
+        lab.attempt(arguments).refused("another user");
+        assert_eq!(lab.read("other"), "precious");
+    }
+}
+
+#[test]
+fn every_output_is_written_through_a_link() {
+    let (lab, _) = sample();
+    for target in ["log", "/proc/self/fd/1"] {
+        lab.run(&format!("ln -sfn {target} out"));
+        for arguments in OUTPUTS {
+            let redirect = if target == "log" { ">/dev/null" } else { ">log" };
+            lab.run(&format!("sh -c 'rm -f log; signal-trace {arguments} {redirect}'"));
+            assert!(lab.directory().join("out").is_symlink(), "{arguments}");
+            assert!(lab.read("log").contains("signal-trace"), "{arguments}");
+        }
+    }
+}
+
+#[test]
+fn no_output_replaces_an_input() {
     let lab = Lab::open();
-    symlink(lab.write("other", "precious"), lab.directory().join("c.jsonl")).expect("a link");
-    lab.attempt("record -o c.jsonl --force -- true").success();
-    assert_eq!(lab.read("other"), "precious");
+    let pid = lab.record("-o folder --keep 1M", || lab.stop(DIRTY));
+    let segment = lab.run("ls folder").lines().next().expect("a segment").to_owned();
+    lab.attempt(&format!("report folder -o folder/{segment} --force")).refused("input");
+    assert_eq!(lab.postmortem("folder").verdict(pid), DIRTY_VERDICT);
+
+    lab.write("job.sh", "exit");
+    for output in ["check --junit", "check --record", "record --force -o", "--force --record"] {
+        for command in ["./job.sh", "sh job.sh"] {
+            lab.attempt(&format!("{output} job.sh -- {command}")).refused("input");
+            assert_eq!(lab.read("job.sh"), "exit");
+        }
+    }
 }
 
 #[test]

@@ -31,6 +31,12 @@ pub struct Period {
     pub from: String,
     pub to: String,
     pub ending: String,
+    pub thinned: Option<Thinned>,
+}
+
+#[derive(Deserialize, Debug)]
+pub struct Thinned {
+    pub stops: u64,
 }
 
 #[derive(Deserialize, Debug)]
@@ -74,6 +80,9 @@ pub trait Captures {
     /// Starts a server and stops it, and returns its pid.
     fn stop(&self, server: &str) -> i32;
 
+    /// Makes 101 healthy stops.
+    fn stop_crowd(&self);
+
     fn attempt(&self, arguments: &str) -> Finished;
 
     fn replay(&self, arguments: &str) -> Report;
@@ -100,6 +109,12 @@ impl Captures for Lab {
         let mut server = self.start(server);
         server.terminate();
         server.pid()
+    }
+
+    fn stop_crowd(&self) {
+        let mut server = self.start("server --workers 100 --worker-drain 1ms");
+        (0..100).for_each(|_| server.expect("ready"));
+        server.terminate();
     }
 
     #[track_caller]

@@ -23,6 +23,15 @@ fn a_pass_is_a_line_for_each_round() {
 }
 
 #[test]
+fn a_variable_in_place_of_the_command_reaches_no_output() {
+    let lab = Lab::open();
+    let run = run(&lab, "--junit out.xml -- DB=hunter2 server");
+    assert_eq!(run.status.code(), Some(2));
+    let all = [run.stdout, run.stderr, lab.read("out.xml")].concat();
+    assert!(all.contains("DB=") && !all.contains("hunter2"), "{all}");
+}
+
+#[test]
 fn a_failure_shows_the_timeline_the_fix_and_the_last_output() {
     let service = Service::new(Runtime::Python);
     let (work, command) = (service.work(), service.command("swallows", 60));

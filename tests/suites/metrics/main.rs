@@ -3,5 +3,6 @@
 mod clients;
 mod exporter;
 mod figures;
+mod frozen;
 mod names;
 mod prometheus;

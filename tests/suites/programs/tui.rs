@@ -96,6 +96,17 @@ fn a_signal_restores_the_terminal() {
 }
 
 #[test]
+fn a_fatal_signal_restores_the_terminal() {
+    for signal in [Signal::SIGUSR1, Signal::SIGALRM, Signal::SIGABRT, Signal::SIGXCPU] {
+        let lab = Lab::open();
+        let tmux = Tmux::start(&lab, &format!("--name {}", Lab::unique("absent")));
+        tmux.shows(&["waiting for one"]);
+        send(signal, lab.pid_of("signal-trace"));
+        tmux.is_restored(128 + signal as u8);
+    }
+}
+
+#[test]
 fn s_saves_a_capture_that_replays_in_the_tui() {
     let lab = Lab::open();
     let mut server = lab.start("server --exit 1");

@@ -16,7 +16,7 @@ use super::{
 use crate::{
     capture::{Header, Stream},
     judge::{Clock, Engine, Output, Overrides},
-    model::{EndReason, Event, Moment, Name, Observation, Period, SignalSet, Supervisor, Update},
+    model::{EndReason, Event, Moment, Name, Observation, Period, SignalSet, Supervisor, Thinned, Update},
     show::words,
 };
 
@@ -33,6 +33,7 @@ pub(super) struct Run {
     clock: Clock,
     now: Moment,
     lost: u64,
+    thinned: Option<Thinned>,
     /// With the reason, where that was recorded.
     unreached: BTreeMap<Supervisor, Option<Name>>,
     ending: Option<EndReason>,
@@ -63,6 +64,7 @@ impl Run {
             clock: Clock { at: header.at, reads: header.time },
             now: header.at,
             lost: 0,
+            thinned: None,
             unreached: header.unreached.iter().map(|supervisor| (*supervisor, None)).collect(),
             ending: None,
             joined: Vec::new(),
@@ -175,6 +177,10 @@ impl Run {
             }
             Observation::Clock(reads) => self.clock = Clock { at: event.at, reads: *reads },
             Observation::Lost { events, .. } => self.lost = self.lost.saturating_add(*events),
+            Observation::Thinned { stops: stops @ 1.. } => {
+                let stops = stops.saturating_add(self.thinned.map_or(0, |so_far| so_far.stops));
+                self.thinned = Some(Thinned { stops, until: self.clock.time(event.at) });
+            }
             Observation::Contact { supervisor, problem: problem @ Some(_) } => {
                 self.unreached.insert(*supervisor, problem.clone());
             }
@@ -191,7 +197,10 @@ impl Run {
 
     pub fn close(self, notices: &mut Vec<String>) -> (Period, Vec<Recording>) {
         notices.extend(self.selection.shortcoming());
-        let Header { host, boot, time, filter, stream, .. } = self.header;
+        let Header { host, boot, time, filter, stream, resumed, .. } = self.header;
+        notices.extend(resumed.iter().map(|it| {
+            format!("On {host}, recording began again at {time:.0} after a fault: {}.", it.after)
+        }));
         for (supervisor, reason) in &self.unreached {
             let notice = format!("On {host}, {}", words::unreached(*supervisor, reason.as_ref()));
             notices.extend((!notices.contains(&notice)).then_some(notice));
@@ -204,6 +213,8 @@ impl Run {
             watching: filter.watching,
             ending: self.ending.unwrap_or(EndReason::Cut),
             lost: self.lost,
+            thinned: self.thinned,
+            due_since: resumed.map(|resumed| resumed.began),
             has_stops: stream == Stream::Stops,
         };
         (period, self.joined)

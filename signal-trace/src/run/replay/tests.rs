@@ -29,12 +29,12 @@ fn record(events: &[Event], policy: &Policy, name: &str) -> (Vec<u8>, Vec<(usize
     let output =
         OutputFile { path: folder.path().join(name), force: false, owner: Owner::default() };
     let mut segment = Segment::create(&output, &header).unwrap();
-    let mut flushed = vec![(0, segment.size())];
+    let mut flushed = vec![(0, segment.size)];
     for (count, event) in (1..).zip(&events[1..]) {
         segment.write(event).unwrap();
         if count % 7 == 0 {
             segment.flush().unwrap();
-            flushed.push((count, segment.size()));
+            flushed.push((count, segment.size));
         }
     }
     segment.finish().unwrap();

@@ -14,7 +14,7 @@ mod view;
 
 use std::{
     io::{
-        PipeReader, Write as _, {self},
+        PipeReader, Write as _,
     },
     time::Duration,
 };

@@ -92,7 +92,10 @@ pub fn period(period: &Period) -> String {
     } else {
         String::new()
     };
-    format!("recorded {}, boot {boot}{lost}; {}", period.watching, end(period.ending))
+    let thinned = period.thinned.map_or_else(String::new, |it| {
+        format!("; {} before {:.0} left out to make room", count(it.stops, "healthy stop"), it.until)
+    });
+    format!("recorded {}, boot {boot}{lost}{thinned}; {}", period.watching, end(period.ending))
 }
 
 pub fn left_out(stops: usize) -> String {
