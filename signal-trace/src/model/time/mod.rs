@@ -1,5 +1,7 @@
 //! Moments on the monotonic clock, and durations as people write and read them.
 
+mod pasted;
+
 use std::{
     fmt,
     ops::{Add, Sub},
@@ -11,6 +13,8 @@ use jiff::{
     civil::{DateTime, Time},
 };
 use serde::{Deserialize, Serialize, Serializer};
+
+use self::pasted::Pasted;
 
 /// Microseconds on the traced kernel's monotonic clock. Arithmetic saturates.
 ///
@@ -75,11 +79,12 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
 }
 
 /// Reads a time as people write one, in `now`'s time zone unless it has an offset of its own:
-/// `2027-01-02 14:00`, `2027-01-02T14:00:00Z`, `14:00`, `yesterday 23:30`, `2h ago`, `@1798898400`.
+/// `2027-01-02 14:00`, `2027-01-02T14:00:00Z`, `14:00`, `yesterday 23:30`, `2h ago`, `@1798898400`,
+/// or as `systemctl`, the journal or `date` prints one.
 ///
 /// # Errors
 ///
-/// The text is none of those.
+/// The text is none of those, or its zone's abbreviation stands for no one offset.
 pub fn parse_time(text: &str, now: &ZonedDateTime) -> Result<Timestamp, String> {
     let text = text.trim().to_lowercase();
     let on = |day: Option<ZonedDateTime>, time: &str| {
@@ -95,7 +100,7 @@ pub fn parse_time(text: &str, now: &ZonedDateTime) -> Result<Timestamp, String> 
     let parsed = if text == "now" {
         Some(now.timestamp())
     } else if let Some(seconds) = text.strip_prefix('@') {
-        seconds.parse().ok().and_then(|seconds| Timestamp::from_second(seconds).ok())
+        Timestamp::strptime("%s%.f", seconds).ok()
     } else if let Some(time) = text.strip_prefix("yesterday") {
         on(now.yesterday().ok(), time).map(Timestamp::from)
     } else if let Some(time) = text.strip_prefix("today") {
@@ -112,6 +117,9 @@ pub fn parse_time(text: &str, now: &ZonedDateTime) -> Result<Timestamp, String> 
         let today = || on(Some(now.clone()), &text).filter(|_| !text.is_empty());
         dated.parse().ok().or_else(|| local().or_else(ago).or_else(today).map(Timestamp::from))
     };
+    if let (None, Some(pasted)) = (parsed, Pasted::parse(&text, now.date())) {
+        return pasted.resolve(now.time_zone());
+    }
     parsed.ok_or_else(|| "not a time; write it like '2027-01-02 14:00', 2027-01-02T14:00Z, 14:00, yesterday or '2h ago'".into())
 }
 
