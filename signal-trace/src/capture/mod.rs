@@ -12,11 +12,15 @@ mod recent;
 mod recorder;
 mod segment;
 mod sorter;
+mod survey;
+mod text;
+mod unpack;
+mod wrapping;
 
 #[cfg(test)]
-pub use self::reader::LINE_LIMIT;
-#[cfg(test)]
 pub use self::segment::Segment;
+#[cfg(test)]
+pub use self::text::LINE_LIMIT;
 pub use self::{
     flight::{SMALLEST_KEEP, is_capture_name},
     header::{Header, Setup, Stream},
@@ -25,4 +29,6 @@ pub use self::{
     recent::Recent,
     recorder::{Destination, Recorder},
     sorter::Sorter,
+    survey::{ClockNews, Excerpt, Spool, Survey},
+    text::Text,
 };

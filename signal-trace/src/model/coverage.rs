@@ -72,6 +72,12 @@ impl Coverage {
             };
             let mut covered: Option<&Period> = None;
             for period in periods {
+                if covered.is_some_and(|last| last.boot != period.boot && last.to > period.from) {
+                    self.notices.push(format!(
+                        "Two boots of {} overlap at {:.0}: a clock was wrong, and a gap is not shown, or two hosts have that name.",
+                        period.host, period.from
+                    ));
+                }
                 gap(
                     covered.map(|last| last.to),
                     Some(period.from),

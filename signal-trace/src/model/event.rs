@@ -22,6 +22,10 @@ pub enum Observation {
     Start(Ready),
     /// The wall clock was stepped, and now reads this.
     Clock(jiff::Timestamp),
+    /// The host was suspended, which accounts for so much of the step that comes next.
+    Slept {
+        micros: u64,
+    },
     Sent(Sent),
     /// A pending signal reached its action. `sigwait` and `signalfd` cause no such event.
     Delivered {

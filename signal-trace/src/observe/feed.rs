@@ -11,7 +11,7 @@ use crate::{
     observe::{
         Sampler,
         kernel::{Reach, Tracer},
-        sampler::Sampled,
+        sampler::{Sampled, suspended_us},
         supervisors::Supervision,
     },
 };
@@ -33,6 +33,8 @@ pub struct Feed {
     next_read: Option<Instant>,
     /// The last reading of both clocks that was handed out.
     wall: (Moment, Timestamp),
+    /// How long the host had been suspended, in all, at that reading.
+    suspended_us: u64,
 }
 
 impl Feed {
@@ -45,6 +47,7 @@ impl Feed {
             horizon: Moment::default(),
             next_read: None,
             wall: Default::default(),
+            suspended_us: 0,
         }
     }
 
@@ -58,6 +61,7 @@ impl Feed {
     pub fn begin(&mut self, mut ready: Ready) -> (Event, Ready) {
         (self.horizon, ready.time) = (self.now(), Timestamp::now());
         self.wall = (self.horizon, ready.time);
+        self.suspended_us = suspended_us(self.tracer.clock);
         (Event { at: self.horizon, what: Observation::Start(ready.clone()) }, ready)
     }
 
@@ -91,6 +95,7 @@ impl Feed {
         self.samples.extend(std::iter::from_fn(|| self.sampler.samples.try_recv().ok()));
         let (now, time) = (self.now(), Timestamp::now());
         let stepped = self.clock_step(now, time);
+        let slept = stepped.as_ref().and_then(|_| self.sleep());
         let mut batch = self.tracer.read(now)?;
         if let Some(supervision) = &mut self.supervision {
             supervision.annotate(&mut batch, now);
@@ -107,7 +112,10 @@ impl Feed {
         });
         events.splice(
             ..0,
-            lost.into_iter().chain(stepped).map(|what| Event { at: self.horizon, what }),
+            lost.into_iter()
+                .chain(slept)
+                .chain(stepped)
+                .map(|what| Event { at: self.horizon, what }),
         );
         if batch.reach != Reach::Blocked {
             let samples = self.samples.drain(..).map(|Sampled { process, began, reading }| {
@@ -133,6 +141,14 @@ impl Feed {
     /// The last event.
     pub fn end(&self, reason: EndReason) -> Event {
         Event { at: self.horizon, what: Observation::End(reason) }
+    }
+
+    /// Waking steps the wall clock too, and a reader must not take that for a correction.
+    fn sleep(&mut self) -> Option<Observation> {
+        let before = std::mem::replace(&mut self.suspended_us, suspended_us(self.tracer.clock));
+        let micros = self.suspended_us.saturating_sub(before);
+        (Duration::from_micros(micros) > STEP.unsigned_abs())
+            .then_some(Observation::Slept { micros })
     }
 
     /// What the wall clock would have read at the horizon, if it has been stepped since.

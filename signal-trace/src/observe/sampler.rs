@@ -78,7 +78,7 @@ fn run(
 }
 
 /// How far the boot clock is ahead of the monotonic one.
-fn suspended_us(clock: KernelClock) -> u64 {
+pub(super) fn suspended_us(clock: KernelClock) -> u64 {
     /// The two are not read at once, and no suspension is as short as this.
     const NOISE_US: u64 = 100_000;
     Some(boot_clock().saturating_sub(clock.now().0)).filter(|it| *it > NOISE_US).unwrap_or(0)

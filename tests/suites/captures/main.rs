@@ -1,12 +1,16 @@
 //! The tests of `record`, `replay` and `report`.
 
+mod clocks;
 mod coverage;
 mod damage;
 mod flight;
+mod folders;
 mod hostile;
+mod joining;
 mod judging;
 mod narrowing;
 mod progress;
 mod reading;
 mod recording;
 mod support;
+mod written;

@@ -108,6 +108,52 @@ fn what_is_no_capture_is_named() {
     }
 }
 
+#[test]
+fn gzip() {
+    assert_reads_the_same(|lab, _| {
+        lab.run("gzip --keep c.jsonl");
+        fs::read(lab.directory().join("c.jsonl.gz")).expect("the gzip file")
+    });
+}
+
+#[test]
+fn an_archive_is_named() {
+    let (lab, _) = sample();
+    lab.run("zstd c.jsonl");
+    for (pack, cause) in [
+        ("tar -c c.jsonl", "a tar archive; unpack it first, with `tar -xf`"),
+        ("tar -c c.jsonl.zst", "a tar archive"),
+        ("tar -cz c.jsonl.zst", "a tar archive"),
+        ("tar -c c.jsonl | zstd", "a tar archive"),
+        ("zip -q - c.jsonl", "a zip archive"),
+        ("zip -q0 - c.jsonl.zst", "a zip archive"),
+        ("xz <c.jsonl", "an xz file"),
+        ("bzip2 <c.jsonl", "a bzip2 file"),
+    ] {
+        lab.run(&format!("sh -c '{pack} >packed'"));
+        lab.attempt("report packed").refused(cause);
+    }
+}
+
+#[test]
+fn a_log_is_named_with_a_remedy_that_works() {
+    let (lab, pids) = sample();
+    let strip = "sed -n 's/^[^{]*{/{/p'";
+    for (wrap, remedy) in [
+        ("sed 's|^|[pod/trace-x7/recorder] |' c.jsonl", strip),
+        ("sed 's|^|2027-01-02T14:00:05.123456789Z |' c.jsonl", strip),
+        ("(echo ready; cat c.jsonl) | sed 's|^|Jan 02 14:00:05 web-1 trace[7]: |'", strip),
+        ("(echo ready; cat c.jsonl)", "grep '^{'"),
+        (r#"jq -cR '{log: (. + "\n")}' c.jsonl"#, "jq -j .log"),
+        ("jq -cR '{MESSAGE: .}' c.jsonl", "jq -r .MESSAGE"),
+    ] {
+        lab.write("wrap.sh", &format!("{wrap} >log; {remedy} <log >mended"));
+        lab.run("sh -e wrap.sh");
+        lab.attempt("report log").refused(&format!("`{remedy}`"));
+        assert_eq!(lab.postmortem("mended").pids(), pids, "{wrap}");
+    }
+}
+
 /// Asserts that line 2 of a file is refused, at little cost.
 #[track_caller]
 fn assert_refused_cheaply(lab: &Lab, file: &str) {

@@ -44,6 +44,7 @@ enum Kind {
     Contact,
     Lost,
     Clock,
+    Slept,
     #[default]
     Tick,
     End,
@@ -84,6 +85,7 @@ sparse! {
         critical: u64,
         until: Option<Moment>,
         time: Option<Timestamp>,
+        slept_us: u64,
         reason: Option<EndReason>,
     }
 }

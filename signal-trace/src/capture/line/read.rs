@@ -70,6 +70,7 @@ impl Line {
                 until: self.until?,
             },
             Kind::Clock => Observation::Clock(self.time?),
+            Kind::Slept => Observation::Slept { micros: self.slept_us },
             Kind::Tick | Kind::Unknown => Observation::Tick,
             Kind::End => Observation::End(self.reason?),
         };

@@ -50,6 +50,7 @@ impl Line {
                 Self { events: Some(events), critical, until: Some(until), ..line(Kind::Lost) }
             }
             Observation::Clock(time) => Self { time: Some(time), ..line(Kind::Clock) },
+            Observation::Slept { micros } => Self { slept_us: micros, ..line(Kind::Slept) },
             Observation::Tick => line(Kind::Tick),
             Observation::End(reason) => Self { reason: Some(reason), ..line(Kind::End) },
         })

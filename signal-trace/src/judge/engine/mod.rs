@@ -143,7 +143,7 @@ impl Engine {
             Observation::Lost { events, critical, until } => {
                 self.lost(events, critical, until, out);
             }
-            Observation::Tick => {}
+            Observation::Slept { .. } | Observation::Tick => {}
             Observation::End(_) => self.end(out),
         }
     }
@@ -190,6 +190,7 @@ impl Engine {
             Observation::Lost { critical, .. } => *critical > 0,
             Observation::Start(_)
             | Observation::Clock(_)
+            | Observation::Slept { .. }
             | Observation::Contact { .. }
             | Observation::Orphaned { .. }
             | Observation::Tick

@@ -1,21 +1,24 @@
 //! Judges captures again: the same engine, fed from files.
 
-mod files;
+mod clocks;
+mod inputs;
 mod narrow;
+mod parts;
 mod pieces;
+mod recordings;
 mod run;
 #[cfg(test)]
 mod tests;
 
 use std::{cmp::Reverse, path::PathBuf, sync::Arc};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
+use self::{inputs::Input, recordings::Recording, run::Run};
 pub use self::{
-    files::Progress,
     narrow::{Boot, Scope},
+    parts::Progress,
 };
-use self::{files::Recording, run::Run};
 use crate::{
     judge::Overrides,
     model::{Coverage, Name, Summary, Update},
@@ -25,6 +28,8 @@ pub struct Replay {
     pub progress: Progress,
     /// Complete once the last update has been taken.
     pub coverage: Coverage,
+    /// They wait for the first update to be asked for, since a pipe may be slow to end.
+    inputs: Option<Vec<Input>>,
     /// The latest first.
     waiting: Vec<Recording>,
     open: Vec<Run>,
@@ -38,22 +43,16 @@ pub struct Replay {
 }
 
 impl Replay {
-    /// Reads every header, so that a file which is no capture is refused before any output.
+    /// Reads each file's header, so that a file which is no capture is refused before any output.
     pub fn open(paths: &[PathBuf], overrides: Overrides, scope: Scope) -> Result<Self> {
-        let (progress, mut coverage) = (Progress::default(), Coverage::default());
-        let mut waiting = files::recordings(paths, &progress, &mut coverage.notices)?;
-        if let Some(boot) = &scope.boot {
-            boot.select(&mut waiting, &mut coverage.notices)?;
-        }
-        waiting.sort_by_key(|recording| Reverse(recording.header().time));
+        let mut coverage = Coverage::default();
         Ok(Self {
-            several_runs: waiting.len() > 1,
-            several_hosts: waiting
-                .iter()
-                .any(|recording| recording.header().host != waiting[0].header().host),
-            progress,
+            inputs: Some(inputs::find(paths, &mut coverage.notices)?),
+            several_runs: false,
+            several_hosts: false,
+            progress: Progress::default(),
             coverage,
-            waiting,
+            waiting: Vec::new(),
             open: Vec::new(),
             overrides,
             scope,
@@ -62,8 +61,28 @@ impl Replay {
         })
     }
 
+    /// Finds the recordings in the inputs, and lines up those of the boot that was asked for.
+    fn line_up(&mut self, inputs: Vec<Input>) -> Result<()> {
+        let notices = &mut self.coverage.notices;
+        let mut waiting = recordings::gather(parts::of(inputs)?);
+        clocks::correct(&mut waiting, notices);
+        let boots = clocks::boots(&waiting, notices);
+        if let Some(boot) = &self.scope.boot {
+            boot.select(&mut waiting, &boots, notices)?;
+        }
+        waiting.sort_by_key(|recording| Reverse(recording.header().time));
+        self.progress.expect(waiting.iter().map(Recording::size).sum());
+        self.several_runs = waiting.len() > 1;
+        self.several_hosts = waiting.iter().any(|it| it.header().host != waiting[0].header().host);
+        self.waiting = waiting;
+        Ok(())
+    }
+
     /// The next updates of all the runs, merged by wall clock, or `None` after the summary.
     pub fn next(&mut self) -> Result<Option<Vec<Update>>> {
+        if let Some(inputs) = self.inputs.take() {
+            self.line_up(inputs)?;
+        }
         let mut updates = Vec::new();
         while updates.is_empty() {
             let mut times: Vec<_> = self.open.iter_mut().map(Run::next_time).zip(0..).collect();
@@ -83,6 +102,7 @@ impl Replay {
                 _ => match self.waiting.pop() {
                     Some(recording) => self.open.push(Run::start(
                         recording,
+                        &self.progress,
                         &self.overrides,
                         &self.scope,
                         &mut self.coverage.notices,
@@ -106,19 +126,8 @@ impl Replay {
         }
         updates.append(&mut new);
         if self.open[index].has_ended() {
-            let (period, joined) = self.open.swap_remove(index).close(&mut self.coverage.notices);
+            let period = self.open.swap_remove(index).close(&mut self.coverage.notices);
             self.coverage.periods.push(period);
-            for recording in joined {
-                ensure!(
-                    self.scope.boot.is_none(),
-                    "--boot cannot look inside captures that were joined into one file; give them separately"
-                );
-                self.several_runs = true;
-                let place = self
-                    .waiting
-                    .partition_point(|later| later.header().time > recording.header().time);
-                self.waiting.insert(place, recording);
-            }
         }
         Ok(())
     }

@@ -3,12 +3,12 @@
 use std::{fmt, str::FromStr};
 
 use anyhow::{Result, ensure};
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 use globset::GlobMatcher;
 use jiff::Timestamp;
 use regex::bytes::RegexSet;
 
-use super::files::Recording;
+use super::{clocks::Boots, recordings::Recording};
 use crate::{
     model::{Name, Narrowing, Observation, Process, ProcessId, Program, Reading, Service, Update},
     observe::{
@@ -96,16 +96,9 @@ impl Boot {
     pub(super) fn select(
         &self,
         recordings: &mut Vec<Recording>,
+        boots: &Boots,
         notices: &mut Vec<String>,
     ) -> Result<()> {
-        recordings.sort_by_key(|recording| recording.header().time);
-        let mut boots: HashMap<Name, Vec<Name>> = HashMap::default();
-        for header in recordings.iter().map(Recording::header) {
-            let boots = boots.entry(header.host.clone()).or_default();
-            if !boots.contains(&header.boot) {
-                boots.push(header.boot.clone());
-            }
-        }
         let here = host::describe(&Targets::default())?;
         if matches!(self, Self::Offset(..=0))
             && boots.get(&here.host).is_some_and(|it| !it.contains(&here.boot))

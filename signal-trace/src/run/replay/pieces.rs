@@ -4,7 +4,10 @@ use std::{collections::VecDeque, iter::Peekable, sync::mpsc};
 
 use anyhow::{Context as _, Error, Result};
 
-use super::files::{Body, Part, Recording};
+use super::{
+    parts::{Part, Progress},
+    recordings::Recording,
+};
 use crate::{
     capture::{Item, Reader},
     model::{Event, Name},
@@ -19,15 +22,18 @@ pub(super) enum Piece {
     /// Events are missing here. With what to tell the user, the first few times.
     Damage(Option<String>),
     Notice(String),
-    /// Another capture, joined on to this one's file.
-    Joined(Box<Part>),
     Failed(Error),
 }
 
-pub(super) fn read(recording: Recording) -> Result<mpsc::Receiver<Vec<Piece>>> {
+pub(super) fn read(
+    recording: Recording,
+    progress: &Progress,
+) -> Result<mpsc::Receiver<Vec<Piece>>> {
     let (batches, receiver) = mpsc::sync_channel(4);
-    let mut pieces =
-        merge(Chain::new(recording.main).peekable(), Chain::new(recording.signals).peekable());
+    let chain = |parts: Vec<Part>| {
+        Chain { parts: parts.into(), current: None, progress: progress.clone() }.peekable()
+    };
+    let mut pieces = merge(chain(recording.main), chain(recording.signals));
     std::thread::Builder::new().name("reader".into()).spawn(move || {
         loop {
             let mut batch = Vec::with_capacity(BATCH);
@@ -56,29 +62,26 @@ fn merge(mut main: Peekable<Chain>, mut signals: Peekable<Chain>) -> impl Iterat
 struct Chain {
     parts: VecDeque<Part>,
     current: Option<Current>,
+    progress: Progress,
 }
 
 struct Current {
     name: Name,
-    header: crate::capture::Header,
-    reader: Box<Reader>,
+    reader: Reader,
     damaged: u64,
 }
 
 impl Chain {
-    fn new(parts: Vec<Part>) -> Self {
-        Self { parts: parts.into(), current: None }
-    }
-
     fn piece(&mut self) -> Result<Option<Piece>> {
         loop {
             let Some(current) = &mut self.current else {
-                let Some(Part { name, header, body }) = self.parts.pop_front() else {
+                let Some(part) = self.parts.pop_front() else {
                     return Ok(None);
                 };
-                match body.open() {
+                let name = part.name.clone();
+                match part.open(&self.progress) {
                     Ok(reader) => {
-                        self.current = Some(Current { name, header, reader, damaged: 0 });
+                        self.current = Some(Current { name, reader, damaged: 0 });
                     }
                     // The flight recorder may have rotated it away since its header was read.
                     Err(error) => {
@@ -113,17 +116,6 @@ impl Chain {
                         Piece::Damage(Some(notice))
                     }));
                 }
-                Some(Item::Header(header)) if current.header.is_followed_by(&header) => {
-                    current.header = *header;
-                }
-                Some(Item::Header(header)) => {
-                    let rest = self.current.take().map(|Current { name, reader, .. }| Part {
-                        name,
-                        header: *header,
-                        body: Body::Open(reader),
-                    });
-                    return Ok(rest.map(|part| Piece::Joined(Box::new(part))));
-                }
                 None => {
                     let more = (current.damaged > NAMED)
                         .then(|| format!("{name}: {} lines in all are damaged.", current.damaged));
@@ -142,7 +134,7 @@ impl Iterator for Chain {
 
     fn next(&mut self) -> Option<Piece> {
         self.piece().unwrap_or_else(|error| {
-            *self = Self::new(Vec::new());
+            (self.parts, self.current) = (VecDeque::new(), None);
             Some(Piece::Failed(error))
         })
     }

@@ -6,10 +6,11 @@ use anyhow::Result;
 use foldhash::HashMap;
 
 use super::{
-    Scope,
-    files::Recording,
+    Progress, Scope,
+    clocks::Corrections,
     narrow::Selection,
     pieces::{self, Piece},
+    recordings::Recording,
 };
 use crate::{
     capture::{Header, Stream},
@@ -29,19 +30,20 @@ pub(super) struct Run {
     engine: Engine,
     selection: Selection,
     clock: Clock,
+    corrections: Corrections,
     now: Moment,
     lost: u64,
     /// With the reason, where that was recorded.
     unreached: BTreeMap<Supervisor, Option<Name>>,
     ending: Option<EndReason>,
-    joined: Vec<Recording>,
     is_exhausted: bool,
     out: Output,
 }
 
 impl Run {
     pub fn start(
-        recording: Recording,
+        mut recording: Recording,
+        progress: &Progress,
         overrides: &Overrides,
         scope: &Scope,
         notices: &mut Vec<String>,
@@ -55,7 +57,8 @@ impl Run {
         );
         let mut run = Self {
             numbers: HashMap::default(),
-            pieces: pieces::read(recording)?.into_iter().flatten().peekable(),
+            corrections: std::mem::take(&mut recording.corrections),
+            pieces: pieces::read(recording, progress)?.into_iter().flatten().peekable(),
             engine: Engine::new(recorded.overridden(overrides)),
             selection: Selection::new(&scope.targets),
             clock: Clock { at: header.at, reads: header.time },
@@ -63,7 +66,6 @@ impl Run {
             lost: 0,
             unreached: header.unreached.iter().map(|supervisor| (*supervisor, None)).collect(),
             ending: None,
-            joined: Vec::new(),
             is_exhausted: false,
             out: Output { verdicts_only: scope.verdicts_only, ..Output::default() },
             header,
@@ -144,7 +146,6 @@ impl Run {
                 });
             }
             Some(Piece::Notice(notice)) => notices.push(notice),
-            Some(Piece::Joined(part)) => self.joined.push(Recording::of(*part)),
             Some(Piece::Failed(error)) => return Err(error),
             None => {
                 self.is_exhausted = true;
@@ -171,7 +172,11 @@ impl Run {
             {
                 return;
             }
-            Observation::Clock(reads) => self.clock = Clock { at: event.at, reads: *reads },
+            Observation::Clock(reads) => {
+                self.clock =
+                    Clock { at: event.at, reads: self.corrections.apply(event.at, *reads) };
+                event.what = Observation::Clock(self.clock.reads);
+            }
             Observation::Lost { events, .. } => self.lost = self.lost.saturating_add(*events),
             Observation::Contact { supervisor, problem: problem @ Some(_) } => {
                 self.unreached.insert(*supervisor, problem.clone());
@@ -187,14 +192,14 @@ impl Run {
         self.engine.handle(event, &mut self.out);
     }
 
-    pub fn close(self, notices: &mut Vec<String>) -> (Period, Vec<Recording>) {
+    pub fn close(self, notices: &mut Vec<String>) -> Period {
         notices.extend(self.selection.shortcoming());
         let Header { host, boot, time, filter, stream, .. } = self.header;
         for (supervisor, reason) in &self.unreached {
             let notice = format!("On {host}, {}", words::unreached(*supervisor, reason.as_ref()));
             notices.extend((!notices.contains(&notice)).then_some(notice));
         }
-        let period = Period {
+        Period {
             host,
             boot,
             from: time,
@@ -203,8 +208,7 @@ impl Run {
             ending: self.ending.unwrap_or(EndReason::Cut),
             lost: self.lost,
             has_stops: stream == Stream::Stops,
-        };
-        (period, self.joined)
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::{fs, io::Cursor, path::Path};
 use proptest::{collection::vec, prelude::*, sample::Index};
 
 use crate::{
-    capture::{Header, Item, LINE_LIMIT, OutputFile, Owner, Reader, Segment, Setup},
+    capture::{Header, Item, LINE_LIMIT, OutputFile, Owner, Reader, Segment, Setup, Text},
     judge::{
         Overrides, Policy,
         tests::{
@@ -40,7 +40,7 @@ fn record(events: &[Event], policy: &Policy, name: &str) -> (Vec<u8>, Vec<(usize
 }
 
 fn read(bytes: &[u8]) -> anyhow::Result<Vec<Item>> {
-    let (_, mut reader) = Reader::open(Cursor::new(bytes.to_vec()))?;
+    let mut reader = Reader::new(Text::open(Cursor::new(bytes.to_vec()))?.1);
     std::iter::from_fn(|| reader.next().transpose()).collect()
 }
 
