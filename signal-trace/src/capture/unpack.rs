@@ -153,3 +153,42 @@ impl Read for Members {
         self.fill_buf()?.read(buffer).inspect(|count| self.consume(*count))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write as _;
+
+    use super::*;
+
+    /// The text, with a `!` wherever there was an error.
+    fn unpacked(bytes: Vec<u8>) -> Vec<u8> {
+        let (mut input, mut text) = (unpack(io::Cursor::new(bytes)).unwrap(), Vec::new());
+        while input.read_to_end(&mut text).is_err() {
+            text.push(b'!');
+        }
+        text
+    }
+
+    fn unfinished(text: &[u8]) -> Vec<u8> {
+        let mut encoder = zstd::Encoder::new(Vec::new(), 1).unwrap();
+        encoder.write_all(text).and_then(|()| encoder.flush()).unwrap();
+        encoder.get_ref().clone()
+    }
+
+    #[test]
+    fn a_frame_is_found_wherever_the_buffer_ends() {
+        for length in 2 * LOOKAHEAD - 8..2 * LOOKAHEAD + 8 {
+            let plain = vec![b' '; length];
+            let text = unpacked([plain, unfinished(b"{one}"), unfinished(b"{two}")].concat());
+            assert_eq!(&text[length..], b"{one}!{two}!", "{length}");
+        }
+    }
+
+    #[test]
+    fn a_magic_number_by_chance_begins_nothing() {
+        let text = [b"{one", &ZSTD_MAGIC[..], b"two}"].concat();
+        let frame = zstd::encode_all(&text[..], 1).unwrap();
+        assert_eq!(memmem::find_iter(&frame, &ZSTD_MAGIC).count(), 2);
+        assert_eq!(unpacked(frame), text);
+    }
+}

@@ -21,7 +21,7 @@ fn a_capture_is_found_by_its_content() {
     lab.run("gzip folder/a.jsonl folder/b.jsonl.zst");
     lab.run("ln -s ../elsewhere folder/link");
     let postmortem = lab.postmortem("folder");
-    assert_eq!(postmortem.pids(), Vec::from_iter(10..=16));
+    assert_eq!(postmortem.pids(), [10, 11, 12, 13, 14, 15, 16]);
     assert_eq!(postmortem.notices, [""; 0]);
 }
 

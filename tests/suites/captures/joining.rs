@@ -46,17 +46,17 @@ fn interleaved() -> Lab {
     lab.run("mkdir folder");
     let segment = |stream, index, minute: u64| {
         let time = format!("2027-01-02T10:{minute:02}:00Z");
-        (stream, Written::new("a", minute * 60, &time).segment(stream, index))
+        Written::new("a", minute * 60, &time).segment(stream, index)
     };
-    let fill: [(_, fn(Written) -> Written); 5] = [
-        (segment("stops", 0, 0), |it| it.stop(10, 10).signal(119, "SIGTERM", 11)),
-        (segment("signals", 0, 1), |it| it.signal(70, "SIGUSR1", 9).signal(150, "SIGUSR1", 9)),
-        (segment("stops", 1, 2), |it| it.stop(121, 11)),
-        (segment("signals", 1, 3), |it| it.signal(190, "SIGUSR2", 9)),
-        (segment("stops", 2, 4), |it| it.stop(250, 12).end(300)),
+    let segments = [
+        segment("stops", 0, 0).stop(10, 10).signal(119, "SIGTERM", 11),
+        segment("signals", 0, 1).signal(70, "SIGUSR1", 9).signal(150, "SIGUSR1", 9),
+        segment("stops", 1, 2).stop(121, 11),
+        segment("signals", 1, 3).signal(190, "SIGUSR2", 9),
+        segment("stops", 2, 4).stop(250, 12).end(300),
     ];
-    for (number, ((stream, segment), fill)) in (1..).zip(fill) {
-        fill(segment).save(&lab, &segment_name(number, stream));
+    for ((number, segment), stream) in (1..).zip(segments).zip(["stops", "signals"].repeat(3)) {
+        segment.save(&lab, &segment_name(number, stream));
     }
     assert_eq!(lab.postmortem("folder").pids(), [10, 11, 12]);
     lab

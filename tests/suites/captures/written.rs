@@ -1,4 +1,4 @@
-//! Captures written by hand, for what a test cannot have a recorder go through.
+//! Captures made line by line, for what a test cannot have a recorder go through.
 
 use std::fmt::Write as _;
 

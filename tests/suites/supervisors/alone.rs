@@ -100,13 +100,20 @@ fn a_step_of_the_wall_clock_changes_no_drain_time() {
     }
 
     let report = trace.end();
-    let began = |pid| humantime::parse_rfc3339(&report.stop(pid).time).expect("a time");
-    let apart = began(second).duration_since(began(first)).expect("a later time");
-    assert!(apart > HOUR, "the tool saw no step");
-    assert_eq!(
-        Report::parse(&lab.run("signal-trace replay --json c.jsonl")).verdicts(),
-        report.verdicts()
-    );
+    let apart = |report: &Report| {
+        let began = |pid| humantime::parse_rfc3339(&report.stop(pid).time).expect("a time");
+        began(second).duration_since(began(first)).expect("a later time")
+    };
+    assert!(apart(&report) > HOUR, "the tool saw no step");
+
+    // A replay knows that the clock was put back, and so corrects the times in between.
+    let replay = Report::parse(&lab.run("signal-trace replay --json c.jsonl"));
+    assert!(apart(&replay) < HOUR, "the replay corrected nothing");
+    let timeless = |report: &Report| {
+        lab.write("verdicts", &report.verdicts().join("\n"));
+        lab.run(r#"sed -E 's/"[0-9-]{10}T[0-9:.]{15}Z"/TIME/g' verdicts"#)
+    };
+    assert_eq!(timeless(&replay), timeless(&report));
 }
 
 /// The shared trace has seen the containers of the tests before this one.

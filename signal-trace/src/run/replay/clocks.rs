@@ -75,7 +75,7 @@ pub(super) fn correct(recordings: &mut [Recording], notices: &mut Vec<String>) {
         }
         if largest.unsigned_abs() >= CORRECTION {
             notices.push(format!(
-                "The clock of {host} was {} {} in the run from {:.0}, and was then stepped. Times are shown as corrected, so its own logs differ by that much.",
+                "The clock of {host} was stepped, and is taken to have been {} {} in the run from {:.0}. Times are shown as corrected, so its own logs differ by that much.",
                 Brief(largest.unsigned_abs()),
                 if largest.is_negative() { "fast" } else { "slow" },
                 run[0].header().time,
