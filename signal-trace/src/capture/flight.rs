@@ -41,7 +41,7 @@ const SPARE_SEGMENTS: u64 = 5;
 /// The pause between tries while nothing can be written.
 const RETRY: Duration = Duration::from_millis(500);
 
-/// Whether a file in a folder is taken for part of a capture.
+/// Whether a file's name says that it is part of a capture.
 pub fn is_capture_name(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     !name.starts_with('.') && [".jsonl", ".zst"].iter().any(|suffix| name.ends_with(suffix))

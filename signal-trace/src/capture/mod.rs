@@ -16,11 +16,15 @@ mod shelf;
 mod sorter;
 mod thinning;
 mod writer;
+mod survey;
+mod text;
+mod unpack;
+mod wrapping;
 
 #[cfg(test)]
-pub use self::reader::LINE_LIMIT;
-#[cfg(test)]
 pub use self::segment::Segment;
+#[cfg(test)]
+pub use self::text::LINE_LIMIT;
 pub use self::{
     flight::{Folder, SMALLEST_KEEP, is_capture_name},
     header::{Header, Setup, Stream},
@@ -29,4 +33,6 @@ pub use self::{
     recent::Recent,
     recorder::{Destination, Recorder},
     sorter::Sorter,
+    survey::{ClockNews, Excerpt, Spool, Survey},
+    text::Text,
 };

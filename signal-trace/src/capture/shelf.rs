@@ -14,7 +14,7 @@ use std::{
 
 use anyhow::{Context as _, Result};
 
-use super::{Header, Item, OutputFile, Owner, Reader, Stream, segment::Packer, thinning::Thinner};
+use super::{Header, Item, OutputFile, Owner, Reader, Stream, Text, segment::Packer, thinning::Thinner};
 use crate::model::{Event, Moment, Observation};
 
 const SUFFIX: &str = ".jsonl.zst";
@@ -218,12 +218,13 @@ impl Shelf {
 }
 
 fn header_of(path: &Path) -> Result<Header> {
-    Ok(Reader::open(File::open(path).context("a segment has gone")?)?.0)
+    Ok(Text::open(File::open(path).context("a segment has gone")?)?.0)
 }
 
 /// A damaged line becomes a loss, as it would in a replay.
 fn events_of(path: &Path) -> Result<impl Iterator<Item = Event> + use<>> {
-    let (header, mut reader) = Reader::open(File::open(path)?)?;
+    let (header, text) = Text::open(File::open(path)?)?;
+    let mut reader = Reader::new(text);
     let mut at: Moment = header.at;
     Ok(std::iter::from_fn(move || match reader.next().ok()?? {
         Item::Event(event) => {

@@ -15,7 +15,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::{options::Gate, replay::CaptureOptions};
 use crate::{
-    capture::{OutputFile, Owner, Reader},
+    capture::{OutputFile, Owner, Text},
     model::{Summary, Update},
     show::report::{
         Format, {self},
@@ -89,7 +89,7 @@ impl Report {
 fn input_at<'a>(path: &'a Path, output: &'a Path) -> &'a Path {
     let is_within = || Some(output.canonicalize().ok()?.starts_with(path.canonicalize().ok()?));
     let is_a_capture =
-        || output.is_file() && File::open(output).is_ok_and(|file| Reader::open(file).is_ok());
+        || output.is_file() && File::open(output).is_ok_and(|file| Text::open(file).is_ok());
     if path.as_os_str() == "-" {
         "/dev/stdin".as_ref()
     } else if is_within() == Some(true) && is_a_capture() {

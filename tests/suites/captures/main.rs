@@ -1,13 +1,17 @@
 //! The tests of `record`, `replay` and `report`.
 
+mod clocks;
 mod coverage;
 mod damage;
 mod flight;
 mod healing;
+mod folders;
 mod hostile;
+mod joining;
 mod judging;
 mod narrowing;
 mod progress;
 mod reading;
 mod recording;
 mod support;
+mod written;

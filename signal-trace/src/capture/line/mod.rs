@@ -45,6 +45,7 @@ enum Kind {
     Lost,
     Thinned,
     Clock,
+    Slept,
     #[default]
     Tick,
     End,
@@ -86,6 +87,7 @@ sparse! {
         stops: u64,
         until: Option<Moment>,
         time: Option<Timestamp>,
+        slept_us: u64,
         reason: Option<EndReason>,
     }
 }

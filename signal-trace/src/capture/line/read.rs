@@ -71,6 +71,7 @@ impl Line {
             },
             Kind::Thinned => Observation::Thinned { stops: self.stops },
             Kind::Clock => Observation::Clock(self.time?),
+            Kind::Slept => Observation::Slept { micros: self.slept_us },
             Kind::Tick | Kind::Unknown => Observation::Tick,
             Kind::End => Observation::End(self.reason?),
         };

@@ -51,6 +51,7 @@ impl Line {
             }
             Observation::Clock(time) => Self { time: Some(time), ..line(Kind::Clock) },
             Observation::Thinned { stops } => Self { stops, ..line(Kind::Thinned) },
+            Observation::Slept { micros } => Self { slept_us: micros, ..line(Kind::Slept) },
             Observation::Tick => line(Kind::Tick),
             Observation::End(reason) => Self { reason: Some(reason), ..line(Kind::End) },
         })

@@ -145,7 +145,7 @@ impl Engine {
             Observation::Lost { events, critical, until } => {
                 self.lost(events, critical, until, out);
             }
-            Observation::Thinned { .. } | Observation::Tick => {}
+            Observation::Slept { .. } | Observation::Thinned { .. } | Observation::Tick => {}
             Observation::End(_) => self.end(out),
         }
     }

@@ -6,12 +6,11 @@ use anyhow::Result;
 use foldhash::HashMap;
 
 use super::{
-    Scope,
-    files::Recording,
+    Progress, Scope,
+    clocks::Corrections,
     narrow::Selection,
-    pieces::{
-        Piece, {self},
-    },
+    pieces::{self, Piece},
+    recordings::Recording,
 };
 use crate::{
     capture::{Header, Stream},
@@ -31,20 +30,21 @@ pub(super) struct Run {
     engine: Engine,
     selection: Selection,
     clock: Clock,
+    corrections: Corrections,
     now: Moment,
     lost: u64,
     thinned: Option<Thinned>,
     /// With the reason, where that was recorded.
     unreached: BTreeMap<Supervisor, Option<Name>>,
     ending: Option<EndReason>,
-    joined: Vec<Recording>,
     is_exhausted: bool,
     out: Output,
 }
 
 impl Run {
     pub fn start(
-        recording: Recording,
+        mut recording: Recording,
+        progress: &Progress,
         overrides: &Overrides,
         scope: &Scope,
         notices: &mut Vec<String>,
@@ -58,7 +58,8 @@ impl Run {
         );
         let mut run = Self {
             numbers: HashMap::default(),
-            pieces: pieces::read(recording)?.into_iter().flatten().peekable(),
+            corrections: std::mem::take(&mut recording.corrections),
+            pieces: pieces::read(recording, progress)?.into_iter().flatten().peekable(),
             engine: Engine::new(recorded.overridden(overrides)),
             selection: Selection::new(&scope.targets),
             clock: Clock { at: header.at, reads: header.time },
@@ -67,7 +68,6 @@ impl Run {
             thinned: None,
             unreached: header.unreached.iter().map(|supervisor| (*supervisor, None)).collect(),
             ending: None,
-            joined: Vec::new(),
             is_exhausted: false,
             out: Output { verdicts_only: scope.verdicts_only, ..Output::default() },
             header,
@@ -148,7 +148,6 @@ impl Run {
                 });
             }
             Some(Piece::Notice(notice)) => notices.push(notice),
-            Some(Piece::Joined(part)) => self.joined.push(Recording::of(*part)),
             Some(Piece::Failed(error)) => return Err(error),
             None => {
                 self.is_exhausted = true;
@@ -175,7 +174,11 @@ impl Run {
             {
                 return;
             }
-            Observation::Clock(reads) => self.clock = Clock { at: event.at, reads: *reads },
+            Observation::Clock(reads) => {
+                self.clock =
+                    Clock { at: event.at, reads: self.corrections.apply(event.at, *reads) };
+                event.what = Observation::Clock(self.clock.reads);
+            }
             Observation::Lost { events, .. } => self.lost = self.lost.saturating_add(*events),
             Observation::Thinned { stops: stops @ 1.. } => {
                 let stops = stops.saturating_add(self.thinned.map_or(0, |so_far| so_far.stops));
@@ -195,7 +198,7 @@ impl Run {
         self.engine.handle(event, &mut self.out);
     }
 
-    pub fn close(self, notices: &mut Vec<String>) -> (Period, Vec<Recording>) {
+    pub fn close(self, notices: &mut Vec<String>) -> Period {
         notices.extend(self.selection.shortcoming());
         let Header { host, boot, time, filter, stream, resumed, .. } = self.header;
         notices.extend(resumed.iter().map(|it| {
@@ -205,7 +208,7 @@ impl Run {
             let notice = format!("On {host}, {}", words::unreached(*supervisor, reason.as_ref()));
             notices.extend((!notices.contains(&notice)).then_some(notice));
         }
-        let period = Period {
+        Period {
             host,
             boot,
             from: time,
@@ -216,8 +219,7 @@ impl Run {
             thinned: self.thinned,
             due_since: resumed.map(|resumed| resumed.began),
             has_stops: stream == Stream::Stops,
-        };
-        (period, self.joined)
+        }
     }
 }
 

@@ -27,7 +27,7 @@ fn report(script: Script, recorded: &[(&str, u8, u8)]) -> Report {
         watching: "whole host".into(),
         ending: EndReason::Asked,
         lost: 0,
-        has_stops: true,
+        thinned: None, due_since: None, has_stops: true,
     });
     let coverage = Coverage { periods: periods.collect(), notices: Vec::new() };
     let stops = verdicts(&script.run(Policy::default(), 3_600_000, END));
