@@ -197,7 +197,7 @@ impl Stock {
     }
 }
 
-/// The program in a name such as "npm start", "[celeryd: w1@h]", "php-fpm8.2" or "yarn.js".
+/// The program in a name such as `npm start`, `[celeryd: w1@h]`, `php-fpm8.2` or `yarn.js`.
 pub fn stem(name: &Name) -> &str {
     let word = name.raw().trim_start_matches('[').split([' ', ':']).next().unwrap_or_default();
     let is_known = |stem: &&str| STOCK.iter().any(|stock| stock.names.contains(stem));
