@@ -3,8 +3,11 @@
 /// The size of the ring that carries records, in bytes.
 pub const RING_BYTES: u32 = 4 << 20;
 
-/// How much of a path or a command line is matched against a target.
+/// How much of a path or a command line is matched against a target at a time.
 pub const TEXT_BYTES: usize = 512;
+
+/// How much of a command line is searched for a script.
+pub const COMMAND_LINE_BYTES: usize = 256 << 10;
 
 /// The slots of a table that is indexed by pid.
 pub const SLOTS: u32 = 1 << 16;

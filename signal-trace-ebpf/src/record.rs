@@ -120,16 +120,15 @@ shared! {
         pub comm: Comm,
     }
 
-    /// What a process runs, read as its first request or its death reaches it.
+    /// What a process runs, read as its first request or its death reaches it. The start of its
+    /// arguments follows, each ending in a NUL.
     pub struct Running {
-        /// `flags` is the length of `command_line`.
+        /// `flags` is the length of the arguments.
         pub header: Header,
         /// The process that is described.
         pub id: Id,
         /// The file name of the process's executable, up to a NUL.
         pub exe: [u64; 8],
-        /// The start of the process's arguments, each ending in a NUL.
-        pub command_line: [u64; 32],
     }
 
     /// Where a process belongs. It comes just before its first signal, and its first request.

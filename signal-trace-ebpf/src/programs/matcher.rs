@@ -3,19 +3,23 @@
 //! Deciding in the kernel leaves no moment in which a new process is a target and not yet watched.
 
 use aya_ebpf::{
-    helpers::generated::bpf_probe_read_kernel_str,
+    helpers::generated::{bpf_probe_read_kernel_str, bpf_probe_read_user},
     macros::map,
     maps::{Array, PerCpuArray},
 };
-use signal_trace_ebpf::config::{ACCEPT, State, TEXT_BYTES};
+use signal_trace_ebpf::config::{ACCEPT, COMMAND_LINE_BYTES, Priority, REJECT, State, TEXT_BYTES};
 
 use crate::{
     kernel::{Pointer, Probed, size},
-    loaded, program,
+    loaded, ring,
+    verifier::untyped,
 };
 
-/// The levels of a cgroup path that are read.
+/// The levels of a cgroup path that a record holds.
 const CGROUP_DEPTH: usize = 16;
+/// The levels of a cgroup path that are matched.
+const MATCHED_DEPTH: usize = 256;
+const PATH_MAX: usize = 4096;
 
 #[map]
 static STATES: Array<State> = Array::with_max_entries(1, 0);
@@ -43,8 +47,13 @@ pub struct Text {
 impl Text {
     #[inline(always)]
     pub fn new(owner: Owner) -> Option<Self> {
+        Self::numbered(owner as u32)
+    }
+
+    #[inline(always)]
+    fn numbered(owner: u32) -> Option<Self> {
         // SAFETY: the buffer is valid for the whole run, and belongs to this program on this CPU.
-        let bytes = unsafe { &mut *SCRATCH.get_ptr_mut(owner as u32)? };
+        let bytes = unsafe { &mut *SCRATCH.get_ptr_mut(owner)? };
         Some(Self { bytes, length: 0 })
     }
 
@@ -78,26 +87,107 @@ impl Text {
     pub fn as_ptr(&self) -> *const u8 {
         self.bytes.as_ptr().cast()
     }
+}
 
-    /// Replaces the text with the current process's arguments.
-    #[inline(always)]
-    pub fn set_to_arguments(&mut self, memory: Probed) {
-        self.length = program::read_arguments(memory, &mut self.bytes[0]) as usize;
-    }
+/// Whether the automaton that begins at `start` accepts a kernel string, such as a path.
+#[inline(always)]
+pub fn matches_string(owner: Owner, start: u16, string: u64) -> bool {
+    advance_over_string(owner as u32, start.into(), untyped(string)) == u32::from(ACCEPT)
+}
 
-    /// Whether the automaton that begins at `start` accepts some prefix of the text.
-    #[inline(always)]
-    pub fn matches(&self, start: u16) -> bool {
-        let mut state = start;
-        for (index, byte) in self.bytes[0].iter().enumerate() {
-            let Some(next) = STATES.get(state.into()) else {
-                break;
-            };
-            state = next[usize::from(*byte)];
-            if state <= ACCEPT || index >= self.length {
-                return state == ACCEPT && index < self.length;
-            }
+/// The same for a cgroup's path, from the leaf up to the root's empty name.
+#[inline(always)]
+pub fn matches_cgroup(owner: Owner, start: u16, mut cgroup: Probed) -> bool {
+    let mut state = start.into();
+    for _ in 0..MATCHED_DEPTH {
+        if is_decided(state) || cgroup.address() == 0 {
+            return state == u32::from(ACCEPT);
         }
-        false
+        let name = cgroup.member(loaded!(LAYOUT.cgroup_node)).read(loaded!(LAYOUT.node_name));
+        state = advance_over_string(owner as u32, state, name);
+        cgroup = cgroup.member(loaded!(LAYOUT.cgroup_parent));
     }
+    at_the_bound(state)
+}
+
+/// The same for the arguments of the process that is calling exec. Only an interpreter's options
+/// take the automaton past the first.
+#[inline(always)]
+pub fn matches_arguments(start: u16, memory: Probed) -> bool {
+    let mut from: u64 = memory.read(loaded!(LAYOUT.mm_arg_start));
+    let end: u64 = memory.read(loaded!(LAYOUT.mm_arg_end));
+    let mut state = start.into();
+    for _ in 0..COMMAND_LINE_BYTES / TEXT_BYTES {
+        state = advance_over_arguments(state, from, end);
+        if is_decided(state) {
+            return state == u32::from(ACCEPT);
+        }
+        from += TEXT_BYTES as u64;
+    }
+    at_the_bound(state)
+}
+
+#[inline(always)]
+fn is_decided(state: u32) -> bool {
+    state <= u32::from(ACCEPT)
+}
+
+/// A text that is too long to decide counts as a loss. It is an ordinary one, because the process
+/// may have nothing to do with the targets.
+#[inline(always)]
+fn at_the_bound(state: u32) -> bool {
+    if !is_decided(state) {
+        ring::count_lost(Priority::Ordinary);
+    }
+    state == u32::from(ACCEPT)
+}
+
+/// The state after a kernel string and its NUL. This and those below are
+/// [global functions](crate::verifier).
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn advance_over_string(owner: u32, mut state: u32, mut string: u64) -> u32 {
+    /// A piece that fills the buffer ends in a NUL that may not be the string's.
+    const PIECE: usize = TEXT_BYTES - 1;
+    for _ in 0..=PATH_MAX / PIECE {
+        let Some(mut text) = Text::numbered(owner) else { break };
+        text.push(string);
+        state = advance(owner, state, text.length.min(PIECE));
+        if text.length <= PIECE || is_decided(state) {
+            return state;
+        }
+        string += PIECE as u64;
+    }
+    REJECT.into()
+}
+
+/// The state after the piece of the current process's arguments that begins at `from`.
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn advance_over_arguments(state: u32, from: u64, end: u64) -> u32 {
+    let Some(text) = Text::new(Owner::Exec).filter(|_| from < end) else {
+        return REJECT.into();
+    };
+    #[expect(clippy::cast_possible_truncation, reason = "it is bounded first")]
+    let length = (end - from).min(TEXT_BYTES as u64) as u32;
+    // SAFETY: `length` is within the buffer. The helper takes any source, and zeroes on failure.
+    unsafe { bpf_probe_read_user(text.bytes.as_mut_ptr().cast(), length, from as _) };
+    advance(Owner::Exec as u32, state, length as usize)
+}
+
+/// The state after the first `length` bytes of an owner's text.
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn advance(owner: u32, mut state: u32, length: usize) -> u32 {
+    let Some(text) = Text::numbered(owner) else {
+        return REJECT.into();
+    };
+    for (index, byte) in text.bytes[0].iter().enumerate() {
+        if index >= length || is_decided(state) {
+            break;
+        }
+        let Some(next) = STATES.get(state) else { break };
+        state = next[usize::from(*byte)].into();
+    }
+    state
 }

@@ -12,6 +12,17 @@ use crate::{
     task::Task,
 };
 
+/// The room for most command lines, in bytes.
+const SHORT: usize = 256;
+/// The room for a long one, such as a JVM's, whose script comes last.
+const LONG: usize = 8 << 10;
+
+#[repr(C)]
+struct WithArguments<const BYTES: usize> {
+    running: Running,
+    arguments: [u8; BYTES],
+}
+
 /// Only the current task's arguments can be read, so this waits for a delivery.
 #[inline(always)]
 pub fn record(current: Task, id: Id) {
@@ -19,32 +30,34 @@ pub fn record(current: Task, id: Id) {
         return;
     }
     let memory = current.0.probed().member(loaded!(LAYOUT.task_mm));
-    let dentry = memory.member(loaded!(LAYOUT.mm_exe)).member(loaded!(LAYOUT.file_dentry));
-    let exe = dentry.member(loaded!(LAYOUT.dentry_name));
-    ring::send(Priority::Ordinary, |record: &mut Running| {
-        let length = read_arguments(memory, &mut record.command_line);
-        record.header = ring::header(Running::KIND, length);
-        record.id = id;
-        // SAFETY: the size is the field's. The helper takes any source.
-        unsafe {
-            bpf_probe_read_kernel_str(
-                record.exe.as_mut_ptr().cast(),
-                size::<[u64; 8]>(),
-                exe.address() as _,
-            )
-        };
-    });
+    let start: u64 = memory.read(loaded!(LAYOUT.mm_arg_start));
+    let length = memory.read::<u64>(loaded!(LAYOUT.mm_arg_end)).wrapping_sub(start);
+    if length > SHORT as u64 && ring::is_nearly_empty() {
+        send::<LONG>(id, memory, start, length);
+    } else {
+        send::<SHORT>(id, memory, start, length);
+    }
 }
 
-/// Copies the start of the current process's arguments out of `memory`, and returns their length.
 #[inline(always)]
-pub fn read_arguments<T>(memory: Probed, into: &mut T) -> u32 {
-    let start: u64 = memory.read(loaded!(LAYOUT.mm_arg_start));
-    let end: u64 = memory.read(loaded!(LAYOUT.mm_arg_end));
-    let length = end.wrapping_sub(start).min(size::<T>().into());
-    #[expect(clippy::cast_possible_truncation, reason = "it was just bounded")]
-    let length = length as u32;
-    // SAFETY: `length` is within `into`. The helper takes any source, and zeroes on failure.
-    unsafe { bpf_probe_read_user(core::ptr::from_mut(into).cast(), length, start as _) };
-    length
+fn send<const BYTES: usize>(id: Id, memory: Probed, start: u64, length: u64) {
+    let dentry = memory.member(loaded!(LAYOUT.mm_exe)).member(loaded!(LAYOUT.file_dentry));
+    let exe = dentry.member(loaded!(LAYOUT.dentry_name));
+    ring::send(Priority::Ordinary, |record: &mut WithArguments<BYTES>| {
+        // SAFETY: it is a reference. The verifier must see the bound applied after the branch above.
+        let length = unsafe { core::ptr::read_volatile(&raw const length) };
+        #[expect(clippy::cast_possible_truncation, reason = "it is bounded first")]
+        let length = length.min(BYTES as u64) as u32;
+        // SAFETY: each size is within its field. The helpers take any source, and zero on failure.
+        unsafe {
+            bpf_probe_read_user(record.arguments.as_mut_ptr().cast(), length, start as _);
+            bpf_probe_read_kernel_str(
+                record.running.exe.as_mut_ptr().cast(),
+                size::<[u64; 8]>(),
+                exe.address() as _,
+            );
+        }
+        record.running.header = ring::header(Running::KIND, length);
+        record.running.id = id;
+    });
 }

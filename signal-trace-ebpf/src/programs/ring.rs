@@ -43,6 +43,12 @@ pub fn is_quiet() -> bool {
     RING.query(BPF_RB_AVAIL_DATA.into()) < ORDINARY_BYTES / 2
 }
 
+/// Whether there is room for a large record, so that a crowd of them leaves the ring quiet.
+#[inline(always)]
+pub fn is_nearly_empty() -> bool {
+    RING.query(BPF_RB_AVAIL_DATA.into()) < ORDINARY_BYTES / 8
+}
+
 #[inline(always)]
 pub fn count_lost(priority: Priority) {
     if let Some(count) = LOST.get_ptr_mut(priority as u32) {

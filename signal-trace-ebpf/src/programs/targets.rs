@@ -9,7 +9,7 @@ use signal_trace_ebpf::config::{Mark, REJECT};
 use crate::{
     kernel::{Pointer, Probed, Typed},
     loaded, marks,
-    matcher::{Owner, Text},
+    matcher::{self, Owner},
     task::Task,
 };
 
@@ -63,10 +63,7 @@ fn cgroup_attach_task(ctx: BtfTracePointContext) -> i32 {
 
 #[inline(always)]
 fn is_target_cgroup(owner: Owner, cgroup: Probed) -> bool {
-    Text::new(owner).is_some_and(|mut path| {
-        path.push_cgroup(cgroup);
-        path.matches(loaded!(CONFIG.cgroups))
-    })
+    matcher::matches_cgroup(owner, loaded!(CONFIG.cgroups), cgroup)
 }
 
 #[btf_tracepoint(function = "sched_process_exec")]
@@ -77,15 +74,13 @@ fn sched_process_exec(ctx: BtfTracePointContext) -> i32 {
 
 #[inline(always)]
 fn exec(ctx: &BtfTracePointContext, task: Task, binprm: Typed) -> Option<()> {
-    let mut text = Text::new(Owner::Exec)?;
-    text.push(binprm.read(loaded!(LAYOUT.binprm_filename)));
-    if !text.matches(loaded!(CONFIG.names)) {
-        text.set_to_arguments(task.0.probed().member(loaded!(LAYOUT.task_mm)));
-        if !text.matches(loaded!(CONFIG.names)) {
-            return None;
-        }
+    let (names, path) = (loaded!(CONFIG.names), binprm.read(loaded!(LAYOUT.binprm_filename)));
+    if matcher::matches_string(Owner::Exec, names, path)
+        || matcher::matches_arguments(names, task.0.probed().member(loaded!(LAYOUT.task_mm)))
+    {
+        watch_named(ctx, task)?;
     }
-    watch_named(ctx, task)
+    Some(())
 }
 
 #[btf_tracepoint(function = "task_rename")]
@@ -96,9 +91,7 @@ fn task_rename(ctx: BtfTracePointContext) -> i32 {
 
 #[inline(always)]
 fn rename(ctx: &BtfTracePointContext, task: Task, name: u64) -> Option<()> {
-    let mut text = Text::new(Owner::Rename)?;
-    text.push(name);
-    if task.is_leader() && text.matches(loaded!(CONFIG.names)) {
+    if task.is_leader() && matcher::matches_string(Owner::Rename, loaded!(CONFIG.names), name) {
         watch_named(ctx, task)?;
     }
     Some(())

@@ -7,6 +7,8 @@
 
 use aya_ebpf::{macros::map, maps::PerCpuArray};
 
+use crate::kernel::{Pointer, Probed};
+
 const WORDS: usize = 8;
 
 #[map]
@@ -22,4 +24,10 @@ pub fn hide<T: Copy>(value: T) -> Option<&'static T> {
     // A second lookup, so that the compiler cannot hand the value back as it was.
     // SAFETY: as above.
     HIDDEN.get_ptr(0).map(|place| unsafe { &*place.cast() })
+}
+
+/// An address as a plain number, which a global function can take where it cannot take a pointer.
+#[inline(always)]
+pub fn untyped(address: u64) -> u64 {
+    Probed::new(&raw const address as u64).read(0)
 }

@@ -105,3 +105,31 @@ fn descendants_are_included_and_the_topmost_match_is_main() {
         assert_eq!(trace.stop(pid).verdict(), format!("killed, {severity} killed-without-warning"));
     }
 }
+
+#[test]
+fn a_script_matches_behind_a_long_line_of_options() {
+    let lab = Lab::open();
+    let name = Lab::unique("long") + ".sh";
+    lab.write(&name, "echo ready\nread line\n");
+    lab.write("other.sh", "echo ready\nread line\n");
+    let shell = format!("sh {}", "-o nounset ".repeat(5_000));
+    let as_an_argument = format!("{shell} other.sh {name}");
+    assert_selects(&lab, &name, &[&format!("{shell} {name}")], &[&as_an_argument]);
+}
+
+#[test]
+fn a_program_matches_at_the_end_of_a_long_path() {
+    let lab = Lab::open();
+    let name = lab.alias("longer-than-a-comm");
+    assert_selects(&lab, &name, &[&format!("{}{name}", "./".repeat(1_000))], &[]);
+}
+
+#[test]
+fn a_script_that_dies_at_once_is_named_behind_a_long_line_of_options() {
+    let lab = Lab::open();
+    lab.write("nightly.sh", "echo ready\nread line\n");
+    let mut script = lab.start(&format!("sh {} nightly.sh", "-o nounset ".repeat(200)));
+    let trace = lab.watch(&format!("--pid {}", script.pid()));
+    script.terminate();
+    assert!(trace.end().verdicts().concat().contains("nightly.sh"));
+}

@@ -34,3 +34,31 @@ fn node() {
 fn bash() {
     assert_matches("bash", "sh", "echo ready; read line");
 }
+
+#[test]
+fn options_of_any_kind_may_come_first() {
+    assert_matches("bash -euo pipefail", "sh", "echo ready; read line");
+    assert_matches("node --stack-size=2000", "js", "console.log('ready'); process.stdin.resume()");
+}
+
+#[test]
+fn no_argument_reaches_a_capture_or_an_output() {
+    let lab = Lab::open();
+    let name = Lab::unique("app") + ".js";
+    let source = "process.on('SIGTERM', () => setTimeout(process.exit, 500));
+        console.log('ready'); process.stdin.resume()";
+    lab.write(&name, source);
+    let mut recorder = lab.start(&format!("signal-trace record -o c.jsonl --name {name}"));
+    let trace = lab.watch(&format!("--name {name}"));
+    let mut node = lab.start(&format!("node --trace-event-categories hunter2.x {name} hunter2.js"));
+    node.terminate();
+    assert!(recorder.terminate().success());
+    let report = trace.end();
+    report.assert_only([node.pid()]);
+
+    let formats = ["replay", "replay --json", "report", "report --format html"];
+    let replayed = formats.map(|command| lab.run(&format!("signal-trace {command} c.jsonl")));
+    for text in replayed.into_iter().chain([lab.read("c.jsonl"), report.lines.concat()]) {
+        assert!(text.contains("node") && !text.contains("hunter2"), "{text}");
+    }
+}

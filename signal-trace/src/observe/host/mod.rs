@@ -101,7 +101,7 @@ fn read(process: &Process, file: &str) -> Option<Vec<u8>> {
 /// Mostly in one system call: procfs fills a buffer unless the file has ended.
 fn start_of(mut file: impl Read) -> Option<Vec<u8>> {
     const PAGE: usize = 4096;
-    const LIMIT: u64 = 64 << 10;
+    const LIMIT: u64 = signal_trace_ebpf::config::COMMAND_LINE_BYTES as u64;
     let mut bytes = vec![0; PAGE];
     let length = file.read(&mut bytes).ok()?;
     bytes.truncate(length);

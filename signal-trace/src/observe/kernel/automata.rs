@@ -9,8 +9,8 @@ use regex_automata::{
 };
 use signal_trace_ebpf::config::{ACCEPT, REJECT, State};
 
-/// 4 MiB of kernel memory, and room for a hundred or so names.
-const MOST_STATES: usize = 1 << 13;
+/// At most 16 MiB of kernel memory, and room for a hundred or so names.
+const MOST_STATES: usize = 1 << 15;
 const TOO_COMPLEX: &str =
     "the names and cgroups are too many or too intricate to match; use fewer, or fewer wildcards";
 
@@ -35,7 +35,7 @@ impl Automata {
             .start_kind(StartKind::Anchored)
             .match_kind(MatchKind::All)
             .accelerate(false)
-            .determinize_size_limit(Some(16 << 20));
+            .determinize_size_limit(Some(64 << 20));
         let dfa = dense::Builder::new()
             .configure(config)
             .syntax(syntax::Config::new().utf8(false))

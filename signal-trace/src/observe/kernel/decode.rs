@@ -91,8 +91,7 @@ impl Decoder {
             }
             Running::KIND => {
                 let record: Running = read(bytes)?;
-                let command_line =
-                    bytemuck::bytes_of(&record.command_line).get(..header.flags as usize)?;
+                let command_line = bytes[size_of::<Running>()..].get(..header.flags as usize)?;
                 let program =
                     interpreter::program(string(&record.exe), command_line, self.keep_arguments);
                 Observation::Runs { process: id(record.id), program: Box::new(program) }

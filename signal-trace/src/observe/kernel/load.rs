@@ -33,7 +33,7 @@ pub(super) fn load(filter: &Filter<'_>) -> Result<(Ebpf, KernelClock)> {
         handled_faults: filter.all_signals.into(),
         by_container: (!filter.targets.containers.is_empty()).into(),
         legacy_memory: filter.hierarchies.is_some_and(Hierarchies::has_legacy_memory).into(),
-        names: automata.add(&filter.targets.name_patterns())?,
+        names: automata.add(filter.targets.any_name_pattern().as_slice())?,
         cgroups: automata.add(&filter.targets.cgroup_patterns())?,
     };
     // aya parses the kernel's BTF for its loader and again for the tracepoints. That is most of

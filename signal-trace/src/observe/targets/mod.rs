@@ -42,9 +42,13 @@ impl Targets {
     /// For each name, a regex that matches a prefix of a process's name, of its executable's path,
     /// or of its command line. Each string in those ends in a NUL.
     pub fn name_patterns(&self) -> Vec<String> {
-        let script = interpreter::before_script();
-        let pattern = |name| format!(r"(?-u)^(?:{script})?{DIRECTORY}{}\x00", component(name));
-        self.names.iter().map(pattern).collect()
+        self.names.iter().map(|name| name_pattern(&component(name))).collect()
+    }
+
+    /// The same as one regex, or as none. An automaton is far quicker to build from that.
+    pub fn any_name_pattern(&self) -> Option<String> {
+        let names: Vec<_> = self.names.iter().map(component).collect();
+        (!names.is_empty()).then(|| name_pattern(&names.join("|")))
     }
 
     /// For each cgroup, a regex that matches what [`leaf_first`] makes of a path at or below it.
@@ -109,6 +113,10 @@ pub fn leaf_first(path: &str) -> Vec<u8> {
     levels.flat_map(|level| level.bytes().chain([0])).collect()
 }
 
+fn name_pattern(name: &str) -> String {
+    format!(r"(?-u)^(?:{})?{DIRECTORY}(?:{name})\x00", interpreter::before_script())
+}
+
 /// The regex of a glob, unanchored, and unable to run on into the next string.
 fn component(glob: &Glob) -> String {
     let regex = glob.regex().trim_start_matches("(?-u)^");
@@ -146,7 +154,44 @@ mod tests {
     }
 
     #[test]
+    fn a_script_matches_behind_any_options() {
+        for (name, line) in [
+            ("run.sh", "bash -euo pipefail run.sh"),
+            ("app.js", "node --stack-size=2000 app.js"),
+            ("app.js", "node --trace-event-categories node.perf --new-switch app.js"),
+            ("app.js", "node --new-option requests -r ./setup.js /srv/app.js"),
+            ("a.jar", "java --enable-native-access=X -jar a.jar"),
+            ("a.jar", "java @options --new-option X -jar /a.jar"),
+            ("shop.Main", "java -cp x shop.Main"),
+            ("gunicorn", "python3 /usr/bin/gunicorn"),
+            ("http.server", "python -m http.server"),
+        ] {
+            assert!(name_matches(name, line), "{line}");
+        }
+    }
+
+    /// Every run with `--name` builds these states, and gives each 512 bytes of kernel memory.
+    #[test]
+    fn one_name_makes_a_small_table() {
+        let targets = Targets { names: vec![glob("service").unwrap()], ..Targets::default() };
+        let mut automata = Automata::default();
+        automata.add(targets.any_name_pattern().as_slice()).unwrap();
+        assert!(automata.states.len() < 800, "{}", automata.states.len());
+    }
+
+    #[test]
+    fn a_hundred_names_fit_the_kernels_table() {
+        let names = (0..100).map(|number| glob(&format!("{number}-service")).unwrap()).collect();
+        let patterns = [Targets { names, ..Targets::default() }.any_name_pattern().unwrap()];
+        assert!(matches(&patterns, b"node\0/srv/39-service\0"));
+    }
+
+    #[test]
     fn a_name_matches_nothing_else() {
+        assert!(!name_matches("app.py", "python3 -u lint.py app.py"));
+        assert!(!name_matches("app.js", "node --new-switch lint.js app.js"));
+        assert!(!name_matches("app.jar", "java -jar lint.jar app.jar"));
+        assert!(!name_matches("app.jar", "java -Dplugin=/opt/app.jar Main"));
         assert!(!name_matches("nginx", "nginx-debug"));
         assert!(!name_matches("nginx", "/opt/nginx/bin/tool"));
         assert!(!name_matches("app.py", "vim app.py"));
