@@ -76,6 +76,13 @@ pub struct Threads {
     pub count: u32,
 }
 
+impl Threads {
+    #[must_use]
+    pub fn is_in_sigwait(&self) -> bool {
+        self.wait.as_ref().is_some_and(|wait| wait.raw().contains("sigtimedwait"))
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum ThreadState {

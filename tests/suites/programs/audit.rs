@@ -4,7 +4,7 @@ use serde_json::Value;
 use signal_trace_tests::{
     Lab, NOBODY, Process,
     Signal::{SIGKILL, SIGTERM},
-    pause, programs,
+    pause, programs, until,
 };
 
 /// The lines of an audit that have this type.
@@ -52,6 +52,25 @@ fn a_service_that_takes_the_signal_has_nothing_against_it() {
         for server in [lab.command(&line).start(), lab.command(&line).pid1().start()] {
             assert_foretold(&lab, server, &[]);
         }
+    }
+}
+
+#[test]
+fn the_last_of_many_threads_may_be_the_one_that_waits() {
+    let lab = Lab::open();
+    let server = lab.start("server --handler sigwait --threads 1200 --main-thread idle");
+    until("the last thread", || server.status("Threads") == "1202");
+    assert_foretold(&lab, server, &[]);
+}
+
+#[test]
+fn a_process_whose_first_thread_has_exited_is_examined() {
+    let lab = Lab::open();
+    for (handler, expected) in [("signalfd", &[][..]), ("ignore", &["stop-ignored"])] {
+        let server = lab.start(&format!("server --handler {handler} --main-thread exited"));
+        server.await_state('Z');
+        assert_eq!(lines(&lab, &format!("--pid {}", server.pid()), "unknown"), [] as [Value; 0]);
+        assert_foretold(&lab, server, expected);
     }
 }
 

@@ -2,8 +2,8 @@
 
 use procfs::process::{FDTarget, Process, Status};
 
-use super::{parse, read, sample::Reader};
-use crate::model::{self, Examined, Probe, ProcessId, Reading, Sample, SignalSet};
+use super::{parse, read, sample::Reader, through_a_live_thread};
+use crate::model::{self, Examined, Probe, ProcessId, Reading, Sample, SignalSet, Threads};
 
 pub struct Examiner(Reader);
 
@@ -22,7 +22,7 @@ impl Examiner {
         };
         let inner = status.nspid.filter(|pids| pids.len() > 1).and_then(|mut pids| pids.pop());
         Some(Examined {
-            awaited: awaited(&process, &sample),
+            awaited: awaited(&through_a_live_thread(process, &stat), &sample),
             sample: *sample,
             process: model::Process {
                 id,
@@ -41,8 +41,7 @@ fn awaited(process: &Process, sample: &Sample) -> Option<SignalSet> {
     // Reading its executable's path takes the same right as reading where its threads wait.
     process.exe().ok()?;
     // During `sigwait` the signals show as unblocked and uncaught, and procfs does not say which they are.
-    let mut waits = sample.threads.iter().filter_map(|threads| threads.wait.as_ref());
-    if waits.any(|wait| wait.raw().contains("sigtimedwait")) {
+    if sample.threads.iter().any(Threads::is_in_sigwait) {
         return Some(SignalSet::ALL);
     }
     let is_signalfd =

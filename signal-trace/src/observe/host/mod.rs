@@ -124,3 +124,13 @@ fn parse_lossy<T: FromRead>(bytes: &[u8]) -> Option<T> {
 fn is_dead(stat: &procfs::process::Stat) -> bool {
     matches!(stat.state, 'Z' | 'X') && stat.num_threads <= 1
 }
+
+/// The process as one of its live threads shows it. Once its first thread has exited, its own
+/// directory has no executable, arguments or descriptors.
+fn through_a_live_thread(process: Process, stat: &procfs::process::Stat) -> Process {
+    if stat.state != 'Z' {
+        return process;
+    }
+    let mut others = sample::tasks(&process).into_iter().filter(|tid| *tid != process.pid);
+    others.find_map(|tid| Process::new(tid).ok()).unwrap_or(process)
+}

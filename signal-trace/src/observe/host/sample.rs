@@ -1,26 +1,31 @@
 //! Reads one process: its signals and, for a deep sample, what its drain is waiting for.
 
-use std::{cmp::Reverse, collections::BTreeMap, sync::LazyLock, time::Duration};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+    io,
+    sync::LazyLock,
+    time::Duration,
+};
 
 use nix::{
     errno::Errno,
     time::{ClockId, clock_gettime},
     unistd::{Pid, getpgid},
 };
-use procfs::process::{FDTarget, Process, Stat, Status, Task};
+use procfs::process::{FDTarget, Process, Stat, Status};
 
 use super::{
     is_dead, parse,
     program::Programs,
     read,
     sockets::{Socket, Sockets},
+    through_a_live_thread,
 };
 use crate::model::{
     Child, Moment, Name, Network, Pipes, Probe, Reading, Sample, SignalSet, ThreadState, Threads,
 };
 
-/// The threads of one process that are read.
-const THREADS: usize = 512;
 /// The children that a sample lists, and the descendants of each that are searched for sockets.
 const CHILDREN: usize = 32;
 /// The groups of threads, and the addresses, that a sample lists.
@@ -69,11 +74,14 @@ impl Reader {
             sample.threads = threads(&process, &tasks);
         }
         if probe.deep {
+            let process = through_a_live_thread(process, &stat);
             sample.program = Some(self.programs.of(&process, &stat.comm));
             sample.pipes = pipes(&process);
             self.add_sockets(&process, &mut sample);
-            sample.children =
-                children(&tasks).take(CHILDREN).filter_map(|pid| self.child(pid)).collect();
+            sample.children = children(&process, &tasks)
+                .take(CHILDREN)
+                .filter_map(|pid| self.child(pid))
+                .collect();
             sample.network =
                 sample.children.iter().map(|child| child.network).fold(sample.network, Ord::max);
         }
@@ -99,6 +107,7 @@ impl Reader {
 
     fn child(&mut self, pid: u32) -> Option<Child> {
         let (process, stat) = open(pid.cast_signed()).filter(|(_, stat)| !is_dead(stat))?;
+        let process = through_a_live_thread(process, &stat);
         Some(Child {
             pid,
             name: stat.comm.as_str().into(),
@@ -113,7 +122,8 @@ impl Reader {
         let (mut waiting, mut most) = (vec![pid], Network::None);
         for _ in 0..CHILDREN {
             let Some(pid) = waiting.pop().filter(|_| most != Network::Server) else { break };
-            let Ok(process) = Process::new(pid.cast_signed()) else { continue };
+            let Some((process, stat)) = open(pid.cast_signed()) else { continue };
+            let process = through_a_live_thread(process, &stat);
             most = self
                 .sockets
                 .of(&process)
@@ -121,7 +131,7 @@ impl Reader {
                 .flatten()
                 .map(Socket::network)
                 .fold(most, Ord::max);
-            waiting.extend(children(&tasks(&process)));
+            waiting.extend(children(&process, &tasks(&process)));
         }
         most
     }
@@ -153,18 +163,26 @@ fn open(pid: i32) -> Option<(Process, Stat)> {
     Some((process, stat))
 }
 
-pub(super) fn tasks(process: &Process) -> Vec<Task> {
-    process.tasks().into_iter().flatten().flatten().take(THREADS).collect()
+/// The id of every thread. An open thread takes a descriptor, and there can be thousands.
+pub(super) fn tasks(process: &Process) -> Vec<i32> {
+    process.tasks().into_iter().flatten().flatten().map(|task| task.tid).collect()
 }
 
-pub(super) fn children(tasks: &[Task]) -> impl Iterator<Item = u32> {
-    tasks.iter().filter_map(|task| task.children().ok()).flatten()
+pub(super) fn task_stat(process: &Process, tid: i32) -> Option<Stat> {
+    parse(process, &format!("task/{tid}/stat"))
 }
 
-fn signals(process: &Process, tasks: &[Task]) -> Option<Sample> {
-    let statuses = tasks
-        .iter()
-        .filter_map(|task| parse::<Status>(process, &format!("task/{}/status", task.tid)));
+pub(super) fn children(process: &Process, tasks: &[i32]) -> impl Iterator<Item = u32> {
+    tasks.iter().flat_map(|tid| {
+        let file = process.open_relative(format!("task/{tid}/children")).ok();
+        let list = file.and_then(|file| io::read_to_string(file).ok()).unwrap_or_default();
+        list.split_whitespace().filter_map(|pid| pid.parse().ok()).collect::<Vec<_>>()
+    })
+}
+
+fn signals(process: &Process, tasks: &[i32]) -> Option<Sample> {
+    let statuses =
+        tasks.iter().filter_map(|tid| parse::<Status>(process, &format!("task/{tid}/status")));
     // A thread that has let go of its signal state shows every set empty, and no thread count.
     let samples = statuses
         .filter(|status| status.threads > 0 && !status.state.starts_with('Z'))
@@ -182,11 +200,11 @@ fn signals(process: &Process, tasks: &[Task]) -> Option<Sample> {
     })
 }
 
-fn threads(process: &Process, tasks: &[Task]) -> Vec<Threads> {
+fn threads(process: &Process, tasks: &[i32]) -> Vec<Threads> {
     let mut counts = BTreeMap::new();
-    for (task, stat) in tasks.iter().filter_map(|task| Some((task, task.stat().ok()?))) {
+    for (tid, stat) in tasks.iter().filter_map(|tid| Some((tid, task_stat(process, *tid)?))) {
         // It reads 0 for a running thread, and without the right to look.
-        let wait = read(process, &format!("task/{}/wchan", task.tid)).filter(|wait| wait != b"0");
+        let wait = read(process, &format!("task/{tid}/wchan")).filter(|wait| wait != b"0");
         let wait = wait.map(|wait| {
             Name::from_bytes(wait.split(|byte| *byte == b'.').next().unwrap_or_default())
         });
@@ -209,6 +227,10 @@ fn threads(process: &Process, tasks: &[Task]) -> Vec<Threads> {
         counts.into_iter().map(|((state, wait), count)| Threads { state, wait, count }).collect();
     // One thread stuck in the kernel says more than many that sleep.
     groups.sort_by_key(|group| (group.state == ThreadState::Sleeping, Reverse(group.count)));
-    groups.truncate(LISTED);
-    groups
+    // A verdict can turn on one thread, so each kind of group is listed however small it is.
+    let mut kinds = BTreeSet::new();
+    let is_listed = |(index, group): &(usize, Threads)| {
+        kinds.insert((group.state, group.is_in_sigwait())) || *index < LISTED
+    };
+    groups.into_iter().enumerate().filter(is_listed).map(|(_, group)| group).collect()
 }

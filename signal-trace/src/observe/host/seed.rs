@@ -16,7 +16,7 @@ use rayon::prelude::*;
 use regex::bytes::RegexSet;
 use signal_trace_ebpf::config::Mark;
 
-use super::{is_dead, parse, parse_lossy, start_of};
+use super::{is_dead, parse, parse_lossy, start_of, through_a_live_thread};
 use crate::{
     model::Name,
     observe::targets::{Targets, leaf_first},
@@ -132,19 +132,23 @@ impl Census<'_> {
 
     fn inspect(&self, pid: u32) -> Option<Found> {
         // By path, which saves opening and closing its directory.
-        let read = |file| start_of(File::open(format!("/proc/{pid}/{file}")).ok()?);
-        let stat: Stat = parse_lossy(&read("stat")?)?;
+        let read = |pid: i32, file| start_of(File::open(format!("/proc/{pid}/{file}")).ok()?);
+        let stat: Stat = parse_lossy(&read(pid.cast_signed(), "stat")?)?;
         if is_dead(&stat) || stat.flags & PF_KTHREAD != 0 {
             return None;
         }
+        let pid = match stat.state {
+            'Z' => through_a_live_thread(Process::new(stat.pid).ok()?, &stat).pid,
+            _ => stat.pid,
+        };
         let named = self.names.check(|| {
             let exe = fs::read_link(format!("/proc/{pid}/exe")).ok();
             let exe = exe.map(|path| path.into_os_string().into_vec());
-            let texts = [Some(stat.comm.into_bytes()), exe, read("cmdline")];
+            let texts = [Some(stat.comm.into_bytes()), exe, read(pid, "cmdline")];
             texts.into_iter().flatten().map(|text| [text, vec![0]].concat()).collect()
         });
         let in_cgroup = self.cgroups.check(|| {
-            let cgroups = read("cgroup").and_then(|text| parse_lossy::<ProcessCGroups>(&text));
+            let cgroups = read(pid, "cgroup").and_then(|text| parse_lossy::<ProcessCGroups>(&text));
             cgroups.into_iter().flatten().map(|cgroup| leaf_first(&cgroup.pathname)).collect()
         });
         Some(Found { parent: stat.ppid.cast_unsigned(), named, in_cgroup })

@@ -5,7 +5,7 @@ use procfs::process::{Process, Status};
 use super::{
     is_dead, parse,
     program::Programs,
-    sample::{children, tasks},
+    sample::{children, task_stat, tasks},
     sockets::{Socket, Sockets},
 };
 use crate::model::{Name, Program, SignalSet};
@@ -26,7 +26,7 @@ pub struct Member {
 /// The pids of a process's children, zombies included.
 pub fn children_of(pid: u32) -> Vec<u32> {
     Process::new(pid.cast_signed())
-        .map(|process| children(&tasks(&process)).collect())
+        .map(|process| children(&process, &tasks(&process)).collect())
         .unwrap_or_default()
 }
 
@@ -71,7 +71,7 @@ fn member(pid: u32) -> Option<Member> {
         name: stat.comm.as_str().into(),
         busy: tasks(&process)
             .iter()
-            .filter_map(|task| task.stat().ok())
+            .filter_map(|tid| task_stat(&process, *tid))
             .any(|stat| matches!(stat.state, 'R' | 'D')),
         takes: SignalSet(status.sigcgt | status.sigblk),
         listening: Vec::new(),
