@@ -2,6 +2,7 @@
 
 mod audit;
 mod completions;
+mod dead_mount;
 mod html;
 mod privileges;
 mod scripts;
