@@ -51,6 +51,7 @@ layout! {
     task_cgroups: "task_struct.cgroups",
     task_files: "task_struct.files",
     files_table: "files_struct.fdt",
+    table_size: "fdtable.max_fds",
     table_files: "fdtable.fd",
     file_private: "file.private_data",
     socket_file: "socket.file",

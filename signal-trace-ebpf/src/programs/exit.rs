@@ -1,6 +1,7 @@
 //! How a followed process ends: its status, the children it leaves, and the OOM killer's part.
 
 use aya_ebpf::{
+    helpers::generated::bpf_get_current_task,
     macros::{btf_tracepoint, raw_tracepoint},
     programs::{BtfTracePointContext, RawTracePointContext},
 };
@@ -12,11 +13,11 @@ use signal_trace_ebpf::{
 use crate::{
     kernel::{Pointer, Probed},
     loaded, marks, ring,
-    task::{Process, Task},
+    task::Task,
 };
 
-/// The children of one thread that are looked at, oldest first.
-const CHILDREN: usize = 16;
+/// The children of one thread are walked in this many runs, each of this many.
+const RUN: usize = 128;
 
 #[btf_tracepoint(function = "sched_process_exit")]
 fn sched_process_exit(ctx: BtfTracePointContext) -> i32 {
@@ -34,7 +35,7 @@ fn exit(task: Task) -> Option<()> {
     let flags = marks::flags(process, pid)?;
     // Each thread holds the children that it forked, and no one thread sees them all.
     if flags & Mark::ASKED != 0 {
-        report_children(task, process, pid, flags & Mark::VIA_CONTAINER);
+        report_children(pid, flags & Mark::VIA_CONTAINER);
     }
     if process.is_dead() && marks::retire(process, pid, flags) && flags & Mark::FOLLOWED != 0 {
         // Two plain loads would be merged into one, from either type, which Linux 6.1 refuses.
@@ -49,35 +50,68 @@ fn exit(task: Task) -> Option<()> {
     Some(())
 }
 
+/// Reports the children that the current thread leaves. Any that it cannot reach count as a loss.
 #[inline(always)]
-fn report_children(task: Task, parent: Process, parent_pid: u32, inherited: u32) {
-    let (left_by, session) = (parent.id(parent_pid), parent.session());
-    let mut link = task.0.probed().member(loaded!(LAYOUT.task_children));
-    let end = task.0.address() + u64::from(loaded!(LAYOUT.task_children));
-    for _ in 0..CHILDREN {
-        if link.address() == end {
+fn report_children(parent_pid: u32, inherited: u32) {
+    let mut link = children().address();
+    for _ in 0..RUN {
+        link = report_run(link, parent_pid, inherited);
+        if link == 0 {
             return;
         }
-        let child = link.skip(u64::from(loaded!(LAYOUT.task_sibling)).wrapping_neg());
-        link = link.member(0);
-        let Some(child) = Task(child).process() else {
-            return;
-        };
-        if child.session() != session || child.is_dying() {
-            continue;
+    }
+    ring::count_lost(Priority::Critical);
+}
+
+/// The head of the current thread's list of children.
+#[inline(always)]
+fn children() -> Probed {
+    // SAFETY: the helper takes nothing. It gives a plain number, which a global function can take.
+    let task = Probed::new(unsafe { bpf_get_current_task() });
+    task.skip(loaded!(LAYOUT.task_children).into())
+}
+
+/// Reports the children after the one at `link`. Returns the last one's link, or 0 at the end of the
+/// list. This and the next are [global functions](crate::verifier).
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn report_run(mut link: u64, parent_pid: u32, inherited: u32) -> u64 {
+    let head = children().address();
+    for _ in 0..RUN {
+        let next = Probed::new(link).read(0);
+        if next == head || next == 0 {
+            return 0;
         }
-        let Some(pid) = child.pid() else { continue };
-        let Some(mark) = marks::obtain(pid, inherited) else {
-            return;
-        };
-        mark.flags |= Mark::FOLLOWED;
-        ring::send(Priority::Critical, |record: &mut Orphaned| {
+        // A child that is reaped during the walk is left pointing at itself, so the walk starts again.
+        link = if next == link { head } else { next };
+        if link != head {
+            report_child(link, parent_pid, inherited);
+        }
+    }
+    link
+}
+
+/// Reports the child at `link` if it lives on in its parent's session. Returns whether it did.
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn report_child(link: u64, parent_pid: u32, inherited: u32) -> u32 {
+    let report = || {
+        let parent = Task::current().process()?;
+        let child = Probed::new(link).skip(u64::from(loaded!(LAYOUT.task_sibling)).wrapping_neg());
+        let child = Task(child).process()?;
+        if child.session() != parent.session() || child.is_dying() {
+            return None;
+        }
+        let pid = child.pid()?;
+        marks::obtain(pid, inherited)?.flags |= Mark::FOLLOWED;
+        Some(ring::send(Priority::Critical, |record: &mut Orphaned| {
             record.header = ring::header(Orphaned::KIND, 0);
-            record.parent = left_by;
+            record.parent = parent.id(parent_pid);
             record.child = child.id(pid);
             record.comm = child.comm();
-        });
-    }
+        }))
+    };
+    report().unwrap_or(false).into()
 }
 
 /// A raw tracepoint, because its argument is a thread id before Linux 6.9 and a task from then on.

@@ -14,19 +14,37 @@ use crate::{
 #[unsafe(no_mangle)]
 #[inline(never)]
 pub extern "C" fn network(task: u64) -> u32 {
-    const DESCRIPTORS: u32 = 32;
+    /// The walk holds the signal lock with interrupts off, so it cannot be long.
+    const DESCRIPTORS: u32 = 1024;
+    let files = Probed::new(task).member(loaded!(LAYOUT.task_files));
+    let table = files.member(loaded!(LAYOUT.files_table));
+    let size: u32 = table.read(loaded!(LAYOUT.table_size));
+    let slots = table.member(loaded!(LAYOUT.table_files));
+    let mut found = 0;
+    for run in 0..DESCRIPTORS / RUN {
+        if run * RUN >= size || found & Generated::TO_SERVER != 0 {
+            break;
+        }
+        found |= network_of_run(slots.skip((run * RUN * 8).into()).address());
+    }
+    found
+}
+
+/// The size of a table of descriptors is a multiple of this.
+const RUN: u32 = 32;
+
+/// The same flags for the run of descriptors that begins at `slots`.
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn network_of_run(slots: u64) -> u32 {
     const AF_INET: u16 = 2;
     const AF_INET6: u16 = 10;
     /// The state of a UDP socket that has no peer.
     const TCP_CLOSE: u8 = 7;
     const TCP_LISTEN: u8 = 10;
-    let files = Probed::new(task).member(loaded!(LAYOUT.task_files));
-    let table = files.member(loaded!(LAYOUT.files_table));
-    // A table never has fewer than 64 slots.
-    let slots = table.member(loaded!(LAYOUT.table_files));
     let mut found = 0;
-    for descriptor in 0..DESCRIPTORS {
-        let file = slots.member(descriptor * 8);
+    for descriptor in 0..RUN {
+        let Some(file) = Probed::new(slots).follow(descriptor * 8) else { continue };
         let socket = file.member(loaded!(LAYOUT.file_private));
         let sock = socket.member(loaded!(LAYOUT.socket_sock));
         // Only a socket points back at its file from there.

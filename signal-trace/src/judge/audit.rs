@@ -37,6 +37,9 @@ pub fn audit(examined: &Examined, policy: &Policy) -> Audited {
 
 /// Why a process with nothing against it may still stop badly.
 fn doubt(audit: &AuditFacts<'_>) -> Option<String> {
+    if audit.sample.partial {
+        return Some("it has too many descendants to search them all for a server".into());
+    }
     let signal = audit.signal;
     let runtime = audit.subject.runtime.filter(|_| audit.sample.caught.contains(signal))?;
     matches!(runtime, Runtime::Go | Runtime::Jvm | Runtime::Node).then(|| {

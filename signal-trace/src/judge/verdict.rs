@@ -50,8 +50,14 @@ pub fn without_causes(facts: &Facts<'_>) -> Verdict {
         signals_omitted: stop.timeline.omitted,
         findings: evidence.map(|it| finding(&*it, circumstances, &facts.software())).collect(),
         sample: stop.snapshot.clone(),
-        uncertain: stop.loss.is_some(),
+        uncertain: stop.loss.is_some() || stop.is_incomplete || has_unread_orphan(facts),
     }
+}
+
+/// Whether a child was left running and the sampler never came to it, so that it may be a server.
+fn has_unread_orphan(facts: &Facts<'_>) -> bool {
+    facts.is_final
+        && facts.family.unasked_orphans().any(|it| it.gone.is_none() && it.ignores.is_none())
 }
 
 /// What a rule's evidence comes to in these circumstances. Every finding is made here.

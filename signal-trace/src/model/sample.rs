@@ -43,6 +43,9 @@ pub struct Sample {
     pub network: Network,
     #[serde(serialize_with = "outlines")]
     pub children: Vec<Child>,
+    /// It has too many descendants to search, and one that was left out may be a server.
+    #[serde(skip)]
+    pub partial: bool,
     #[serde(skip)]
     pub pipes: Pipes,
     /// How long the host has been suspended since it booted. A process's start counts that

@@ -1,5 +1,6 @@
 //! The tests that need only the tool, the fixture and busybox, and so also run on other kernels.
 
+mod bounds;
 mod causes;
 mod cgroups;
 mod command;

@@ -130,6 +130,7 @@ sparse! {
         connections: Option<u32>,
         network: Network,
         children: Vec<Child>,
+        partial: bool,
         pipes: Pipes,
         suspended_us: u64,
     }

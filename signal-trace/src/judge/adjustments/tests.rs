@@ -44,7 +44,7 @@ fn so_far(script: Script) -> Vec<Finding> {
 
 fn leaves(parent: &Process, name: &str, network: Network, ignored: SignalSet) -> Script {
     let child = child(parent, 11, name);
-    asked(parent).leave(100, parent, &child, Sample { network, ignored, ..deep(&child) })
+    asked(parent).leave(100, parent, &child, Sample { ignored, network, ..deep(&child) })
 }
 
 fn leaves_plainly(name: &str, network: Network) -> Script {

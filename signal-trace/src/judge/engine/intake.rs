@@ -101,6 +101,9 @@ impl Engine {
         let id = stop.id();
         self.remember_reload(id);
         stop.has_reloaded = self.reloaded.contains(&id);
+        stop.is_incomplete = stop.basis == Basis::Reload
+            && !stop.has_reloaded
+            && self.reloaded.len() >= stops::CAPACITY;
         // These come once for a process, and may have come with the stop that this one replaces.
         if let Some(earlier) = self.stops.get_mut(id) {
             stop.program = earlier.program.take();

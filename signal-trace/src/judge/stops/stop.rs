@@ -59,6 +59,7 @@ pub struct Lingering {
     pub threads: Threads,
 }
 
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub struct Stop {
     /// Given when it is certain to be reported.
     pub number: Option<u64>,
@@ -70,6 +71,8 @@ pub struct Stop {
     pub seen_alive: Moment,
     /// The end of the last loss that may have touched it.
     pub loss: Option<Moment>,
+    /// Something that bears on its verdict met a bound, and was left out.
+    pub is_incomplete: bool,
     /// It took a SIGHUP before this stop, and ran on.
     pub has_reloaded: bool,
     pub program: Option<Program>,
@@ -108,6 +111,7 @@ impl Stop {
             timeline,
             life: Life::Alive,
             loss: None,
+            is_incomplete: false,
             has_reloaded: false,
             program: None,
             snapshot: None,
@@ -190,7 +194,9 @@ impl Stop {
     /// Notes a signal that it sent to a child.
     pub fn note_signal(&mut self, at: Moment, sent: &Sent) {
         let earlier = self.signalled.get(&sent.to.id);
-        if earlier.map_or(self.signalled.len() < CHILDREN, |it| at - it.at > SAME_REQUEST) {
+        if earlier.is_none() && self.signalled.len() >= CHILDREN {
+            self.is_incomplete = true;
+        } else if earlier.is_none_or(|it| at - it.at > SAME_REQUEST) {
             let is_queued = sent.disposition == Disposition::Pending
                 && !SignalSet::JOB_CONTROL.contains(sent.signal);
             self.signalled.insert(sent.to.id, SignalToChild { at, signal: sent.signal, is_queued });
@@ -200,6 +206,7 @@ impl Stop {
     /// Returns whether there was room for it.
     pub fn leave(&mut self, id: ProcessId, name: Name) -> bool {
         let has_room = self.orphans.len() < CHILDREN;
+        self.is_incomplete |= !has_room;
         if has_room {
             self.orphans.push(Orphan {
                 id,
@@ -233,6 +240,7 @@ impl Stop {
             return;
         };
         self.see_program(program);
+        self.is_incomplete |= sample.partial;
         for child in &sample.children {
             self.see_network(child.pid, child.network);
         }
@@ -254,14 +262,20 @@ impl Stop {
         }
         orphan.ignores =
             Some(SignalSet(orphan.ignores.unwrap_or(SignalSet::ALL).0 & sample.ignored.0));
+        self.is_incomplete |= sample.partial;
         self.see_network(id.pid, sample.network);
     }
 
     fn see_network(&mut self, child: u32, network: Network) {
-        if network != Network::None && self.networks.len() < CHILDREN {
-            let most = self.networks.entry(child).or_default();
-            *most = network.max(*most);
+        if network == Network::None {
+            return;
         }
+        if self.networks.len() >= CHILDREN && !self.networks.contains_key(&child) {
+            self.is_incomplete = true;
+            return;
+        }
+        let most = self.networks.entry(child).or_default();
+        *most = network.max(*most);
     }
 }
 

@@ -143,7 +143,7 @@ prop_compose! {
             listening: vec![name.clone()],
             connections: Some(pid),
             children: vec![Child { pid, name, network, start: u64::from(pid) << 20, pipes }],
-            pipes, suspended_us: 0,
+            pipes, suspended_us: 0, partial: pid == 1,
         }
     }
 }

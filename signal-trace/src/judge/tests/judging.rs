@@ -308,3 +308,24 @@ fn a_stop_that_is_still_running_is_undecided_whatever_it_has_against_it() {
         matches!(updates.last(), Some(Update::Summary(it)) if (it.warnings, it.undecided) == (1, 1))
     );
 }
+
+#[test]
+fn a_stop_that_meets_a_bound_is_uncertain() {
+    let is_uncertain = |script: Script| {
+        let updates = script.exit(200, &api(), Exit::Code(0)).run(grace(10), 9_000, END);
+        verdicts(&updates).iter().find(|it| it.process.id == api().id).unwrap().uncertain
+    };
+    let asked = || Script::new().term(0, systemd(), &api());
+    let children = |count: u32| (0..count).map(|index| child(&api(), 100 + index, "job"));
+    for (count, is_over) in [(4_096, false), (4_097, true)] {
+        let left =
+            children(count).fold(asked(), |script, it| script.leave(200, &api(), &it, deep(&it)));
+        assert_eq!(is_uncertain(left), is_over);
+        let told = children(count)
+            .fold(asked(), |script, it| script.handled(100, signal("USR1"), from(&api()), &it));
+        assert_eq!(is_uncertain(told), is_over);
+    }
+    assert!(is_uncertain(asked().sample(100, &api(), Sample { partial: true, ..deep(&api()) })));
+    let unread = Observation::Orphaned { parent: api().id, child: id(100), name: "job".into() };
+    assert!(is_uncertain(asked().at(200, unread)));
+}

@@ -2,7 +2,7 @@
 
 use std::{
     cmp::Reverse,
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     io,
     sync::LazyLock,
     time::Duration,
@@ -26,8 +26,10 @@ use crate::model::{
     Child, Moment, Name, Network, Pipes, Probe, Reading, Sample, SignalSet, ThreadState, Threads,
 };
 
-/// The children that a sample lists, and the descendants of each that are searched for sockets.
+/// The children that a sample lists. Those that use the network have the first claim.
 const CHILDREN: usize = 32;
+/// The descendants that are searched for sockets.
+const DESCENDANTS: usize = 1024;
 /// The groups of threads, and the addresses, that a sample lists.
 const LISTED: usize = 8;
 const PF_EXITING: u32 = 0x4;
@@ -78,12 +80,7 @@ impl Reader {
             sample.program = Some(self.programs.of(&process, &stat.comm));
             sample.pipes = pipes(&process);
             self.add_sockets(&process, &mut sample);
-            sample.children = children(&process, &tasks)
-                .take(CHILDREN)
-                .filter_map(|pid| self.child(pid))
-                .collect();
-            sample.network =
-                sample.children.iter().map(|child| child.network).fold(sample.network, Ord::max);
+            self.add_children(children(&process, &tasks), &mut sample);
         }
         Some(Reading::Alive(Box::new(sample)))
     }
@@ -105,35 +102,43 @@ impl Reader {
         sample.listening.truncate(LISTED);
     }
 
-    fn child(&mut self, pid: u32) -> Option<Child> {
-        let (process, stat) = open(pid.cast_signed()).filter(|(_, stat)| !is_dead(stat))?;
-        let process = through_a_live_thread(process, &stat);
-        Some(Child {
-            pid,
-            name: stat.comm.as_str().into(),
-            network: self.network(pid),
-            start: forked_at(&stat),
-            pipes: pipes(&process),
-        })
-    }
-
-    /// The most that a process or a descendant does with the network.
-    fn network(&mut self, pid: u32) -> Network {
-        let (mut waiting, mut most) = (vec![pid], Network::None);
-        for _ in 0..CHILDREN {
-            let Some(pid) = waiting.pop().filter(|_| most != Network::Server) else { break };
-            let Some((process, stat)) = open(pid.cast_signed()) else { continue };
+    fn add_children(&mut self, pids: impl Iterator<Item = u32>, sample: &mut Sample) {
+        let mut children: Vec<Child> = Vec::new();
+        // Each pid is queued with the index of the child that it descends from, if it is no child.
+        let mut waiting: VecDeque<(u32, Option<usize>)> = pids.map(|pid| (pid, None)).collect();
+        for _ in 0..DESCENDANTS {
+            let Some((pid, ancestor)) = waiting.pop_front() else { break };
+            let Some((process, stat)) = open(pid.cast_signed()).filter(|(_, stat)| !is_dead(stat))
+            else {
+                continue;
+            };
             let process = through_a_live_thread(process, &stat);
-            most = self
-                .sockets
-                .of(&process)
-                .iter()
-                .flatten()
-                .map(Socket::network)
-                .fold(most, Ord::max);
-            waiting.extend(children(&process, &tasks(&process)));
+            let index = ancestor.unwrap_or_else(|| {
+                children.push(Child {
+                    pid,
+                    name: stat.comm.as_str().into(),
+                    network: Network::None,
+                    start: forked_at(&stat),
+                    pipes: pipes(&process),
+                });
+                children.len() - 1
+            });
+            let (sockets, most) = (self.sockets.of(&process), &mut children[index].network);
+            *most = sockets.iter().flatten().map(Socket::network).fold(*most, Ord::max);
+            if *most != Network::Server {
+                waiting.extend(
+                    self::children(&process, &tasks(&process)).map(|pid| (pid, Some(index))),
+                );
+            }
         }
-        most
+        let most = children.iter().map(|child| child.network).max().unwrap_or_default();
+        sample.network = sample.network.max(most);
+        sample.partial = !waiting.is_empty() && most != Network::Server;
+        if children.len() > CHILDREN {
+            children.sort_by_key(|child| Reverse(child.network));
+            children.truncate(CHILDREN);
+        }
+        sample.children = children;
     }
 }
 

@@ -15,8 +15,6 @@ use crate::model::{Name, Network};
 
 /// A namespace's tables are costly to read, so processes that stop together share one reading.
 const FRESH_FOR: Duration = Duration::from_millis(100);
-/// The descriptors of one process that are looked at.
-const DESCRIPTORS: usize = 1 << 16;
 
 #[derive(Clone)]
 pub(super) enum Socket {
@@ -58,7 +56,7 @@ pub(super) struct Sockets {
 impl Sockets {
     /// `None` if its descriptors cannot be read.
     pub fn of(&mut self, process: &Process) -> Option<Vec<Socket>> {
-        let descriptors = process.fd().ok()?.take(DESCRIPTORS).flatten();
+        let descriptors = process.fd().ok()?.flatten();
         let inodes: Vec<_> =
             descriptors
                 .filter_map(|fd| {

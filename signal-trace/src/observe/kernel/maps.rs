@@ -1,5 +1,10 @@
 //! The kernel's maps that the tool reads or writes while it runs.
 
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering::Relaxed},
+};
+
 use anyhow::{Context as _, Result};
 use aya::{
     Ebpf,
@@ -95,12 +100,14 @@ pub struct CgroupMap {
     entries: HashMap<MapData, u64, [u8; size_of::<CgroupSettings>()]>,
     /// Every signal that a cgroup has ever declared, here and in the kernel.
     declared: (SignalSet, Array<MapData, u64>),
+    refused: Arc<AtomicU64>,
 }
 
 impl CgroupMap {
-    pub(super) fn take(ebpf: &mut Ebpf) -> Result<Self> {
+    pub(super) fn take(ebpf: &mut Ebpf, losses: &Losses) -> Result<Self> {
+        let refused = Arc::clone(&losses.refused);
         let declared = (SignalSet::default(), take(ebpf, "DECLARED")?);
-        Ok(Self { entries: take(ebpf, "CGROUP_SETTINGS")?, declared })
+        Ok(Self { entries: take(ebpf, "CGROUP_SETTINGS")?, declared, refused })
     }
 
     pub fn set(&mut self, cgroup: u64, declared: SignalSet, watched: bool) {
@@ -114,17 +121,24 @@ impl CgroupMap {
         let written = self.entries.insert(cgroup, settings, 0);
         if let Err(error) = written.and_then(|()| self.declared.1.set(0, self.declared.0.0, 0)) {
             log::warn!("cannot follow cgroup {cgroup}: {error}");
+            self.refused.fetch_add(1, Relaxed);
         }
     }
 }
 
 /// The records that found no room.
 pub(super) struct Losses {
-    pub counters: PerCpuArray<MapData, u64>,
-    pub reported: [u64; 2],
+    counters: PerCpuArray<MapData, u64>,
+    reported: [u64; 2],
+    /// The cgroups that found no room in their map, whose stops may go unseen.
+    refused: Arc<AtomicU64>,
 }
 
 impl Losses {
+    pub fn new(ebpf: &mut Ebpf) -> Result<Self> {
+        Ok(Self { counters: take(ebpf, "LOST")?, reported: [0; 2], refused: Arc::default() })
+    }
+
     /// The ordinary and the critical records lost since the last call.
     pub fn take(&mut self) -> Result<[u64; 2]> {
         let mut new = [0; 2];
@@ -133,6 +147,7 @@ impl Losses {
             new[priority as usize] =
                 total - std::mem::replace(&mut self.reported[priority as usize], total);
         }
+        new[Priority::Critical as usize] += self.refused.swap(0, Relaxed);
         Ok(new)
     }
 }

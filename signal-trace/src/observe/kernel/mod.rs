@@ -93,14 +93,15 @@ impl Tracer {
         host::release_memory();
         let marks = Marks::take(&mut ebpf)?;
         let requests = Requests(maps::take(&mut ebpf, "LAST_REQUEST")?);
-        let cgroup_map = CgroupMap::take(&mut ebpf)?;
+        let losses = Losses::new(&mut ebpf)?;
+        let cgroup_map = CgroupMap::take(&mut ebpf, &losses)?;
         let ring = maps::take(&mut ebpf, "RING")?;
         let tracer = Self {
             clock,
             // SAFETY: the ring owns its descriptor, and is never replaced.
             ring: unsafe { AsyncFd::register_with_interest(ring, Interest::READABLE) }
                 .map_err(io::Error::from)?,
-            losses: Losses { counters: maps::take(&mut ebpf, "LOST")?, reported: [0; 2] },
+            losses,
             decoder: Decoder::new(filter.keep_arguments),
             _ebpf: ebpf,
         };
