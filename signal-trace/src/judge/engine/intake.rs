@@ -257,7 +257,7 @@ impl Engine {
         }
     }
 
-    fn count_lost(&mut self, events: u64, critical: u64, out: &mut Output) {
+    pub(super) fn count_lost(&mut self, events: u64, critical: u64, out: &mut Output) {
         let lost = Update::Lost { time: self.clock.time(self.now), events, critical };
         self.summary.add(&lost);
         out.updates.push(lost);

@@ -98,6 +98,12 @@ impl Engine {
             return self.stops.remove(id);
         }
         self.number(id);
+        // The kernel can skip a program, and only here does it show that the miss mattered.
+        let missed_its_exit = |stop: &&mut Stop| stop.life == Life::Vanished && stop.loss.is_none();
+        if let Some(stop) = self.stops.get_mut(id).filter(missed_its_exit) {
+            stop.loss = Some(self.now);
+            self.count_lost(1, 1, out);
+        }
         let Some(stop) = self.stops.get(id) else {
             return;
         };

@@ -329,3 +329,21 @@ fn a_stop_that_meets_a_bound_is_uncertain() {
     let unread = Observation::Orphaned { parent: api().id, child: id(100), name: "job".into() };
     assert!(is_uncertain(asked().at(200, unread)));
 }
+
+#[test]
+fn a_missed_exit_is_a_critical_loss_that_touches_no_other_stop() {
+    let other = process(11, "other");
+    let gone = Observation::Sampled { process: api().id, began: ms(300), reading: Reading::Gone };
+    let updates = Script::new()
+        .term(0, systemd(), &api())
+        .term(0, systemd(), &other)
+        .at(100, Observation::Lost { events: 1, critical: 0, until: ms(100) })
+        .at(300, gone)
+        .exit(600, &other, Exit::Code(0))
+        .run(grace(2), 5_000, END);
+    let uncertain: Vec<_> = verdicts(&updates).iter().map(|it| it.uncertain).collect();
+    assert_eq!(uncertain, [true, false]);
+    assert!(
+        matches!(updates.last(), Some(crate::model::Update::Summary(it)) if it.lost_critical == 1)
+    );
+}

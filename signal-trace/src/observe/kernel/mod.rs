@@ -7,6 +7,7 @@ mod decode;
 mod diagnose;
 mod load;
 mod maps;
+mod misses;
 
 use std::{io, os::fd::AsFd as _, time::Duration};
 
@@ -25,7 +26,7 @@ pub use self::{
     decode::{CgroupChange, Receiver},
     maps::{CgroupMap, Marks, Requests},
 };
-use self::{decode::Decoder, maps::Losses};
+use self::{decode::Decoder, maps::Losses, misses::Misses};
 use crate::{
     model::{Event, Moment, SignalSet},
     observe::{
@@ -55,6 +56,7 @@ pub struct Tracer {
     pub clock: KernelClock,
     ring: AsyncFd<RingBuf<MapData>>,
     losses: Losses,
+    misses: Misses,
     decoder: Decoder,
     _ebpf: Ebpf,
 }
@@ -102,6 +104,7 @@ impl Tracer {
             ring: unsafe { AsyncFd::register_with_interest(ring, Interest::READABLE) }
                 .map_err(io::Error::from)?,
             losses,
+            misses: Misses::new(&ebpf)?,
             decoder: Decoder::new(filter.keep_arguments),
             _ebpf: ebpf,
         };
@@ -124,7 +127,7 @@ impl Tracer {
         let [ordinary, critical] = self.losses.take()?;
         Ok(Batch {
             reach,
-            lost: ordinary + critical,
+            lost: ordinary + critical + self.misses.take(),
             lost_critical: critical,
             ..self.decoder.take()
         })
