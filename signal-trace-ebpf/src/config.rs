@@ -82,9 +82,10 @@ shared! {
     /// Holds one mark, and counts the others whose pids share its [`slot`].
     pub struct MarkSlot {
         /// The pid that `mark` belongs to, or 0 if the slot is free.
-        pub pid: u64,
-        /// How many other pids of the slot have marks, which are kept in a hash table.
-        pub spilled: u64,
+        pub pid: u32,
+        /// The sum of [`Self::CLAIM`] for each who holds the slot or is trying to, and of 1 for each
+        /// mark that is kept in a hash table instead.
+        pub users: u32,
         /// The mark of `pid`.
         pub mark: Mark,
     }
@@ -96,25 +97,51 @@ shared! {
         /// When the current burst of requests began.
         pub burst_began: u64,
         /// The requests in that burst.
-        pub burst: u32,
-        /// Any of the constants of this type.
-        pub flags: u32,
+        pub burst: u64,
+        /// Any of the constants of this type. Each has a byte to itself, so that a plain store
+        /// changes one flag and cannot undo another CPU's change to the next.
+        pub flags: u64,
     }
+}
+
+impl MarkSlot {
+    /// What a claim to the slot adds to `users`. Far fewer pids than this share a slot.
+    pub const CLAIM: u32 = 1 << 16;
 }
 
 impl Mark {
     /// The process is a main one.
-    pub const MAIN: u32 = 1;
+    pub const MAIN: u64 = 1;
     /// The process, or an ancestor, matched a name.
-    pub const NAMED: u32 = 1 << 1;
+    pub const NAMED: u64 = 1 << 8;
     /// The process's exit is recorded.
-    pub const FOLLOWED: u32 = 1 << 2;
+    pub const FOLLOWED: u64 = 1 << 16;
     /// The process was asked or killed, so what it runs and the children it leaves behind are recorded.
-    pub const ASKED: u32 = 1 << 3;
+    pub const ASKED: u64 = 1 << 24;
     /// What the process runs has been recorded.
-    pub const PROGRAM_RECORDED: u32 = 1 << 4;
+    pub const PROGRAM_RECORDED: u64 = 1 << 32;
     /// The process is watched only through its container's [`CgroupSettings`], which can be taken back.
-    pub const VIA_CONTAINER: u32 = 1 << 5;
+    pub const VIA_CONTAINER: u64 = 1 << 40;
+}
+
+const _: () = {
+    let all = Mark::MAIN
+        | Mark::NAMED
+        | Mark::FOLLOWED
+        | Mark::ASKED
+        | Mark::PROGRAM_RECORDED
+        | Mark::VIA_CONTAINER;
+    assert!(all == u64::from_le_bytes([1, 1, 1, 1, 1, 1, 0, 0]), "each flag needs its own byte");
+};
+
+/// What the `watch` program returns.
+pub mod watched {
+    /// The process already had the mark.
+    pub const ALREADY: u32 = 0;
+    /// The mark is new, or has changed.
+    pub const NEWLY: u32 = 1;
+    /// There is no room for the mark.
+    pub const NO_ROOM: u32 = 2;
 }
 
 /// A cgroup is known by its inode. This is added in the memory hierarchy of version 1, which numbers its own.

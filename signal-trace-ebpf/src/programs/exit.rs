@@ -32,7 +32,7 @@ fn exit(task: Task) -> Option<()> {
         return None;
     }
     let pid = process.pid()?;
-    let flags = marks::flags(process, pid)?;
+    let flags = marks::flags_at_exit(process, pid)?;
     // Each thread holds the children that it forked, and no one thread sees them all.
     if flags & Mark::ASKED != 0 {
         report_children(pid, flags & Mark::VIA_CONTAINER);
@@ -52,7 +52,7 @@ fn exit(task: Task) -> Option<()> {
 
 /// Reports the children that the current thread leaves. Any that it cannot reach count as a loss.
 #[inline(always)]
-fn report_children(parent_pid: u32, inherited: u32) {
+fn report_children(parent_pid: u32, inherited: u64) {
     let mut link = children().address();
     for _ in 0..RUN {
         link = report_run(link, parent_pid, inherited);
@@ -75,7 +75,7 @@ fn children() -> Probed {
 /// list. This and the next are [global functions](crate::verifier).
 #[unsafe(no_mangle)]
 #[inline(never)]
-pub extern "C" fn report_run(mut link: u64, parent_pid: u32, inherited: u32) -> u64 {
+pub extern "C" fn report_run(mut link: u64, parent_pid: u32, inherited: u64) -> u64 {
     let head = children().address();
     for _ in 0..RUN {
         let next = Probed::new(link).read(0);
@@ -94,7 +94,7 @@ pub extern "C" fn report_run(mut link: u64, parent_pid: u32, inherited: u32) -> 
 /// Reports the child at `link` if it lives on in its parent's session. Returns whether it did.
 #[unsafe(no_mangle)]
 #[inline(never)]
-pub extern "C" fn report_child(link: u64, parent_pid: u32, inherited: u32) -> u32 {
+pub extern "C" fn report_child(link: u64, parent_pid: u32, inherited: u64) -> u32 {
     let report = || {
         let parent = Task::current().process()?;
         let child = Probed::new(link).skip(u64::from(loaded!(LAYOUT.task_sibling)).wrapping_neg());
@@ -103,7 +103,7 @@ pub extern "C" fn report_child(link: u64, parent_pid: u32, inherited: u32) -> u3
             return None;
         }
         let pid = child.pid()?;
-        marks::obtain(pid, inherited)?.flags |= Mark::FOLLOWED;
+        marks::set(marks::obtain(pid, inherited)?, Mark::FOLLOWED, true);
         Some(ring::send(Priority::Critical, |record: &mut Orphaned| {
             record.header = ring::header(Orphaned::KIND, 0);
             record.parent = parent.id(parent_pid);

@@ -28,7 +28,7 @@ const ALREADY_PENDING: u32 = 2;
 const OVERFLOW_FAIL: u32 = 3;
 
 /// Requests to one process within a second that count as critical. The rest are a flood.
-const BURST: u32 = 8;
+const BURST: u64 = 8;
 
 #[btf_tracepoint(function = "signal_generate")]
 fn signal_generate(ctx: BtfTracePointContext) -> i32 {
@@ -93,14 +93,14 @@ fn generate(ctx: &BtfTracePointContext) -> Option<()> {
     let mut mark = if fate == fate::TOO_LATE {
         marks::get(pid)
     } else {
-        marks::obtain(pid, flag(flags & Generated::VIA_CONTAINER != 0, Mark::VIA_CONTAINER))
+        marks::obtain(pid, u64::from(flags & Generated::VIA_CONTAINER != 0) * Mark::VIA_CONTAINER)
     };
     let mut priority = Priority::Ordinary;
     let mut changed = 0;
     if let Some(mark) = &mut mark {
         let before = mark.flags;
         priority = follow(mark, at, signal, fate, is_request);
-        changed = before ^ mark.flags;
+        changed = ((before ^ mark.flags) & (Mark::FOLLOWED | Mark::ASKED)).try_into().unwrap_or(0);
         flags |= flag(mark.flags & Mark::MAIN != 0, Generated::TO_MAIN);
     }
 
@@ -215,9 +215,9 @@ fn fate_under(handler: u64, signal: u32, to: Process) -> u8 {
 /// Arranges to see the receiver's exit, and says how much this signal's record matters.
 #[inline(always)]
 fn follow(mark: &mut Mark, at: u64, signal: u32, fate: u8, is_request: bool) -> Priority {
-    let wanted = Mark::FOLLOWED | flag(is_request || signal == SIGKILL, Mark::ASKED);
-    if mark.flags & wanted != wanted {
-        mark.flags |= wanted;
+    marks::set(mark, Mark::FOLLOWED, true);
+    if is_request || signal == SIGKILL {
+        marks::set(mark, Mark::ASKED, true);
     }
     // A fault that nothing handles is queued, unlike other fatal signals.
     let is_fault = FAULTS & signal_bit(signal) != 0 && fate == fate::QUEUED;
@@ -253,7 +253,7 @@ fn deliver(ctx: &BtfTracePointContext) -> Option<()> {
     let pid = to.pid()?;
     let mark = marks::get(pid)?;
     if mark.flags & (Mark::ASKED | Mark::PROGRAM_RECORDED) == Mark::ASKED {
-        mark.flags |= Mark::PROGRAM_RECORDED;
+        marks::set(mark, Mark::PROGRAM_RECORDED, true);
         program::record(task, to.id(pid));
     }
     // This also drops the SIGKILL that shows here for every thread of a dying process: a real one

@@ -102,7 +102,8 @@ fn watch_named(ctx: &BtfTracePointContext, task: Task) -> Option<()> {
     let pid = other_pid(task)?;
     let mark = marks::claim(pid)?;
     if mark.flags & Mark::NAMED == 0 {
-        mark.flags |= Mark::NAMED | Mark::MAIN;
+        marks::set(mark, Mark::NAMED, true);
+        marks::set(mark, Mark::MAIN, true);
         debug!(ctx, "pid {} matches a target name", pid);
     }
     Some(())

@@ -44,7 +44,7 @@ pub fn find_process(pid: u32) -> Result<u32> {
 /// targets that match nothing yet, in words.
 pub fn seed(
     targets: &Targets,
-    mut mark: impl FnMut(u32, u32) -> Result<bool>,
+    mut mark: impl FnMut(u32, u64) -> Result<bool>,
 ) -> Result<Vec<Name>> {
     if targets.pids.is_empty() && targets.names.is_empty() && targets.cgroups.is_empty() {
         return Ok(Vec::new());
@@ -155,7 +155,7 @@ impl Census<'_> {
     }
 
     /// The flags of its mark, if it or an ancestor is a target.
-    fn flags(&self, pid: u32) -> Option<u32> {
+    fn flags(&self, pid: u32) -> Option<u64> {
         let step = |pid: u32| Some((pid, self.found.get(&pid)?));
         // A pid that is reused during a scan could close a loop.
         let line = || {

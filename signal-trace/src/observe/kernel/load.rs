@@ -63,6 +63,10 @@ pub(super) fn load(filter: &Filter<'_>) -> Result<(Ebpf, KernelClock)> {
         states.set(index, state, 0)?;
     }
     let clock = locate(&mut ebpf)?;
+    for name in ["watch", "unwatch"] {
+        let program: &mut RawTracePoint = program(&mut ebpf, name)?.try_into()?;
+        program.load().with_context(|| format!("the kernel refused the program {name}"))?;
+    }
 
     // Whatever follows a process is attached before whatever can begin to follow one.
     let tracepoints = [

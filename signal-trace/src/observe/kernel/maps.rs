@@ -5,13 +5,14 @@ use std::sync::{
     atomic::{AtomicU64, Ordering::Relaxed},
 };
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 use aya::{
     Ebpf,
     maps::{Array, HashMap, Map, MapData, MapError, PerCpuArray},
+    programs::{RawTracePoint, RawTracePointRunOptions, TestRun as _},
 };
 use signal_trace_ebpf::config::{
-    CgroupSettings, LastRequest, Mark, MarkSlot, Priority, {self},
+    CgroupSettings, LastRequest, Priority, watched, {self},
 };
 
 use crate::model::{Moment, SignalSet};
@@ -20,60 +21,31 @@ pub(super) fn take<M: TryFrom<Map, Error = MapError>>(ebpf: &mut Ebpf, name: &st
     Ok(ebpf.take_map(name).with_context(|| format!("no {name} map"))?.try_into()?)
 }
 
-/// Which processes are watched. A mark is in its pid's slot, unless another pid's is.
-pub struct Marks {
-    slots: Array<MapData, [u8; size_of::<MarkSlot>()]>,
-    spilled: HashMap<MapData, u32, [u8; size_of::<Mark>()]>,
-}
+/// Which processes are watched. The programs write the marks all the while, and a write from here
+/// would replace a whole entry, so each change is made by running a program.
+pub struct Marks(pub(super) Arc<Ebpf>);
 
 impl Marks {
-    pub(super) fn take(ebpf: &mut Ebpf) -> Result<Self> {
-        Ok(Self { slots: take(ebpf, "MARK_SLOTS")?, spilled: take(ebpf, "SPILLED_MARKS")? })
-    }
-
-    fn slot(&self, pid: u32) -> Result<MarkSlot> {
-        Ok(bytemuck::cast(self.slots.get(&config::slot(pid), 0)?))
-    }
-
-    fn set_slot(&mut self, pid: u32, slot: MarkSlot) -> Result<()> {
-        Ok(self.slots.set(
-            config::slot(pid),
-            bytemuck::cast::<_, [u8; size_of::<MarkSlot>()]>(slot),
-            0,
-        )?)
-    }
-
     /// Stops watching a process, and so the children that it has yet to fork.
     pub fn remove(&mut self, pid: u32) {
-        match self.slot(pid) {
-            Ok(slot) if slot.pid == u64::from(pid) => {
-                _ = self.set_slot(pid, MarkSlot { pid: 0, ..slot });
-            }
-            _ => _ = self.spilled.remove(&pid),
-        }
+        let _ = self.run("unwatch", pid, 0);
     }
 
-    /// Watches a process, with at least these `flags` of [`Mark`]. Returns whether that is new.
-    pub fn add(&mut self, pid: u32, flags: u32) -> Result<bool> {
-        let mut slot = self.slot(pid)?;
-        let in_slot = (slot.pid == u64::from(pid)).then_some(slot.mark);
-        let spilled = (slot.spilled != 0).then(|| self.spilled.get(&pid, 0).ok()).flatten();
-        let old = in_slot.or(spilled.map(bytemuck::cast));
-        let mut mark = old.unwrap_or_default();
-        mark.flags = (mark.flags | flags) & !Mark::VIA_CONTAINER;
-        if old.is_some_and(|old| old.flags == mark.flags) {
-            return Ok(false);
-        }
-        if in_slot.is_some() || (slot.pid == 0 && spilled.is_none()) {
-            self.set_slot(pid, MarkSlot { pid: pid.into(), mark, ..slot })?;
-            return Ok(true);
-        }
-        slot.spilled += u64::from(spilled.is_none());
-        self.set_slot(pid, slot)?;
-        self.spilled
-            .insert(pid, bytemuck::cast::<_, [u8; size_of::<Mark>()]>(mark), 0)
-            .context("the targets have too many processes; watch the whole host instead")?;
-        Ok(true)
+    /// Watches a process, with at least these `flags` of a mark. Returns whether that is new.
+    pub fn add(&mut self, pid: u32, flags: u64) -> Result<bool> {
+        let outcome = self.run("watch", pid, flags)?;
+        ensure!(
+            outcome != watched::NO_ROOM,
+            "the targets have too many processes; watch the whole host instead"
+        );
+        Ok(outcome == watched::NEWLY)
+    }
+
+    fn run(&self, name: &str, pid: u32, flags: u64) -> Result<u32> {
+        let program = self.0.program(name).with_context(|| format!("no {name} program"))?;
+        let mut options = RawTracePointRunOptions::new();
+        options.args[..2].copy_from_slice(&[pid.into(), flags]);
+        Ok(<&RawTracePoint>::try_from(program)?.test_run(options)?.return_value)
     }
 }
 

@@ -9,7 +9,7 @@ mod load;
 mod maps;
 mod misses;
 
-use std::{io, os::fd::AsFd as _, time::Duration};
+use std::{io, os::fd::AsFd as _, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use aya::{
@@ -51,14 +51,14 @@ pub struct Filter<'a> {
     pub hierarchies: Option<&'a Hierarchies>,
 }
 
-/// Attached programs. Dropping it leaves nothing in the kernel.
+/// Attached programs. Dropping it and its [`Marks`] leaves nothing in the kernel.
 pub struct Tracer {
     pub clock: KernelClock,
     ring: AsyncFd<RingBuf<MapData>>,
     losses: Losses,
     misses: Misses,
     decoder: Decoder,
-    _ebpf: Ebpf,
+    _ebpf: Arc<Ebpf>,
 }
 
 /// What one read of the ring found.
@@ -93,11 +93,12 @@ impl Tracer {
         }
         // The parsed BTF took twice what the tool needs from here on.
         host::release_memory();
-        let marks = Marks::take(&mut ebpf)?;
         let requests = Requests(maps::take(&mut ebpf, "LAST_REQUEST")?);
         let losses = Losses::new(&mut ebpf)?;
         let cgroup_map = CgroupMap::take(&mut ebpf, &losses)?;
         let ring = maps::take(&mut ebpf, "RING")?;
+        let ebpf = Arc::new(ebpf);
+        let marks = Marks(Arc::clone(&ebpf));
         let tracer = Self {
             clock,
             // SAFETY: the ring owns its descriptor, and is never replaced.
