@@ -4,7 +4,7 @@ use super::{
     adjustments::{
         Circumstances, {self},
     },
-    advice::Software,
+    advice::{Software, stock},
     causes::{self, ProcessFindings},
     facts::Facts,
     rules::{
@@ -56,8 +56,8 @@ pub fn without_causes(facts: &Facts<'_>) -> Verdict {
 
 /// Whether a child was left running and the sampler never came to it, so that it may be a server.
 fn has_unread_orphan(facts: &Facts<'_>) -> bool {
-    facts.is_final
-        && facts.family.unasked_orphans().any(|it| it.gone.is_none() && it.ignores.is_none())
+    let mut orphans = facts.family.unasked_orphans().filter(|it| !stock::is_utility(&it.name));
+    facts.is_final && orphans.any(|it| it.gone.is_none() && it.ignores.is_none())
 }
 
 /// What a rule's evidence comes to in these circumstances. Every finding is made here.

@@ -241,12 +241,14 @@ impl Engine {
     ) {
         // Whoever inherits an orphan is not to blame for it.
         let is_new = self.stops.left_by(id).is_none();
+        // The sampler may not get through a large family in time, and a utility can best wait.
+        let place = if stock::is_utility(&name) { out.probes.len() } else { 0 };
         let Some(stop) = self.stops.get_mut(parent) else {
             return;
         };
         if stop.basis == Basis::Firm && !stop.is_reported() && is_new && stop.leave(id, name) {
             self.stops.adopt(id, parent);
-            out.probes.push(Probe { process: id, deep: true });
+            out.probes.insert(place, Probe { process: id, deep: true });
         }
     }
 
