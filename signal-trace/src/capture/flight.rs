@@ -2,18 +2,12 @@
 
 use std::{
     fmt,
-    fs::{
-        DirBuilder, File, {self},
-    },
-    io::{
-        ErrorKind, {self},
-    },
+    fs::{self, DirBuilder, File},
+    io::{self, ErrorKind},
     os::unix::fs::DirBuilderExt as _,
     path::{Path, PathBuf},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
-    thread::{
-        JoinHandle, {self},
-    },
+    thread::{self, JoinHandle},
     time::Duration,
 };
 
@@ -25,9 +19,7 @@ use super::{
     header::Resumed,
     output_file::is_same,
     segment::Segment,
-    shelf::{
-        Shelf, {self},
-    },
+    shelf::{self, Shelf},
 };
 use crate::{
     judge::Clock,
@@ -293,7 +285,8 @@ impl Flight {
         let mut header = self.header.clone();
         (header.stream, header.segment, header.mid_stop) = (stream, track.next, self.mid_stop);
         (header.at, header.time) = (self.now, self.clock.time(self.now));
-        header.resumed = track.trouble.clone().map(|after| Resumed { after, began: self.header.time });
+        header.resumed =
+            track.trouble.clone().map(|after| Resumed { after, began: self.header.time });
         self.last_number = self.last_number.saturating_add(1);
         let path = self.folder.path.join(shelf::file_name(self.last_number, &header));
         let output = OutputFile { path, force: false, owner: self.folder.owner };

@@ -14,12 +14,12 @@ mod recorder;
 mod segment;
 mod shelf;
 mod sorter;
-mod thinning;
-mod writer;
 mod survey;
 mod text;
+mod thinning;
 mod unpack;
 mod wrapping;
+mod writer;
 
 #[cfg(test)]
 pub use self::segment::Segment;

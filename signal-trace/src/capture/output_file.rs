@@ -2,12 +2,8 @@
 //! an input or, unasked, over any other file.
 
 use std::{
-    fs::{
-        File, Metadata, Permissions, {self},
-    },
-    io::{
-        ErrorKind, {self},
-    },
+    fs::{self, File, Metadata, Permissions},
+    io::{self, ErrorKind},
     os::{
         fd::{AsFd as _, BorrowedFd},
         unix::fs::{MetadataExt as _, OpenOptionsExt as _, PermissionsExt as _, fchown},

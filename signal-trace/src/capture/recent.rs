@@ -66,7 +66,11 @@ impl Recent {
     }
 
     fn thin(&mut self) -> Result<()> {
-        let oldest: Vec<_> = self.thinned.drain(..).chain(self.stops.drain(..STRETCH).map(|(_, event)| event)).collect();
+        let oldest: Vec<_> = self
+            .thinned
+            .drain(..)
+            .chain(self.stops.drain(..STRETCH).map(|(_, event)| event))
+            .collect();
         self.thinner.thin(
             &self.header,
             || Ok(oldest.iter().cloned()),
@@ -128,7 +132,9 @@ mod tests {
 
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("saved.jsonl");
-        recent.save(&OutputFile { path: path.clone(), force: true, owner: Owner::default() }).unwrap();
+        recent
+            .save(&OutputFile { path: path.clone(), force: true, owner: Owner::default() })
+            .unwrap();
         let saved = std::fs::read_to_string(&path).unwrap();
         assert!(saved.contains(r#""code":1"#) && saved.contains(r#""type":"thinned""#));
     }

@@ -1,12 +1,8 @@
 //! One file of a capture, being written.
 
 use std::{
-    fs::{
-        File, {self},
-    },
-    io::{
-        Write, {self},
-    },
+    fs::{self, File},
+    io::{self, Write},
     path::PathBuf,
     sync::Arc,
 };

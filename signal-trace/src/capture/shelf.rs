@@ -3,18 +3,16 @@
 
 use std::{
     collections::VecDeque,
-    fs::{
-        File, {self},
-    },
-    io::{
-        Write as _, {self},
-    },
+    fs::{self, File},
+    io::{self, Write as _},
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context as _, Result};
 
-use super::{Header, Item, OutputFile, Owner, Reader, Stream, Text, segment::Packer, thinning::Thinner};
+use super::{
+    Header, Item, OutputFile, Owner, Reader, Stream, Text, segment::Packer, thinning::Thinner,
+};
 use crate::model::{Event, Moment, Observation};
 
 const SUFFIX: &str = ".jsonl.zst";

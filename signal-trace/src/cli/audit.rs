@@ -1,8 +1,6 @@
 //! `signal-trace audit`.
 
-use std::io::{
-    Write as _, {self},
-};
+use std::io::{self, Write as _};
 
 use anyhow::{Result, ensure};
 use clap::Args;

@@ -2,9 +2,7 @@
 
 use std::{
     ffi::OsString,
-    io::{
-        Write as _, {self},
-    },
+    io::{self, Write as _},
     path::PathBuf,
     time::Duration,
 };
@@ -20,9 +18,7 @@ use crate::{
     model::{Name, Round, Update, time::parse_duration},
     observe::{host, targets::Targets},
     run::{
-        check::{
-            Plan, Readiness, {self},
-        },
+        check::{self, Plan, Readiness},
         live::{Identity, StopSignals, files_of},
     },
     show::{

@@ -1,16 +1,12 @@
 //! `signal-trace explain`.
 
-use std::io::{
-    Write as _, {self},
-};
+use std::io::{self, Write as _};
 
 use anyhow::Result;
 use clap::Args;
 
 use crate::{
-    judge::rules::{
-        Registered, {self},
-    },
+    judge::rules::{self, Registered},
     model::Runtime,
     show::explain,
 };

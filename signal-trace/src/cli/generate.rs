@@ -1,9 +1,7 @@
 //! `signal-trace completions` and `signal-trace man-pages`, from the definition of the command line.
 
 use std::{
-    io::{
-        Write as _, {self},
-    },
+    io::{self, Write as _},
     path::PathBuf,
 };
 

@@ -13,9 +13,7 @@ use crate::{
     observe::targets::Targets,
     run::live::{Command, Identity, Plan, Session, Streams},
     show::{
-        metrics::{
-            Endpoint, Metrics, {self},
-        },
+        metrics::{self, Endpoint, Metrics},
         streams, tui, words, {self},
     },
 };

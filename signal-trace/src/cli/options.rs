@@ -1,9 +1,7 @@
 //! The options that say what to watch, how to judge it and how to show it.
 
 use std::{
-    io::{
-        IsTerminal as _, {self},
-    },
+    io::{self, IsTerminal as _},
     time::Duration,
 };
 

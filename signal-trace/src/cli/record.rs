@@ -5,16 +5,12 @@ use std::{io::Write as _, path::PathBuf};
 use anyhow::{Result, ensure};
 use clap::Args;
 
-use super::live::{
-    LiveOptions, Wiring, {self},
-};
+use super::live::{self, LiveOptions, Wiring};
 use crate::{
     capture::{Destination, Folder, OutputFile, Owner, SMALLEST_KEEP},
     model::Update,
     run::live::{Streams, files_of},
-    show::{
-        Recap, words, {self},
-    },
+    show::{self, Recap, words},
 };
 
 #[derive(Args)]

@@ -2,9 +2,7 @@
 
 use std::{
     fs::File,
-    io::{
-        BufWriter, Write as _, {self},
-    },
+    io::{self, BufWriter, Write as _},
     path::{Path, PathBuf},
     time::{Duration, Instant},
 };
@@ -17,9 +15,7 @@ use super::{options::Gate, replay::CaptureOptions};
 use crate::{
     capture::{OutputFile, Owner, Text},
     model::{Summary, Update},
-    show::report::{
-        Format, {self},
-    },
+    show::report::{self, Format},
 };
 
 /// A read that takes longer than this gets a progress bar.

@@ -6,9 +6,7 @@ use anyhow::{Result, ensure};
 use clap::Args;
 
 use super::{
-    live::{
-        LiveOptions, Wiring, {self},
-    },
+    live::{self, LiveOptions, Wiring},
     options::DisplayOptions,
 };
 use crate::{

@@ -5,13 +5,9 @@ use std::time::Duration;
 use super::{
     adjustments::Circumstances,
     advice::stock,
-    causes::{
-        ProcessFindings, {self},
-    },
+    causes::{self, ProcessFindings},
     facts::{Facts, RoundFacts, RunContext, Trial, UnderTest},
-    rules::{
-        NeedsThirdSignal, NotForwarded, Rule as _, StopIgnored, SwallowedRepeat, {self},
-    },
+    rules::{self, NeedsThirdSignal, NotForwarded, Rule as _, StopIgnored, SwallowedRepeat},
     stops::{Basis, Stop},
     verdict,
 };

@@ -1,17 +1,11 @@
 //! Puts the rules, the adjustments and the causes together.
 
 use super::{
-    adjustments::{
-        Circumstances, {self},
-    },
-    advice::Software,
-    causes::{
-        ProcessFindings, {self},
-    },
+    adjustments::{self, Circumstances},
+    advice::{Software, stock},
+    causes::{self, ProcessFindings},
     facts::Facts,
-    rules::{
-        Evidence, {self},
-    },
+    rules::{self, Evidence},
 };
 use crate::model::{Finding, Verdict};
 
@@ -52,8 +46,14 @@ pub fn without_causes(facts: &Facts<'_>) -> Verdict {
         signals_omitted: stop.timeline.omitted,
         findings: evidence.map(|it| finding(&*it, circumstances, &facts.software())).collect(),
         sample: stop.snapshot.clone(),
-        uncertain: stop.loss.is_some(),
+        uncertain: stop.loss.is_some() || stop.is_incomplete || has_unread_orphan(facts),
     }
+}
+
+/// Whether a child was left running and the sampler never came to it, so that it may be a server.
+fn has_unread_orphan(facts: &Facts<'_>) -> bool {
+    let mut orphans = facts.family.unasked_orphans().filter(|it| !stock::is_utility(&it.name));
+    facts.is_final && orphans.any(|it| it.gone.is_none() && it.ignores.is_none())
 }
 
 /// What a rule's evidence comes to in these circumstances. Every finding is made here.

@@ -107,7 +107,7 @@ impl Observation {
             | Self::Contact { .. }
             | Self::Lost { .. }
             | Self::Slept { .. }
-| Self::Thinned { .. }
+            | Self::Thinned { .. }
             | Self::Tick
             | Self::End(_) => None,
         }

@@ -1,8 +1,6 @@
 //! JSON lines.
 
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 
 use serde::Serialize;
 

@@ -1,8 +1,6 @@
 //! Text that someone else chose.
 
-use std::fmt::{
-    Write as _, {self},
-};
+use std::fmt::{self, Write as _};
 
 use compact_str::CompactString;
 use globset::{Glob, GlobBuilder, GlobMatcher};

@@ -43,6 +43,9 @@ pub struct Sample {
     pub network: Network,
     #[serde(serialize_with = "outlines")]
     pub children: Vec<Child>,
+    /// It has too many descendants to search, and one that was left out may be a server.
+    #[serde(skip)]
+    pub partial: bool,
     #[serde(skip)]
     pub pipes: Pipes,
     /// How long the host has been suspended since it booted. A process's start counts that
@@ -74,6 +77,13 @@ pub struct Threads {
     /// The kernel function that they wait in.
     pub wait: Option<Name>,
     pub count: u32,
+}
+
+impl Threads {
+    #[must_use]
+    pub fn is_in_sigwait(&self) -> bool {
+        self.wait.as_ref().is_some_and(|wait| wait.raw().contains("sigtimedwait"))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

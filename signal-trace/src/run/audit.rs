@@ -6,14 +6,10 @@ use anyhow::Result;
 use signal_trace_ebpf::config::Mark;
 
 use crate::{
-    judge::{
-        Policy, {self},
-    },
+    judge::{self, Policy},
     model::{Audit, Audited, Service},
     observe::{
-        host::{
-            Examiner, {self},
-        },
+        host::{self, Examiner},
         supervisors::Supervision,
         targets::Targets,
     },

@@ -1,8 +1,6 @@
 //! An audit as text, and as JSON lines.
 
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 
 use serde::Serialize;
 

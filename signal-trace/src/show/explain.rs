@@ -3,9 +3,7 @@
 use textwrap::{fill, indent};
 
 use crate::{
-    judge::rules::{
-        Registered, {self},
-    },
+    judge::rules::{self, Registered},
     model::Runtime,
 };
 

@@ -1,8 +1,6 @@
 //! Writes updates to stdout, a line each.
 
-use std::io::{
-    Write as _, {self},
-};
+use std::io::{self, Write as _};
 
 use anyhow::Result;
 use jiff::Timestamp;

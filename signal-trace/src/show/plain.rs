@@ -1,8 +1,6 @@
 //! One line of text for each event.
 
-use std::io::{
-    Write as _, {self},
-};
+use std::io::{self, Write as _};
 
 use jiff::{Timestamp, tz::TimeZone};
 

@@ -131,7 +131,8 @@ fn survives_a_mix_of_faults(seed: u64) {
     assert_eq!(postmortem.summary.errors, 0);
     for (from, pid, to) in bad {
         let is_in_gap = postmortem.gaps.iter().any(|gap| gap.from <= to && from <= gap.to);
-        let is_reported = postmortem.pids().contains(&pid) && postmortem.verdict(pid) == DIRTY_VERDICT;
+        let is_reported =
+            postmortem.pids().contains(&pid) && postmortem.verdict(pid) == DIRTY_VERDICT;
         assert!(is_reported || is_in_gap, "{pid} at {from}: {:#?}", postmortem.coverage);
     }
 }

@@ -10,9 +10,7 @@ use crate::{
     judge::{
         advice::stock,
         facts::TOGETHER,
-        stops::{
-            Basis, Entry, Life, Sighting, Stop, Timeline, {self},
-        },
+        stops::{self, Basis, Entry, Life, Sighting, Stop, Timeline},
     },
     model::{
         Disposition, Exit, Moment, Name, Peer, Probe, ProcessId, Role, Sample, Sent, Service,
@@ -101,6 +99,9 @@ impl Engine {
         let id = stop.id();
         self.remember_reload(id);
         stop.has_reloaded = self.reloaded.contains(&id);
+        stop.is_incomplete = stop.basis == Basis::Reload
+            && !stop.has_reloaded
+            && self.reloaded.len() >= stops::CAPACITY;
         // These come once for a process, and may have come with the stop that this one replaces.
         if let Some(earlier) = self.stops.get_mut(id) {
             stop.program = earlier.program.take();
@@ -238,12 +239,14 @@ impl Engine {
     ) {
         // Whoever inherits an orphan is not to blame for it.
         let is_new = self.stops.left_by(id).is_none();
+        // The sampler may not get through a large family in time, and a utility can best wait.
+        let place = if stock::is_utility(&name) { out.probes.len() } else { 0 };
         let Some(stop) = self.stops.get_mut(parent) else {
             return;
         };
         if stop.basis == Basis::Firm && !stop.is_reported() && is_new && stop.leave(id, name) {
             self.stops.adopt(id, parent);
-            out.probes.push(Probe { process: id, deep: true });
+            out.probes.insert(place, Probe { process: id, deep: true });
         }
     }
 
@@ -254,7 +257,7 @@ impl Engine {
         }
     }
 
-    fn count_lost(&mut self, events: u64, critical: u64, out: &mut Output) {
+    pub(super) fn count_lost(&mut self, events: u64, critical: u64, out: &mut Output) {
         let lost = Update::Lost { time: self.clock.time(self.now), events, critical };
         self.summary.add(&lost);
         out.updates.push(lost);

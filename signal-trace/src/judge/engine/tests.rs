@@ -9,9 +9,7 @@ use crate::{
     judge::{
         Policy, stops,
         tests::{
-            arbitrary::{
-                ended, seeded, {self},
-            },
+            arbitrary::{self, ended, seeded},
             script::{END, Script, judge, ms, process, systemd, verdicts},
         },
     },

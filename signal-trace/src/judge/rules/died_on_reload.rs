@@ -7,9 +7,7 @@ use crate::{
     judge::{
         advice::{
             Software,
-            recipes::{
-                Recipe, {self},
-            },
+            recipes::{self, Recipe},
         },
         facts::{AuditFacts, Facts, Fate, Reload, RoundFacts},
         stops::Basis,

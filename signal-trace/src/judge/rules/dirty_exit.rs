@@ -8,9 +8,7 @@ use crate::{
     judge::{
         advice::{
             Software,
-            recipes::{
-                Recipe, {self},
-            },
+            recipes::{self, Recipe},
             stock,
         },
         facts::{Ended, Facts, Relative},

@@ -5,9 +5,7 @@ use crate::{
     judge::{
         advice::{
             Software,
-            recipes::{
-                Recipe, {self},
-            },
+            recipes::{self, Recipe},
         },
         facts::{Facts, KillEffect, Killer},
         stops::Stop,

@@ -10,12 +10,8 @@ use crate::{
     judge::{
         advice::{
             Software,
-            recipes::{
-                Recipe, {self},
-            },
-            stock::{
-                Topic, {self},
-            },
+            recipes::{self, Recipe},
+            stock::{self, Topic},
         },
         facts::{Facts, Holdup, Kill, KillEffect, Killer, SpentTimeout},
     },

@@ -8,9 +8,7 @@ use crate::{
     judge::{
         advice::{
             Software,
-            recipes::{
-                Recipe, {self},
-            },
+            recipes::{self, Recipe},
             stock::Topic,
         },
         facts::{Facts, Relative, RoundFacts, Work},

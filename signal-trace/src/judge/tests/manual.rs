@@ -2,9 +2,7 @@
 
 use crate::{
     judge::{
-        adjustments::{
-            Effect, Touches, {self},
-        },
+        adjustments::{self, Effect, Touches},
         rules,
     },
     model::FindingKind,

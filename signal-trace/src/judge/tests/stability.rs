@@ -5,9 +5,7 @@ use std::collections::BTreeMap;
 use proptest::{prelude::*, sample::Index};
 
 use super::{
-    arbitrary::{
-        seeded, {self},
-    },
+    arbitrary::{self, seeded},
     prelude::*,
 };
 use crate::model::{Event, Moment, Reading};

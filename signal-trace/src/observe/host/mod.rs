@@ -101,7 +101,7 @@ fn read(process: &Process, file: &str) -> Option<Vec<u8>> {
 /// Mostly in one system call: procfs fills a buffer unless the file has ended.
 fn start_of(mut file: impl Read) -> Option<Vec<u8>> {
     const PAGE: usize = 4096;
-    const LIMIT: u64 = 64 << 10;
+    const LIMIT: u64 = signal_trace_ebpf::config::COMMAND_LINE_BYTES as u64;
     let mut bytes = vec![0; PAGE];
     let length = file.read(&mut bytes).ok()?;
     bytes.truncate(length);
@@ -123,4 +123,14 @@ fn parse_lossy<T: FromRead>(bytes: &[u8]) -> Option<T> {
 /// Whether every thread of a process has exited. A first thread that exits early shows as a zombie too.
 fn is_dead(stat: &procfs::process::Stat) -> bool {
     matches!(stat.state, 'Z' | 'X') && stat.num_threads <= 1
+}
+
+/// The process as one of its live threads shows it. Once its first thread has exited, its own
+/// directory has no executable, arguments or descriptors.
+fn through_a_live_thread(process: Process, stat: &procfs::process::Stat) -> Process {
+    if stat.state != 'Z' {
+        return process;
+    }
+    let mut others = sample::tasks(&process).into_iter().filter(|tid| *tid != process.pid);
+    others.find_map(|tid| Process::new(tid).ok()).unwrap_or(process)
 }

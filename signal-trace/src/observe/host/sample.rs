@@ -1,28 +1,35 @@
 //! Reads one process: its signals and, for a deep sample, what its drain is waiting for.
 
-use std::{cmp::Reverse, collections::BTreeMap, sync::LazyLock, time::Duration};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet, VecDeque},
+    io,
+    sync::LazyLock,
+    time::Duration,
+};
 
 use nix::{
     errno::Errno,
     time::{ClockId, clock_gettime},
     unistd::{Pid, getpgid},
 };
-use procfs::process::{FDTarget, Process, Stat, Status, Task};
+use procfs::process::{FDTarget, Process, Stat, Status};
 
 use super::{
     is_dead, parse,
     program::Programs,
     read,
     sockets::{Socket, Sockets},
+    through_a_live_thread,
 };
 use crate::model::{
     Child, Moment, Name, Network, Pipes, Probe, Reading, Sample, SignalSet, ThreadState, Threads,
 };
 
-/// The threads of one process that are read.
-const THREADS: usize = 512;
-/// The children that a sample lists, and the descendants of each that are searched for sockets.
+/// The children that a sample lists. Those that use the network have the first claim.
 const CHILDREN: usize = 32;
+/// The descendants that are searched for sockets.
+const DESCENDANTS: usize = 1024;
 /// The groups of threads, and the addresses, that a sample lists.
 const LISTED: usize = 8;
 const PF_EXITING: u32 = 0x4;
@@ -69,13 +76,11 @@ impl Reader {
             sample.threads = threads(&process, &tasks);
         }
         if probe.deep {
+            let process = through_a_live_thread(process, &stat);
             sample.program = Some(self.programs.of(&process, &stat.comm));
             sample.pipes = pipes(&process);
             self.add_sockets(&process, &mut sample);
-            sample.children =
-                children(&tasks).take(CHILDREN).filter_map(|pid| self.child(pid)).collect();
-            sample.network =
-                sample.children.iter().map(|child| child.network).fold(sample.network, Ord::max);
+            self.add_children(children(&process, &tasks), &mut sample);
         }
         Some(Reading::Alive(Box::new(sample)))
     }
@@ -97,33 +102,43 @@ impl Reader {
         sample.listening.truncate(LISTED);
     }
 
-    fn child(&mut self, pid: u32) -> Option<Child> {
-        let (process, stat) = open(pid.cast_signed()).filter(|(_, stat)| !is_dead(stat))?;
-        Some(Child {
-            pid,
-            name: stat.comm.as_str().into(),
-            network: self.network(pid),
-            start: forked_at(&stat),
-            pipes: pipes(&process),
-        })
-    }
-
-    /// The most that a process or a descendant does with the network.
-    fn network(&mut self, pid: u32) -> Network {
-        let (mut waiting, mut most) = (vec![pid], Network::None);
-        for _ in 0..CHILDREN {
-            let Some(pid) = waiting.pop().filter(|_| most != Network::Server) else { break };
-            let Ok(process) = Process::new(pid.cast_signed()) else { continue };
-            most = self
-                .sockets
-                .of(&process)
-                .iter()
-                .flatten()
-                .map(Socket::network)
-                .fold(most, Ord::max);
-            waiting.extend(children(&tasks(&process)));
+    fn add_children(&mut self, pids: impl Iterator<Item = u32>, sample: &mut Sample) {
+        let mut children: Vec<Child> = Vec::new();
+        // Each pid is queued with the index of the child that it descends from, if it is no child.
+        let mut waiting: VecDeque<(u32, Option<usize>)> = pids.map(|pid| (pid, None)).collect();
+        for _ in 0..DESCENDANTS {
+            let Some((pid, ancestor)) = waiting.pop_front() else { break };
+            let Some((process, stat)) = open(pid.cast_signed()).filter(|(_, stat)| !is_dead(stat))
+            else {
+                continue;
+            };
+            let process = through_a_live_thread(process, &stat);
+            let index = ancestor.unwrap_or_else(|| {
+                children.push(Child {
+                    pid,
+                    name: stat.comm.as_str().into(),
+                    network: Network::None,
+                    start: forked_at(&stat),
+                    pipes: pipes(&process),
+                });
+                children.len() - 1
+            });
+            let (sockets, most) = (self.sockets.of(&process), &mut children[index].network);
+            *most = sockets.iter().flatten().map(Socket::network).fold(*most, Ord::max);
+            if *most != Network::Server {
+                waiting.extend(
+                    self::children(&process, &tasks(&process)).map(|pid| (pid, Some(index))),
+                );
+            }
         }
-        most
+        let most = children.iter().map(|child| child.network).max().unwrap_or_default();
+        sample.network = sample.network.max(most);
+        sample.partial = !waiting.is_empty() && most != Network::Server;
+        if children.len() > CHILDREN {
+            children.sort_by_key(|child| Reverse(child.network));
+            children.truncate(CHILDREN);
+        }
+        sample.children = children;
     }
 }
 
@@ -153,18 +168,26 @@ fn open(pid: i32) -> Option<(Process, Stat)> {
     Some((process, stat))
 }
 
-pub(super) fn tasks(process: &Process) -> Vec<Task> {
-    process.tasks().into_iter().flatten().flatten().take(THREADS).collect()
+/// The id of every thread. An open thread takes a descriptor, and there can be thousands.
+pub(super) fn tasks(process: &Process) -> Vec<i32> {
+    process.tasks().into_iter().flatten().flatten().map(|task| task.tid).collect()
 }
 
-pub(super) fn children(tasks: &[Task]) -> impl Iterator<Item = u32> {
-    tasks.iter().filter_map(|task| task.children().ok()).flatten()
+pub(super) fn task_stat(process: &Process, tid: i32) -> Option<Stat> {
+    parse(process, &format!("task/{tid}/stat"))
 }
 
-fn signals(process: &Process, tasks: &[Task]) -> Option<Sample> {
-    let statuses = tasks
-        .iter()
-        .filter_map(|task| parse::<Status>(process, &format!("task/{}/status", task.tid)));
+pub(super) fn children(process: &Process, tasks: &[i32]) -> impl Iterator<Item = u32> {
+    tasks.iter().flat_map(|tid| {
+        let file = process.open_relative(format!("task/{tid}/children")).ok();
+        let list = file.and_then(|file| io::read_to_string(file).ok()).unwrap_or_default();
+        list.split_whitespace().filter_map(|pid| pid.parse().ok()).collect::<Vec<_>>()
+    })
+}
+
+fn signals(process: &Process, tasks: &[i32]) -> Option<Sample> {
+    let statuses =
+        tasks.iter().filter_map(|tid| parse::<Status>(process, &format!("task/{tid}/status")));
     // A thread that has let go of its signal state shows every set empty, and no thread count.
     let samples = statuses
         .filter(|status| status.threads > 0 && !status.state.starts_with('Z'))
@@ -182,11 +205,11 @@ fn signals(process: &Process, tasks: &[Task]) -> Option<Sample> {
     })
 }
 
-fn threads(process: &Process, tasks: &[Task]) -> Vec<Threads> {
+fn threads(process: &Process, tasks: &[i32]) -> Vec<Threads> {
     let mut counts = BTreeMap::new();
-    for (task, stat) in tasks.iter().filter_map(|task| Some((task, task.stat().ok()?))) {
+    for (tid, stat) in tasks.iter().filter_map(|tid| Some((tid, task_stat(process, *tid)?))) {
         // It reads 0 for a running thread, and without the right to look.
-        let wait = read(process, &format!("task/{}/wchan", task.tid)).filter(|wait| wait != b"0");
+        let wait = read(process, &format!("task/{tid}/wchan")).filter(|wait| wait != b"0");
         let wait = wait.map(|wait| {
             Name::from_bytes(wait.split(|byte| *byte == b'.').next().unwrap_or_default())
         });
@@ -209,6 +232,10 @@ fn threads(process: &Process, tasks: &[Task]) -> Vec<Threads> {
         counts.into_iter().map(|((state, wait), count)| Threads { state, wait, count }).collect();
     // One thread stuck in the kernel says more than many that sleep.
     groups.sort_by_key(|group| (group.state == ThreadState::Sleeping, Reverse(group.count)));
-    groups.truncate(LISTED);
-    groups
+    // A verdict can turn on one thread, so each kind of group is listed however small it is.
+    let mut kinds = BTreeSet::new();
+    let is_listed = |(index, group): &(usize, Threads)| {
+        kinds.insert((group.state, group.is_in_sigwait())) || *index < LISTED
+    };
+    groups.into_iter().enumerate().filter(is_listed).map(|(_, group)| group).collect()
 }

@@ -1,9 +1,7 @@
 //! Marks the targets that were running before the programs were attached.
 
 use std::{
-    fs::{
-        File, {self},
-    },
+    fs::{self, File},
     os::unix::ffi::OsStringExt as _,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
@@ -18,7 +16,7 @@ use rayon::prelude::*;
 use regex::bytes::RegexSet;
 use signal_trace_ebpf::config::Mark;
 
-use super::{is_dead, parse, parse_lossy, start_of};
+use super::{is_dead, parse, parse_lossy, start_of, through_a_live_thread};
 use crate::{
     model::Name,
     observe::targets::{Targets, leaf_first},
@@ -46,7 +44,7 @@ pub fn find_process(pid: u32) -> Result<u32> {
 /// targets that match nothing yet, in words.
 pub fn seed(
     targets: &Targets,
-    mut mark: impl FnMut(u32, u32) -> Result<bool>,
+    mut mark: impl FnMut(u32, u64) -> Result<bool>,
 ) -> Result<Vec<Name>> {
     if targets.pids.is_empty() && targets.names.is_empty() && targets.cgroups.is_empty() {
         return Ok(Vec::new());
@@ -134,26 +132,30 @@ impl Census<'_> {
 
     fn inspect(&self, pid: u32) -> Option<Found> {
         // By path, which saves opening and closing its directory.
-        let read = |file| start_of(File::open(format!("/proc/{pid}/{file}")).ok()?);
-        let stat: Stat = parse_lossy(&read("stat")?)?;
+        let read = |pid: i32, file| start_of(File::open(format!("/proc/{pid}/{file}")).ok()?);
+        let stat: Stat = parse_lossy(&read(pid.cast_signed(), "stat")?)?;
         if is_dead(&stat) || stat.flags & PF_KTHREAD != 0 {
             return None;
         }
+        let pid = match stat.state {
+            'Z' => through_a_live_thread(Process::new(stat.pid).ok()?, &stat).pid,
+            _ => stat.pid,
+        };
         let named = self.names.check(|| {
             let exe = fs::read_link(format!("/proc/{pid}/exe")).ok();
             let exe = exe.map(|path| path.into_os_string().into_vec());
-            let texts = [Some(stat.comm.into_bytes()), exe, read("cmdline")];
+            let texts = [Some(stat.comm.into_bytes()), exe, read(pid, "cmdline")];
             texts.into_iter().flatten().map(|text| [text, vec![0]].concat()).collect()
         });
         let in_cgroup = self.cgroups.check(|| {
-            let cgroups = read("cgroup").and_then(|text| parse_lossy::<ProcessCGroups>(&text));
+            let cgroups = read(pid, "cgroup").and_then(|text| parse_lossy::<ProcessCGroups>(&text));
             cgroups.into_iter().flatten().map(|cgroup| leaf_first(&cgroup.pathname)).collect()
         });
         Some(Found { parent: stat.ppid.cast_unsigned(), named, in_cgroup })
     }
 
     /// The flags of its mark, if it or an ancestor is a target.
-    fn flags(&self, pid: u32) -> Option<u32> {
+    fn flags(&self, pid: u32) -> Option<u64> {
         let step = |pid: u32| Some((pid, self.found.get(&pid)?));
         // A pid that is reused during a scan could close a loop.
         let line = || {

@@ -14,9 +14,7 @@ use signal_trace_ebpf::{
 use super::{Automata, BTF_PATH, Filter, KernelClock, btf};
 use crate::{
     model::{Signal, SignalSet},
-    observe::host::{
-        Hierarchies, {self},
-    },
+    observe::host::{self, Hierarchies},
 };
 
 /// Built from `signal-trace-ebpf` by `cargo xtask ebpf`.
@@ -35,7 +33,7 @@ pub(super) fn load(filter: &Filter<'_>) -> Result<(Ebpf, KernelClock)> {
         handled_faults: filter.all_signals.into(),
         by_container: (!filter.targets.containers.is_empty()).into(),
         legacy_memory: filter.hierarchies.is_some_and(Hierarchies::has_legacy_memory).into(),
-        names: automata.add(&filter.targets.name_patterns())?,
+        names: automata.add(filter.targets.any_name_pattern().as_slice())?,
         cgroups: automata.add(&filter.targets.cgroup_patterns())?,
     };
     // aya parses the kernel's BTF for its loader and again for the tracepoints. That is most of
@@ -65,6 +63,10 @@ pub(super) fn load(filter: &Filter<'_>) -> Result<(Ebpf, KernelClock)> {
         states.set(index, state, 0)?;
     }
     let clock = locate(&mut ebpf)?;
+    for name in ["watch", "unwatch"] {
+        let program: &mut RawTracePoint = program(&mut ebpf, name)?.try_into()?;
+        program.load().with_context(|| format!("the kernel refused the program {name}"))?;
+    }
 
     // Whatever follows a process is attached before whatever can begin to follow one.
     let tracepoints = [

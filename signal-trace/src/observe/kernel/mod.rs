@@ -7,8 +7,9 @@ mod decode;
 mod diagnose;
 mod load;
 mod maps;
+mod misses;
 
-use std::{io, os::fd::AsFd as _, time::Duration};
+use std::{io, os::fd::AsFd as _, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use aya::{
@@ -25,13 +26,11 @@ pub use self::{
     decode::{CgroupChange, Receiver},
     maps::{CgroupMap, Marks, Requests},
 };
-use self::{decode::Decoder, maps::Losses};
+use self::{decode::Decoder, maps::Losses, misses::Misses};
 use crate::{
     model::{Event, Moment, SignalSet},
     observe::{
-        host::{
-            Hierarchies, {self},
-        },
+        host::{self, Hierarchies},
         targets::Targets,
     },
 };
@@ -52,13 +51,14 @@ pub struct Filter<'a> {
     pub hierarchies: Option<&'a Hierarchies>,
 }
 
-/// Attached programs. Dropping it leaves nothing in the kernel.
+/// Attached programs. Dropping it and its [`Marks`] leaves nothing in the kernel.
 pub struct Tracer {
     pub clock: KernelClock,
     ring: AsyncFd<RingBuf<MapData>>,
     losses: Losses,
+    misses: Misses,
     decoder: Decoder,
-    _ebpf: Ebpf,
+    _ebpf: Arc<Ebpf>,
 }
 
 /// What one read of the ring found.
@@ -93,16 +93,19 @@ impl Tracer {
         }
         // The parsed BTF took twice what the tool needs from here on.
         host::release_memory();
-        let marks = Marks::take(&mut ebpf)?;
         let requests = Requests(maps::take(&mut ebpf, "LAST_REQUEST")?);
-        let cgroup_map = CgroupMap::take(&mut ebpf)?;
+        let losses = Losses::new(&mut ebpf)?;
+        let cgroup_map = CgroupMap::take(&mut ebpf, &losses)?;
         let ring = maps::take(&mut ebpf, "RING")?;
+        let ebpf = Arc::new(ebpf);
+        let marks = Marks(Arc::clone(&ebpf));
         let tracer = Self {
             clock,
             // SAFETY: the ring owns its descriptor, and is never replaced.
             ring: unsafe { AsyncFd::register_with_interest(ring, Interest::READABLE) }
                 .map_err(io::Error::from)?,
-            losses: Losses { counters: maps::take(&mut ebpf, "LOST")?, reported: [0; 2] },
+            losses,
+            misses: Misses::new(&ebpf)?,
             decoder: Decoder::new(filter.keep_arguments),
             _ebpf: ebpf,
         };
@@ -125,7 +128,7 @@ impl Tracer {
         let [ordinary, critical] = self.losses.take()?;
         Ok(Batch {
             reach,
-            lost: ordinary + critical,
+            lost: ordinary + critical + self.misses.take(),
             lost_critical: critical,
             ..self.decoder.take()
         })

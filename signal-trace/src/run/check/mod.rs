@@ -22,14 +22,10 @@ pub use self::{
 };
 use crate::{
     capture::{Destination, Header, Recorder, Setup},
-    judge::{
-        Baseline, Engine, Policy, Trial, Work, {self},
-    },
+    judge::{self, Baseline, Engine, Policy, Trial, Work},
     model::{Exit, Ready, Round, RoundName, Severity, Signal, Summary},
     observe::{kernel::Marks, targets::Targets},
-    run::live::{
-        Pump, {self},
-    },
+    run::live::{self, Pump},
 };
 
 #[expect(clippy::struct_excessive_bools, reason = "each is a flag")]

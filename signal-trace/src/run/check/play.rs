@@ -6,9 +6,7 @@ use anyhow::{Result, bail};
 
 use super::{Check, running::RunningService};
 use crate::{
-    judge::{
-        Leftover, Policy, Trial, Work, {self},
-    },
+    judge::{self, Leftover, Policy, Trial, Work},
     model::{Exit, Moment, Name, Round, RoundName, Signal, Update, time::Brief},
     observe::host,
 };

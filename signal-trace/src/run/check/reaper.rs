@@ -5,9 +5,7 @@
 
 use std::{
     ffi::OsString,
-    io::{
-        Read as _, Write as _, {self},
-    },
+    io::{self, Read as _, Write as _},
     os::{
         fd::AsFd as _,
         unix::{net::UnixStream, process::CommandExt as _},
@@ -32,9 +30,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     model::json,
     observe::host,
-    run::live::{
-        Identity, {self},
-    },
+    run::live::{self, Identity},
 };
 
 /// The hidden subcommand that makes the tool a reaper.

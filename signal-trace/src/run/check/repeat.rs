@@ -6,9 +6,7 @@ use anyhow::Result;
 
 use super::{Check, play::Played, rounds::headline, running::RunningService};
 use crate::{
-    judge::{
-        Policy, {self},
-    },
+    judge::{self, Policy},
     model::{Ending, Role, Round, RoundName, SAME_REQUEST, time::Brief},
 };
 

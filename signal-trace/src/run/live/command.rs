@@ -11,9 +11,7 @@ use std::{
 use anyhow::{Context as _, Result};
 use nix::{
     sys::signal::SigSet,
-    unistd::{
-        Gid, Uid, {self},
-    },
+    unistd::{self, Gid, Uid},
 };
 use tokio::process::Child;
 

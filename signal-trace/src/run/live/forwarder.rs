@@ -10,9 +10,7 @@ use nix::{
 };
 use tokio::{
     process::Child,
-    signal::unix::{
-        SignalKind, {self},
-    },
+    signal::unix::{self, SignalKind},
     sync::mpsc::{UnboundedReceiver, UnboundedSender},
     time::{Instant, sleep},
 };

@@ -24,9 +24,7 @@ use crate::{
     model::{EndReason, Exit, Moment, Name, Ready, Update},
     observe::{
         Feed, Sampler,
-        host::{
-            Hierarchies, {self},
-        },
+        host::{self, Hierarchies},
         kernel::{CgroupMap, Filter, Marks, Requests, Tracer},
         supervisors::Supervision,
         targets::Targets,

@@ -13,9 +13,7 @@ use crate::{
     model::{Name, Narrowing, Observation, Process, ProcessId, Program, Reading, Service, Update},
     observe::{
         host,
-        targets::{
-            Containers, Targets, {self},
-        },
+        targets::{self, Containers, Targets},
     },
     show::words,
 };

@@ -85,7 +85,10 @@ impl Part {
 /// The 42 of `00000042-20270102T140000Z.stops.jsonl.zst`.
 fn segment_number(path: &Path) -> Option<u64> {
     let (number, rest) = path.file_name()?.to_str()?.split_once('-')?;
-    number.parse().ok().filter(|_| ["Z.stops.", "Z.signals.", "Z.thinned."].iter().any(|it| rest.contains(it)))
+    number
+        .parse()
+        .ok()
+        .filter(|_| ["Z.stops.", "Z.signals.", "Z.thinned."].iter().any(|it| rest.contains(it)))
 }
 
 pub(super) fn of(mut inputs: Vec<Input>) -> Result<Vec<Part>> {

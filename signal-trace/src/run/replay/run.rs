@@ -15,7 +15,9 @@ use super::{
 use crate::{
     capture::{Header, Stream},
     judge::{Clock, Engine, Output, Overrides},
-    model::{EndReason, Event, Moment, Name, Observation, Period, SignalSet, Supervisor, Thinned, Update},
+    model::{
+        EndReason, Event, Moment, Name, Observation, Period, SignalSet, Supervisor, Thinned, Update,
+    },
     show::words,
 };
 

@@ -9,9 +9,7 @@ use crate::{
     judge::{
         Overrides, Policy,
         tests::{
-            arbitrary::{
-                ended, seeded, {self},
-            },
+            arbitrary::{self, ended, seeded},
             script::judge,
         },
     },

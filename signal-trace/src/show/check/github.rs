@@ -3,9 +3,7 @@
 use std::{
     fs::File,
     hash::{BuildHasher as _, RandomState},
-    io::{
-        Write as _, {self},
-    },
+    io::{self, Write as _},
 };
 
 use super::{label, text};

@@ -1,8 +1,6 @@
 //! A check as JUnit: a test case for each round.
 
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 

@@ -1,8 +1,6 @@
 //! The report for programs. Its stops are those of `--json`.
 
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 
 use serde::Serialize;
 

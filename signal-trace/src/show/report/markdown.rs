@@ -2,9 +2,7 @@
 
 use std::{
     fmt::{Display, Write as _},
-    io::{
-        Write, {self},
-    },
+    io::{self, Write},
 };
 
 use super::{Report, ServiceStops, WORST};

@@ -11,9 +11,7 @@ mod text;
 
 use std::{
     cmp::Reverse,
-    io::{
-        Write, {self},
-    },
+    io::{self, Write},
     sync::Arc,
     time::Duration,
 };

@@ -27,7 +27,9 @@ fn period(from: &str, to: &str, boot: &str, ending: EndReason) -> Period {
         watching: "whole host".into(),
         ending,
         lost: 0,
-        thinned: None, due_since: None, has_stops: true,
+        thinned: None,
+        due_since: None,
+        has_stops: true,
     }
 }
 

@@ -1,8 +1,6 @@
 //! The report for a terminal.
 
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 
 use unicode_width::UnicodeWidthStr as _;
 

@@ -8,9 +8,7 @@ use jiff::tz::TimeZone;
 use super::{
     history::{History, Stop},
     list::List,
-    rows::{
-        Filter, {self},
-    },
+    rows::{self, Filter},
     source::State,
     theme::Theme,
 };

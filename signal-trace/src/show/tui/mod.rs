@@ -13,9 +13,7 @@ mod theme;
 mod view;
 
 use std::{
-    io::{
-        PipeReader, Write as _,
-    },
+    io::{PipeReader, Write as _},
     time::Duration,
 };
 

@@ -1,9 +1,7 @@
 //! Takes the terminal over, never waits for it, and always gives it back.
 
 use std::{
-    io::{
-        Write, {self},
-    },
+    io::{self, Write},
     mem::ManuallyDrop,
     sync::{
         OnceLock,

@@ -93,7 +93,11 @@ pub fn period(period: &Period) -> String {
         String::new()
     };
     let thinned = period.thinned.map_or_else(String::new, |it| {
-        format!("; {} before {:.0} left out to make room", count(it.stops, "healthy stop"), it.until)
+        format!(
+            "; {} before {:.0} left out to make room",
+            count(it.stops, "healthy stop"),
+            it.until
+        )
     });
     format!("recorded {}, boot {boot}{lost}{thinned}; {}", period.watching, end(period.ending))
 }

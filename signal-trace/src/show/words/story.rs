@@ -8,7 +8,8 @@ use crate::model::{Ending, Exit, Name, Role, Sample, Step, ThreadState, Verdict,
 /// A shorter difference between two times is not worth a reader's while.
 const WORTH_TELLING: Duration = Duration::from_millis(100);
 
-pub const UNCERTAIN: &str = "Events were lost during this stop, so its verdict may be incomplete.";
+pub const UNCERTAIN: &str =
+    "Events were lost or a limit was reached during this stop, so its verdict may be incomplete.";
 
 /// "+9.412s".
 pub fn offset(since: Duration) -> String {

@@ -2,9 +2,7 @@ use jiff::tz::TimeZone;
 use proptest::prelude::*;
 
 use super::{
-    drawing::{
-        Drawing, {self},
-    },
+    drawing::{self, Drawing},
     parties::Participants,
 };
 use crate::{
@@ -27,7 +25,9 @@ fn report(script: Script, recorded: &[(&str, u8, u8)]) -> Report {
         watching: "whole host".into(),
         ending: EndReason::Asked,
         lost: 0,
-        thinned: None, due_since: None, has_stops: true,
+        thinned: None,
+        due_since: None,
+        has_stops: true,
     });
     let coverage = Coverage { periods: periods.collect(), notices: Vec::new() };
     let stops = verdicts(&script.run(Policy::default(), 3_600_000, END));

@@ -19,9 +19,7 @@ use crate::{
         tui::{
             app::{App, Mode},
             history::Stop,
-            theme::{
-                ACCENT, FINE, KEY, MUTED, STRONG, WARNING, {self},
-            },
+            theme::{self, ACCENT, FINE, KEY, MUTED, STRONG, WARNING},
         },
         words,
     },

@@ -12,9 +12,7 @@ use crate::{
     model::Severity,
     show::tui::{
         app::App,
-        theme::{
-            ACCENT, FINE, KEY, MUTED, STRONG, {self},
-        },
+        theme::{self, ACCENT, FINE, KEY, MUTED, STRONG},
     },
 };
 

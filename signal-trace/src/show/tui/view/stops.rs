@@ -21,13 +21,9 @@ use crate::{
             app::App,
             history::Stop,
             list::{Place, Row},
-            theme::{
-                ACCENT, FINE, MUTED, SELECTED, {self},
-            },
+            theme::{self, ACCENT, FINE, MUTED, SELECTED},
         },
-        words::{
-            count, {self},
-        },
+        words::{self, count},
     },
 };
 
