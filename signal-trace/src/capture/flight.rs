@@ -232,10 +232,10 @@ impl Flight {
         if self.tracks[Stream::Signals as usize].open.is_some() {
             self.interrupt(Stream::Signals, &io::Error::from(ErrorKind::StorageFull).into());
         }
-        let mut shelf = self.shelf();
-        let before = shelf.bytes();
-        shelf.shrink_to(before.saturating_sub(1));
-        shelf.bytes() < before
+        let mut closed = self.shelf();
+        let before = closed.bytes();
+        closed.shrink_to(before.saturating_sub(1));
+        closed.bytes() < before
     }
 
     /// Gives a stream's segment up, with what it had not yet written.
@@ -314,9 +314,9 @@ impl Flight {
 
     /// Starts to bring the closed segments within their budget.
     fn make_room(&mut self) {
-        let (shelf, budget) = (Arc::clone(&self.shelf), self.folder.budget());
+        let (closed, budget) = (Arc::clone(&self.shelf), self.folder.budget());
         if self.shelf().bytes() > budget {
-            self.making_room = Some(thread::spawn(move || lock(&shelf).shrink_to(budget)));
+            self.making_room = Some(thread::spawn(move || lock(&closed).shrink_to(budget)));
         }
     }
 

@@ -64,7 +64,9 @@ impl Recorder {
                 let (mut flight, mut spool) = (Flight::open(folder, header)?, None);
                 flight.watch(move || {
                     spool = spool.take().or_else(|| own_spool.recv().ok());
-                    spool.iter().for_each(|spool| spool.push(Job::Look, 1));
+                    if let Some(spool) = &spool {
+                        spool.push(Job::Look, 1);
+                    }
                 });
                 Store::Folder(Box::new(flight))
             }

@@ -95,7 +95,7 @@ impl Shelf {
         match (parse_name(&path), fs::metadata(&path).map(|it| it.len())) {
             (Some(_), Ok(0)) => _ = fs::remove_file(path),
             (Some((_, content)), Ok(size)) => {
-                self.files[content as usize].push_back(Closed { path, size })
+                self.files[content as usize].push_back(Closed { path, size });
             }
             _ => {}
         }

@@ -96,7 +96,7 @@ impl Survey {
         for update in out.updates.drain(..) {
             match update {
                 Update::Stop(it) if it.is_bad() || it.uncertain || it.ending == Ending::Running => {
-                    _ = self.wanted.insert(it.process.id)
+                    _ = self.wanted.insert(it.process.id);
                 }
                 Update::Stop(it) => self.healthy.push(it.process.id),
                 _ => {}

@@ -53,7 +53,7 @@ impl Writer {
     pub fn work(&mut self, job: Job) -> Result<()> {
         match (&mut self.store, &job) {
             (Store::File(segment), Job::Write(events)) => {
-                events.iter().try_for_each(|it| segment.write(&it.event))?
+                events.iter().try_for_each(|it| segment.write(&it.event))?;
             }
             (Store::File(segment), Job::Flush { .. }) => segment.flush()?,
             (Store::File(segment), Job::Restart(header)) => segment.restart(header)?,
@@ -76,7 +76,7 @@ impl Writer {
         match (file, job) {
             // A full queue has a sync in it already.
             (Some(file), Job::Flush { sync: true, .. }) => {
-                drop(self.sync.try_send(Arc::clone(file)))
+                drop(self.sync.try_send(Arc::clone(file)));
             }
             (Some(file), Job::Finish) => drop(file.sync_data()),
             _ => {}

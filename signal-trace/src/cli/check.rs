@@ -22,8 +22,8 @@ use crate::{
         live::{Identity, StopSignals, files_of},
     },
     show::{
+        self,
         check::{github, has_passed, json, junit, text},
-        {self},
     },
 };
 

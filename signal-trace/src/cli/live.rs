@@ -13,8 +13,9 @@ use crate::{
     observe::targets::Targets,
     run::live::{Command, Identity, Plan, Session, Streams},
     show::{
+        self,
         metrics::{self, Endpoint, Metrics},
-        streams, tui, words, {self},
+        streams, tui, words,
     },
 };
 

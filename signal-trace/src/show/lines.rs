@@ -84,7 +84,7 @@ impl Lines {
             self.say_what_was_skipped()?;
             match update {
                 Update::Summary(all) => {
-                    self.format(&Update::Summary(Summary { lost: all.lost + self.lost, ..*all }))?
+                    self.format(&Update::Summary(Summary { lost: all.lost + self.lost, ..*all }))?;
                 }
                 _ => self.format(update)?,
             }

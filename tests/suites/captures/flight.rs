@@ -45,7 +45,11 @@ fn healthy_stops_make_way_and_each_segment_reads_alone() {
     let lab = Lab::open();
     let (healthy, bad, last) = lab.record(OPTIONS, || {
         let (healthy, bad) = (lab.stop("server"), lab.stop(DIRTY));
-        rotate(&lab, 24, || _ = lab.stop("server --workers 100 --worker-drain 20ms"));
+        rotate(&lab, 24, || {
+            // Asked before it is ready, this one leaves children, so its verdict is slow to come.
+            lab.stop("server --workers 100 --worker-drain 20ms");
+            lab.stop_crowd();
+        });
         (healthy, bad, lab.stop("server"))
     });
     let whole = lab.postmortem("folder");

@@ -28,7 +28,7 @@ fn a_variable_in_place_of_the_command_reaches_no_output() {
     let run = run(&lab, "--junit out.xml -- DB=hunter2 server");
     assert_eq!(run.status.code(), Some(2));
     let all = [run.stdout, run.stderr, lab.read("out.xml")].concat();
-    assert!(all.contains("DB=") && !all.contains("hunter2"), "{all}");
+    assert!(all.contains("cannot start DB") && !all.contains("hunter2"), "{all}");
 }
 
 #[test]
