@@ -232,6 +232,6 @@ fn events_of(path: &Path) -> Result<impl Iterator<Item = Event> + use<>> {
         Item::Damaged(_) => {
             Some(Event { at, what: Observation::Lost { events: 1, critical: 1, until: at } })
         }
-        _ => None,
+        Item::Cut { .. } => None,
     }))
 }
