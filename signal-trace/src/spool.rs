@@ -12,8 +12,10 @@ use std::{
 
 use anyhow::{Error, Result};
 
-/// Once the tool has been asked to stop, an output that takes nothing for this long is given up.
-const PATIENCE: Duration = Duration::from_secs(2);
+/// Once the tool has been asked to stop, a screen or a pipe that takes nothing for this long is given up.
+pub const READER_PATIENCE: Duration = Duration::from_secs(2);
+/// The same for a disk, which is likely to get there. It leaves room within the usual grace of 30 s.
+pub const DISK_PATIENCE: Duration = Duration::from_secs(20);
 
 static IS_HURRIED: AtomicBool = AtomicBool::new(false);
 
@@ -91,11 +93,11 @@ impl<T: Send + 'static> Spool<T> {
     }
 
     /// Waits until all is written. Returns false if the tool is in a hurry and the output has stalled.
-    pub fn drain(&self) -> Result<bool> {
+    pub fn drain(&self, patience: Duration) -> Result<bool> {
         const LOOK_EVERY: Duration = Duration::from_millis(100);
         let mut state = self.shared.lock();
         while let Some(since) = state.waiting_since {
-            if IS_HURRIED.load(Relaxed) && since.elapsed() >= PATIENCE {
+            if IS_HURRIED.load(Relaxed) && since.elapsed() >= patience {
                 return Ok(false);
             }
             state = self

@@ -8,7 +8,7 @@ use std::{
     path::{Path, PathBuf},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     thread::{self, JoinHandle},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use anyhow::{Context as _, Error, Result, anyhow};
@@ -19,7 +19,7 @@ use super::{
     header::Resumed,
     output_file::is_same,
     segment::Segment,
-    shelf::{self, Shelf},
+    shelf::{self, Shelf, is_full},
 };
 use crate::{
     judge::Clock,
@@ -32,6 +32,8 @@ const LARGEST_SEGMENT: u64 = 64 << 20;
 const SPARE_SEGMENTS: u64 = 5;
 /// The pause between tries while nothing can be written.
 const RETRY: Duration = Duration::from_millis(500);
+/// What thinning may take at the end of a run. The next run does what it leaves.
+const LAST_WAIT: Duration = Duration::from_secs(1);
 
 /// Whether a file's name says that it is part of a capture.
 pub fn is_capture_name(path: &Path) -> bool {
@@ -39,6 +41,7 @@ pub fn is_capture_name(path: &Path) -> bool {
     !name.starts_with('.') && [".jsonl", ".zst"].iter().any(|suffix| name.ends_with(suffix))
 }
 
+#[derive(Clone)]
 pub struct Folder {
     pub path: PathBuf,
     /// The most that its segments take together, in bytes.
@@ -49,7 +52,7 @@ pub struct Folder {
 }
 
 impl Folder {
-    fn segment_bytes(&self) -> u64 {
+    pub(super) fn segment_bytes(&self) -> u64 {
         (self.keep / 16).min(LARGEST_SEGMENT)
     }
 
@@ -106,8 +109,7 @@ impl Flight {
     pub fn open(folder: Folder, header: Header) -> Result<Self> {
         let unusable = format!("cannot record into the folder {}", folder.path.display());
         let lock = folder.claim().context(unusable.clone())?;
-        let shelf =
-            Shelf::read(&folder.path, folder.owner, folder.segment_bytes()).context(unusable)?;
+        let shelf = Shelf::read(folder.clone()).context(unusable)?;
         if shelf.bytes() > folder.keep {
             (folder.say)(format_args!(
                 "{} holds {} KiB, which is more than --keep: its oldest history is being deleted, bad stops last",
@@ -195,7 +197,10 @@ impl Flight {
         for stream in [Stream::Stops, Stream::Signals] {
             self.attempt(stream, Segment::finish);
         }
-        drop(self.shelf());
+        let asked = Instant::now();
+        while self.is_making_room() && asked.elapsed() < LAST_WAIT {
+            thread::sleep(LAST_WAIT / 100);
+        }
         match &self.tracks[Stream::Stops as usize].trouble {
             Some(trouble) => Err(anyhow!(
                 "the end of the run is not in {}: {trouble}",
@@ -260,6 +265,10 @@ impl Flight {
 
     fn close(&mut self, stream: Stream) {
         if let Some(segment) = self.tracks[stream as usize].open.take() {
+            if stream == Stream::Stops {
+                let file = Arc::clone(&segment.file);
+                thread::spawn(move || file.sync_data());
+            }
             self.shelf().add(segment.path);
         }
     }
@@ -315,9 +324,13 @@ impl Flight {
     /// Starts to bring the closed segments within their budget.
     fn make_room(&mut self) {
         let (closed, budget) = (Arc::clone(&self.shelf), self.folder.budget());
-        if self.shelf().bytes() > budget {
+        if !self.is_making_room() && self.shelf().bytes() > budget {
             self.making_room = Some(thread::spawn(move || lock(&closed).shrink_to(budget)));
         }
+    }
+
+    fn is_making_room(&self) -> bool {
+        self.making_room.as_ref().is_some_and(|thread| !thread.is_finished())
     }
 
     /// Waits until room has been made.
@@ -329,11 +342,4 @@ impl Flight {
 
 fn lock(shelf: &Mutex<Shelf>) -> MutexGuard<'_, Shelf> {
     shelf.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-fn is_full(error: &Error) -> bool {
-    let error = error.root_cause().downcast_ref::<io::Error>();
-    error.is_some_and(|error| {
-        matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded)
-    })
 }

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     model::{Event, Moment, Observation, ProcessId, Signal},
-    spool::Spool,
+    spool::{DISK_PATIENCE, READER_PATIENCE, Spool},
 };
 
 /// The longest that an event stays in the tool's memory alone.
@@ -42,6 +42,7 @@ struct Dropped {
 
 pub struct Recorder {
     spool: Spool<Job>,
+    patience: Duration,
     batch: Vec<Queued>,
     /// The spool's, when the last batch joined it.
     backlog: usize,
@@ -71,11 +72,16 @@ impl Recorder {
                 Store::Folder(Box::new(flight))
             }
         };
+        let is_on_disk = match &store {
+            Store::File(segment) => segment.file.metadata()?.is_file(),
+            Store::Folder(_) => true,
+        };
         let mut writer = Writer::new(store)?;
         let spool = Spool::start(move |job| writer.work(job));
         let _ = give_spool.send(spool.clone());
         Ok(Self {
             spool,
+            patience: if is_on_disk { DISK_PATIENCE } else { READER_PATIENCE },
             batch: Vec::new(),
             backlog: 0,
             dropped: Dropped::default(),
@@ -139,7 +145,7 @@ impl Recorder {
         self.hand_over()?;
         self.spool.push(Job::Finish, 1);
         ensure!(
-            self.spool.drain()?,
+            self.spool.drain(self.patience)?,
             "the capture lacks its last {} events: its disk or pipe has stalled",
             self.spool.backlog()
         );

@@ -4,16 +4,16 @@
 use std::{
     collections::VecDeque,
     fs::{self, File},
-    io::{self, Write as _},
+    io::{self, ErrorKind, Write as _},
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Error, Result};
 
 use super::{
-    Header, Item, OutputFile, Owner, Reader, Stream, Text, segment::Packer, thinning::Thinner,
+    Folder, Header, Item, OutputFile, Reader, Stream, Text, segment::Packer, thinning::Thinner,
 };
-use crate::model::{Event, Moment, Observation};
+use crate::model::{Event, Observation};
 
 const SUFFIX: &str = ".jsonl.zst";
 const TIME: &str = "%Y%m%dT%H%M%SZ";
@@ -58,10 +58,7 @@ struct Closed {
 }
 
 pub(super) struct Shelf {
-    folder: PathBuf,
-    owner: Owner,
-    /// The size of one segment.
-    unit: u64,
+    folder: Folder,
     /// By [`Content`], the oldest first.
     files: [VecDeque<Closed>; 3],
     /// It has followed the thinned files before the newest, if it is set.
@@ -71,19 +68,13 @@ pub(super) struct Shelf {
 
 impl Shelf {
     /// Takes over what earlier runs have left in a folder.
-    pub fn read(folder: &Path, owner: Owner, unit: u64) -> io::Result<Self> {
-        let paths = fs::read_dir(folder)?.flatten().map(|entry| entry.path());
+    pub fn read(folder: Folder) -> io::Result<Self> {
+        let _ = fs::remove_file(folder.path.join(DRAFT));
+        let paths = fs::read_dir(&folder.path)?.flatten().map(|entry| entry.path());
         let mut found: Vec<_> = paths.filter_map(|path| Some((parse_name(&path)?, path))).collect();
         found.sort();
         let last_number = found.last().map_or(0, |((number, _), _)| *number);
-        let mut shelf = Self {
-            folder: folder.into(),
-            owner,
-            unit,
-            files: Default::default(),
-            thinner: None,
-            last_number,
-        };
+        let mut shelf = Self { folder, files: Default::default(), thinner: None, last_number };
         for (_, path) in found {
             shelf.add(path);
         }
@@ -119,7 +110,7 @@ impl Shelf {
             files.retain(|file| file.path.exists());
         }
         // Other signals may use what stops leave free, and keep this much against healthy ones.
-        let share_of_signals = 2 * self.unit;
+        let share_of_signals = 2 * self.folder.segment_bytes();
         while self.bytes() > budget {
             let [thinned, stops, signals] = &self.files;
             if self.bytes_of(Content::Signals) > share_of_signals
@@ -128,7 +119,9 @@ impl Shelf {
                 self.remove_oldest(Content::Signals);
             } else if !stops.is_empty() {
                 self.thin_oldest();
-            } else if thinned.len() > 1 || self.bytes() > budget.max(4 * self.unit) {
+            } else if thinned.len() > 1
+                || self.bytes() > budget.max(4 * self.folder.segment_bytes())
+            {
                 // A last one that is so large is from a run with a larger size.
                 self.remove_oldest(Content::Thinned);
             } else {
@@ -146,8 +139,11 @@ impl Shelf {
     /// A segment that cannot be read, or rewritten, has to go all the same.
     fn thin_oldest(&mut self) {
         if let Some(segment) = self.files[Content::Stops as usize].pop_front() {
-            if self.thin(&segment.path).is_err() {
-                self.thinner = None;
+            if let Err(error) = self.thin(&segment.path) {
+                let path = segment.path.display();
+                (self.folder.say)(format_args!(
+                    "{path} cannot be thinned, and is deleted whole: {error:#}"
+                ));
             }
             let _ = fs::remove_file(segment.path);
         }
@@ -157,10 +153,11 @@ impl Shelf {
     fn thin(&mut self, segment: &Path) -> Result<()> {
         let header = header_of(segment)?;
         let newest = self.files[Content::Thinned as usize].back();
-        let joined = newest.filter(|file| file.size < 2 * self.unit).and_then(|file| {
-            let first = header_of(&file.path).ok().filter(|it| it.is_followed_by(&header))?;
-            Some((file.path.clone(), first))
-        });
+        let joined =
+            newest.filter(|file| file.size < 2 * self.folder.segment_bytes()).and_then(|file| {
+                let first = header_of(&file.path).ok().filter(|it| it.is_followed_by(&header))?;
+                Some((file.path.clone(), first))
+            });
         let is_joined = joined.is_some();
         let (path, first) = joined.unwrap_or_else(|| {
             let name = segment.file_name().unwrap_or_default().to_string_lossy();
@@ -169,9 +166,12 @@ impl Shelf {
         });
         let thinner = self.thinner.take().filter(|_| is_joined);
         let thinner = thinner.unwrap_or_else(|| self.catch_up(&header, &path));
+        let next = self.files[Content::Stops as usize].front();
+        let ends_a_run =
+            next.is_some_and(|it| header_of(&it.path).is_ok_and(|it| it.run != header.run));
         let events = || {
-            let earlier = is_joined.then(|| events_of(&path)).transpose()?;
-            Ok(earlier.into_iter().flatten().chain(events_of(segment)?))
+            let earlier = is_joined.then(|| events_of(&path, false)).transpose()?;
+            Ok(earlier.into_iter().flatten().chain(events_of(segment, ends_a_run)?))
         };
         let mut packer = Packer::new(&first.up_to(&header), true)?;
         thinner.thin(&first, events, |event| Ok(packer.push(&event)?))?;
@@ -191,7 +191,7 @@ impl Shelf {
             .iter()
             .map(|file| &file.path)
             .filter(|path| *path != newest && header_of(path).is_ok_and(|it| it.run == header.run))
-            .filter_map(|path| events_of(path).ok())
+            .filter_map(|path| events_of(path, false).ok())
             .flatten()
             .for_each(|event| thinner.follow(&event));
         thinner
@@ -199,18 +199,23 @@ impl Shelf {
 
     /// Puts a file in place whole. On a full disk, its `source` has to go first, and then its old self.
     fn replace(&self, path: &Path, bytes: &[u8], source: &Path) -> Result<()> {
-        let draft = OutputFile { path: self.folder.join(DRAFT), force: true, owner: self.owner };
+        let draft = OutputFile {
+            path: self.folder.path.join(DRAFT),
+            force: true,
+            owner: self.folder.owner,
+        };
         let write = || {
             let mut file = draft.create()?;
             file.write_all(bytes)?;
             file.sync_data()?;
             anyhow::Ok(fs::rename(&draft.path, path)?)
         };
-        let without = |file| {
-            fs::remove_file(file)?;
-            write()
-        };
-        let written = write().or_else(|_| without(source)).or_else(|_| without(path));
+        let mut written = write();
+        for file in [source, path] {
+            if written.as_ref().is_err_and(is_full) && fs::remove_file(file).is_ok() {
+                written = write();
+            }
+        }
         written.inspect_err(|_| _ = fs::remove_file(&draft.path))
     }
 }
@@ -219,19 +224,27 @@ fn header_of(path: &Path) -> Result<Header> {
     Ok(Text::open(File::open(path).context("a segment has gone")?)?.0)
 }
 
-/// A damaged line becomes a loss, as it would in a replay.
-fn events_of(path: &Path) -> Result<impl Iterator<Item = Event> + use<>> {
+/// Damage becomes a loss, as it would in a replay. The file that `ends_a_run` may be cut short.
+fn events_of(path: &Path, ends_a_run: bool) -> Result<impl Iterator<Item = Event> + use<>> {
     let (header, text) = Text::open(File::open(path)?)?;
-    let mut reader = Reader::new(text);
-    let mut at: Moment = header.at;
-    Ok(std::iter::from_fn(move || match reader.next().ok()?? {
-        Item::Event(event) => {
-            at = event.at;
-            Some(event)
+    let (mut reader, mut at) = (Some(Reader::new(text)), header.at);
+    Ok(std::iter::from_fn(move || {
+        match reader.as_mut()?.next().transpose()? {
+            Ok(Item::Event(event)) => {
+                at = event.at;
+                return Some(event);
+            }
+            Ok(Item::Cut { .. }) if ends_a_run => return None,
+            Ok(Item::Damaged(_)) => {}
+            Ok(Item::Cut { .. }) | Err(_) => reader = None,
         }
-        Item::Damaged(_) => {
-            Some(Event { at, what: Observation::Lost { events: 1, critical: 1, until: at } })
-        }
-        Item::Cut { .. } => None,
+        Some(Event { at, what: Observation::Lost { events: 1, critical: 1, until: at } })
     }))
+}
+
+pub(super) fn is_full(error: &Error) -> bool {
+    let error = error.root_cause().downcast_ref::<io::Error>();
+    error.is_some_and(|error| {
+        matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded)
+    })
 }

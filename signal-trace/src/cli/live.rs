@@ -78,7 +78,7 @@ impl LiveOptions {
             let mut session = Session::start(plan).await?;
             session.metrics = endpoint.map(Metrics::serve);
             let shown = show(&mut session).await;
-            let status = session.finish().await.map_or(0, Exit::status);
+            let status = session.finish().await?.map_or(0, Exit::status);
             let shown = shown.and_then(|summary| streams::drain_stdout().map(|()| summary));
             let verdict = Gate::status(gate, shown.map_err(|error| super::unjudged(error, gate))?)?;
             Ok(if verdict == 0 { status } else { verdict })

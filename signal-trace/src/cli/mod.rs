@@ -107,6 +107,7 @@ pub fn main() -> ExitCode {
         crate::show::notice(format_args!("{error:#}"));
         FAILURE
     });
+    crate::run::live::StopSignals::release();
     crate::show::streams::finish();
     ExitCode::from(status)
 }

@@ -8,7 +8,7 @@ use std::{
 
 use tokio::io::{Interest, unix::AsyncFd};
 
-use crate::spool::Spool;
+use crate::spool::{READER_PATIENCE, Spool};
 
 /// Notices that would take the backlog past this many bytes are dropped.
 const NOTICES: usize = 1 << 20;
@@ -42,7 +42,7 @@ pub fn detach_stderr() {
 /// Waits until stdout has been read, or says that it was not.
 pub fn drain_stdout() -> anyhow::Result<()> {
     if let Some(spool) = STDOUT.get()
-        && !spool.drain()?
+        && !spool.drain(READER_PATIENCE)?
     {
         notice(format_args!(
             "stdout is not being read, so its last {} bytes are lost",
@@ -55,7 +55,7 @@ pub fn drain_stdout() -> anyhow::Result<()> {
 /// Waits for what is still queued, before the tool exits.
 pub fn finish() {
     for spool in [&STDOUT, &STDERR].into_iter().filter_map(OnceLock::get) {
-        let _ = spool.drain();
+        let _ = spool.drain(READER_PATIENCE);
     }
 }
 

@@ -175,6 +175,16 @@ fn a_smaller_size_is_said_and_keeps_the_bad_stops() {
 }
 
 #[test]
+fn thinning_hides_no_damage() {
+    let lab = Lab::open();
+    lab.record(OPTIONS, || rotate(&lab, 3, || lab.stop_crowd()));
+    lab.run(&format!("truncate -s -100 folder/{}", segments(&lab)[0]));
+    lab.record(OPTIONS, || rotate(&lab, 24, || lab.stop_crowd()));
+    assert!(segments(&lab)[0].contains("thinned"));
+    lab.attempt("report folder --fail-on error").refused("lost");
+}
+
+#[test]
 fn a_second_recorder_is_refused() {
     let lab = Lab::open();
     let pid = lab.record(OPTIONS, || {

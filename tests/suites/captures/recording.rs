@@ -201,3 +201,18 @@ fn inline_code_is_no_script_name() {
     let capture = lab.read("c.jsonl");
     assert!(capture.contains("SIGTERM") && !capture.contains("secret"), "{capture}");
 }
+
+#[test]
+fn a_closed_pipe_still_completes_the_capture() {
+    let lab = Lab::open();
+    let cgroup = lab.cgroup().path().display();
+    let watch = format!("signal-trace --json --cgroup {cgroup} --record c.jsonl.zst");
+    let mut job = lab.command(&format!("sh -c '{watch} | sed -u /dirty-exit/q'")).start();
+    let pid = lab.stop(DIRTY);
+    job.wait();
+    let postmortem = lab.postmortem("c.jsonl.zst");
+    assert_eq!(
+        (postmortem.verdict(pid).as_str(), postmortem.endings()),
+        (DIRTY_VERDICT, vec!["asked"])
+    );
+}

@@ -54,6 +54,18 @@ impl StopSignals {
         })
     }
 
+    /// Lets them end the tool again, once nothing is left to answer them.
+    pub fn release() {
+        for number in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {
+            // SAFETY: neither disposition runs any code.
+            unsafe {
+                if libc::signal(number, libc::SIG_DFL) == libc::SIG_IGN {
+                    libc::signal(number, libc::SIG_IGN);
+                }
+            }
+        }
+    }
+
     pub async fn next(&mut self) -> Signal {
         let signal = tokio::select! {
             _ = self.interrupt.recv() => Signal::SIGINT,

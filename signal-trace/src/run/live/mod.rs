@@ -7,7 +7,7 @@ mod recorders;
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Error, Result};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 pub use self::{
@@ -96,6 +96,8 @@ pub struct Session {
     command_grace: Duration,
     deadline: Option<(Moment, EndReason)>,
     ended: bool,
+    /// What ended the run, or spoiled its end. It is told after the last updates.
+    failure: Option<Error>,
 }
 
 impl Session {
@@ -138,6 +140,7 @@ impl Session {
             command_grace: plan.setup.policy.grace.unwrap_or(COMMAND_GRACE),
             deadline: plan.duration.map(|duration| (header.at + duration, EndReason::Duration)),
             ended: false,
+            failure: None,
         };
         let forwarder = SignalForwarder {
             signals,
@@ -158,7 +161,7 @@ impl Session {
     pub async fn next(&mut self) -> Result<Option<Vec<Update>>> {
         while self.pump.out.updates.is_empty() {
             if self.ended {
-                return Ok(None);
+                return self.failure.take().map_or(Ok(None), Err);
             }
             let due = self.deadline.map(|(at, _)| at).into_iter().chain(self.settled()).min();
             tokio::select! {
@@ -170,7 +173,7 @@ impl Session {
                     }
                 },
             }
-            self.advance()?;
+            self.advance();
         }
         if let Some(metrics) = &self.metrics {
             metrics.count(&self.pump.out.updates);
@@ -185,7 +188,15 @@ impl Session {
         }
     }
 
-    fn advance(&mut self) -> Result<()> {
+    fn advance(&mut self) {
+        if !self.ended
+            && let Err(error) = self.try_to_advance()
+        {
+            (self.ended, self.failure) = (true, Some(error));
+        }
+    }
+
+    fn try_to_advance(&mut self) -> Result<()> {
         let now = self.now();
         self.pump.run()?;
         let settled = self.settled().is_some_and(|settled| {
@@ -202,9 +213,7 @@ impl Session {
 
     /// Writes the recent past as a capture, and returns where.
     pub fn save(&mut self) -> Result<std::path::PathBuf> {
-        if !self.ended {
-            self.advance()?;
-        }
+        self.advance();
         self.pump.recorders.save()
     }
 
@@ -219,8 +228,16 @@ impl Session {
         let _ = self.orders.send(Order::Interrupt);
     }
 
-    /// Ends a command that has outlived the run. Returns how it exited if it did so by itself.
-    pub async fn finish(mut self) -> Option<Exit> {
+    /// Completes the capture, however the output has ended. Returns how the command exited, if it did
+    /// so by itself.
+    pub async fn finish(mut self) -> Result<Option<Exit>> {
+        self.deadline = Some((Moment::default(), EndReason::Asked));
+        self.advance();
+        let exit = self.end_command().await;
+        self.failure.map_or(Ok(exit), Err)
+    }
+
+    async fn end_command(&mut self) -> Option<Exit> {
         match self.command {
             CommandState::None => None,
             CommandState::Ended(exit, _) => Some(exit),

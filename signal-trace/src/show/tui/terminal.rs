@@ -133,7 +133,7 @@ impl Screen {
     /// What Ctrl-Z does outside raw mode.
     pub fn suspend(&mut self) -> anyhow::Result<()> {
         give_back();
-        streams::stdout().drain()?;
+        streams::stdout().drain(crate::spool::READER_PATIENCE)?;
         kill(Pid::from_raw(0), Signal::SIGTSTP)?;
         take()?;
         let area = self.0.get_frame().area();
