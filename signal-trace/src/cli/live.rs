@@ -63,6 +63,7 @@ impl LiveOptions {
         wiring: Wiring,
         show: impl AsyncFnOnce(&mut Session) -> Result<Summary>,
     ) -> Result<u8> {
+        crate::observe::host::share_one_heap();
         streams::detach_stderr();
         if self.verbose {
             env_logger::Builder::new()

@@ -84,8 +84,8 @@ fn memory_and_kernel_maps_stay_flat() {
             until("more events", || lines.load(Relaxed) >= goal);
             storm.order("calm");
         }
-        // A stop is kept for `--react` after its exit.
-        pause("1500ms");
+        // A stop is kept for `--react` after its exit, and a backlog's memory until a lull.
+        pause("3s");
         tools.map(|tool| (resident_kib(tool), kernel_maps(&storm.lab, tool)))
     };
     let warm = run(WARM_UP);

@@ -62,6 +62,15 @@ pub fn release_memory() {
     };
 }
 
+/// Has all threads share one heap, since [`release_memory`] leaves the end of any other.
+pub fn share_one_heap() {
+    // SAFETY: it changes only where later allocations come from.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1)
+    };
+}
+
 /// Whether the tool itself ignores SIGHUP.
 pub fn ignores_hangup() -> bool {
     let status = Process::myself()

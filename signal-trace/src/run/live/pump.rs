@@ -1,5 +1,7 @@
 //! Moves events from the kernel through the capture and the engine, and the engine's probes back.
 
+use std::time::Duration;
+
 use anyhow::Result;
 
 use super::Recorders;
@@ -12,6 +14,10 @@ use crate::{
 
 /// After this many events, the memory that they took is given back at the next lull.
 const BACKLOG: usize = 1 << 12;
+/// A lull has no read of this many events.
+const BUSY: usize = 64;
+/// By then the stops that have ended are closed, and the outputs have caught up.
+const LULL: Duration = Duration::from_millis(1500);
 
 pub struct Pump {
     pub feed: Feed,
@@ -20,6 +26,7 @@ pub struct Pump {
     /// Its owner takes the updates.
     pub out: Output,
     since_lull: usize,
+    release_at: Option<Moment>,
 }
 
 impl Pump {
@@ -31,6 +38,7 @@ impl Pump {
             engine,
             out: Output::default(),
             since_lull: 0,
+            release_at: None,
         }
     }
 
@@ -46,19 +54,27 @@ impl Pump {
     /// Waits until there is something to do, or until `due`. Safe to cancel.
     pub async fn wait(&mut self, due: Option<Moment>) -> Result<()> {
         self.feed
-            .wait([due, self.engine.due(), self.recorders.due()].into_iter().flatten().min())
+            .wait(
+                [due, self.engine.due(), self.recorders.due(), self.release_at]
+                    .into_iter()
+                    .flatten()
+                    .min(),
+            )
             .await
     }
 
     pub fn run(&mut self) -> Result<()> {
-        let now = self.feed.now();
+        let (now, before) = (self.feed.now(), self.since_lull);
         for event in self.feed.read()? {
             self.handle(event)?;
         }
         for probe in self.out.probes.drain(..) {
             self.feed.probe(probe);
         }
-        if self.since_lull > BACKLOG && self.feed.is_idle() && self.engine.due().is_none() {
+        let is_busy = self.since_lull - before >= BUSY;
+        if self.since_lull > BACKLOG && (is_busy || self.release_at.is_none()) {
+            self.release_at = Some(now + LULL);
+        } else if self.release_at.take_if(|at| *at <= now).is_some() {
             self.since_lull = 0;
             host::release_memory();
         }
