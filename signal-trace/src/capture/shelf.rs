@@ -139,7 +139,9 @@ impl Shelf {
     /// A segment that cannot be read, or rewritten, has to go all the same.
     fn thin_oldest(&mut self) {
         if let Some(segment) = self.files[Content::Stops as usize].pop_front() {
-            if let Err(error) = self.thin(&segment.path) {
+            // The reader would otherwise keep a thread for each of the host's cores.
+            let alone = rayon::ThreadPoolBuilder::new().num_threads(1).build().map_err(Error::from);
+            if let Err(error) = alone.and_then(|pool| pool.install(|| self.thin(&segment.path))) {
                 let path = segment.path.display();
                 (self.folder.say)(format_args!(
                     "{path} cannot be thinned, and is deleted whole: {error:#}"
