@@ -32,7 +32,8 @@ pub use self::{
     reader::{Item, Reader},
     recent::Recent,
     recorder::{Destination, Recorder},
+    shelf::segment_number,
     sorter::Sorter,
-    survey::{ClockNews, Excerpt, Spool, Survey},
+    survey::{ClockNews, Excerpt, ScratchFile, Survey},
     text::Text,
 };

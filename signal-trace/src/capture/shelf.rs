@@ -46,7 +46,17 @@ pub(super) fn file_name(number: u64, header: &Header) -> String {
 
 /// The number and the content of a file with such a name. No other file is touched.
 fn parse_name(path: &Path) -> Option<(u64, Content)> {
-    let (stem, content) = path.file_name()?.to_str()?.strip_suffix(SUFFIX)?.split_once('.')?;
+    parse_stem(path.file_name()?.to_str()?.strip_suffix(SUFFIX)?)
+}
+
+/// The number of a segment, which someone may have unpacked or packed again.
+pub fn segment_number(path: &Path) -> Option<u64> {
+    let (stem, _) = path.file_name()?.to_str()?.split_once(".jsonl")?;
+    parse_stem(stem).map(|(number, _)| number)
+}
+
+fn parse_stem(stem: &str) -> Option<(u64, Content)> {
+    let (stem, content) = stem.split_once('.')?;
     let (number, time) = stem.split_once('-')?;
     jiff::civil::DateTime::strptime(TIME, time).ok()?;
     Some((number.parse().ok()?, content.parse().ok()?))

@@ -25,8 +25,8 @@ static HEADER: LazyLock<Finder> = LazyLock::new(|| Finder::new("signal-trace-cap
 static CLOCK: LazyLock<Finder> = LazyLock::new(|| Finder::new("\"clock\""));
 static SLEPT: LazyLock<Finder> = LazyLock::new(|| Finder::new("\"slept\""));
 
-const SPOOL_LEVEL: i32 = 1;
-const SPOOL_FAILED: &str = "cannot keep a temporary copy of it; set TMPDIR to a folder with room";
+const COPY_LEVEL: i32 = 1;
+const COPY_FAILED: &str = "cannot keep a temporary copy of it; set TMPDIR to a folder with room";
 
 /// What a capture says of the wall clock, besides its header.
 #[derive(Clone, Copy)]
@@ -52,7 +52,7 @@ impl Survey {
         let mut bytes = Vec::new();
         loop {
             if survey.last_end == LineEnd::End {
-                text.pass_over(&[&HEADER, &CLOCK, &SLEPT], copy).context(SPOOL_FAILED)?;
+                text.pass_over(&[&HEADER, &CLOCK, &SLEPT], copy).context(COPY_FAILED)?;
             }
             bytes.clear();
             let end = text.read_line(&mut bytes)?;
@@ -61,7 +61,7 @@ impl Survey {
             // What follows a break belongs to no capture, until a header says which.
             if survey.last_end == LineEnd::End {
                 let own = header.map_or(&bytes[..], |start| &line[..start]);
-                copy.write_all(own).context(SPOOL_FAILED)?;
+                copy.write_all(own).context(COPY_FAILED)?;
                 survey.clock_news.extend(clock_news(trim(own)));
                 if header.is_none() && end != LineEnd::Newline {
                     survey.last_end = end.clone();
@@ -91,26 +91,26 @@ fn clock_news(line: &[u8]) -> Option<ClockNews> {
 /// A nameless temporary file, for the captures in a pipe or in a joined file. They are not read
 /// in the order in which they come, and neither a pipe nor a compressed file can be sought in.
 #[derive(Default)]
-pub struct Spool(Option<Arc<File>>);
+pub struct ScratchFile(Option<Arc<File>>);
 
-impl Spool {
+impl ScratchFile {
     /// Copies up to the next header.
     pub fn copy(&mut self, text: &mut Text) -> Result<(Survey, Excerpt)> {
         let file = match &self.0 {
             Some(file) => file,
-            None => self.0.insert(Arc::new(tempfile::tempfile().context(SPOOL_FAILED)?)),
+            None => self.0.insert(Arc::new(tempfile::tempfile().context(COPY_FAILED)?)),
         };
         let (start, header_line) = ((&**file).stream_position()?, text.number);
-        let mut copy = BufWriter::new(zstd::Encoder::new(&**file, SPOOL_LEVEL)?);
+        let mut copy = BufWriter::new(zstd::Encoder::new(&**file, COPY_LEVEL)?);
         let survey = Survey::copying(text, &mut copy)?;
         let encoder = copy.into_inner().map_err(io::IntoInnerError::into_error);
-        let end = encoder.and_then(|it| it.finish()?.stream_position()).context(SPOOL_FAILED)?;
+        let end = encoder.and_then(|it| it.finish()?.stream_position()).context(COPY_FAILED)?;
         let last_end = survey.last_end.clone();
         Ok((survey, Excerpt { file: Arc::clone(file), bytes: start..end, header_line, last_end }))
     }
 }
 
-/// One capture's place in a [`Spool`].
+/// One capture's place in a [`ScratchFile`].
 #[derive(Clone)]
 pub struct Excerpt {
     file: Arc<File>,

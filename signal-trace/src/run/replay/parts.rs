@@ -19,7 +19,9 @@ use super::{
     inputs::{Input, name},
 };
 use crate::{
-    capture::{ClockNews, Excerpt, Header, Reader, Spool, Stream, Survey, Text},
+    capture::{
+        ClockNews, Excerpt, Header, Reader, ScratchFile, Stream, Survey, Text, segment_number,
+    },
     model::Name,
 };
 
@@ -56,7 +58,7 @@ pub(super) struct Part {
 
 enum Body {
     File(PathBuf),
-    Spooled(Excerpt),
+    Copied(Excerpt),
 }
 
 impl Part {
@@ -64,14 +66,14 @@ impl Part {
         let progress = progress.clone();
         Ok(Reader::new(match &self.body {
             Body::File(path) => Text::open(Counted(File::open(path)?, progress))?.1,
-            Body::Spooled(excerpt) => excerpt.open(|bytes| Counted(bytes, progress))?,
+            Body::Copied(excerpt) => excerpt.open(|bytes| Counted(bytes, progress))?,
         }))
     }
 
     pub fn size(&self) -> u64 {
         match &self.body {
             Body::File(path) => fs::metadata(path).map_or(0, |file| file.len()),
-            Body::Spooled(excerpt) => excerpt.size(),
+            Body::Copied(excerpt) => excerpt.size(),
         }
     }
 
@@ -80,15 +82,6 @@ impl Part {
         let Body::File(path) = &self.body else { return None };
         path.parent().zip(segment_number(path))
     }
-}
-
-/// The 42 of `00000042-20270102T140000Z.stops.jsonl.zst`.
-fn segment_number(path: &Path) -> Option<u64> {
-    let (number, rest) = path.file_name()?.to_str()?.split_once('-')?;
-    number
-        .parse()
-        .ok()
-        .filter(|_| ["Z.stops.", "Z.signals.", "Z.thinned."].iter().any(|it| rest.contains(it)))
 }
 
 pub(super) fn of(mut inputs: Vec<Input>) -> Result<Vec<Part>> {
@@ -100,10 +93,10 @@ pub(super) fn of(mut inputs: Vec<Input>) -> Result<Vec<Part>> {
             Some(Survey::of(&mut text))
         })
         .collect();
-    let (mut parts, mut spool) = (Vec::new(), Spool::default());
+    let (mut parts, mut scratch) = (Vec::new(), ScratchFile::default());
     for (input, survey) in inputs.into_iter().zip(surveys) {
         let name = name(&input.path);
-        let found = survey.transpose().and_then(|survey| split(input, survey, &mut spool));
+        let found = survey.transpose().and_then(|survey| split(input, survey, &mut scratch));
         parts.extend(found.with_context(|| name.to_string())?);
     }
     Ok(parts)
@@ -128,7 +121,7 @@ fn reopen(path: &Path) -> Result<Text> {
     Ok(Text::open(File::open(path)?)?.1)
 }
 
-fn split(input: Input, survey: Option<Survey>, spool: &mut Spool) -> Result<Vec<Part>> {
+fn split(input: Input, survey: Option<Survey>, scratch: &mut ScratchFile) -> Result<Vec<Part>> {
     let Input { path, header, pipe } = input;
     let name = name(&path);
     let is_joined = survey.as_ref().is_some_and(|survey| survey.next.is_some());
@@ -142,8 +135,8 @@ fn split(input: Input, survey: Option<Survey>, spool: &mut Spool) -> Result<Vec<
     };
     let (mut parts, mut next) = (Vec::new(), Some(header));
     while let Some(header) = next {
-        let (survey, excerpt) = spool.copy(&mut text)?;
-        let body = Body::Spooled(excerpt);
+        let (survey, excerpt) = scratch.copy(&mut text)?;
+        let body = Body::Copied(excerpt);
         parts.push(Part { name: name.clone(), header, clock_news: survey.clock_news, body });
         next = survey.next;
     }
