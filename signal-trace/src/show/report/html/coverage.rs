@@ -7,7 +7,10 @@ use jiff::{SignedDuration, Timestamp};
 use super::{Mark, Share};
 use crate::{
     model::{Name, time::Brief},
-    show::report::{Report, Stretch},
+    show::{
+        report::{Report, Stretch},
+        words,
+    },
 };
 
 const MINUTE: i64 = 60;
@@ -33,6 +36,8 @@ pub struct Strip<'a> {
     pub stretches: &'a [Stretch<'a>],
     /// How much of the window has no recording of this host, also before its first and after its last.
     pub missing: Option<Brief>,
+    /// The healthy stops that were left out to make room.
+    pub thinned: Option<String>,
     pub marks: Vec<Mark<'a>>,
 }
 
@@ -47,7 +52,13 @@ impl<'a> Strips<'a> {
             let host = stretches[0].host;
             let stops = report.stops.iter().filter(|verdict| verdict.host == *host);
             let marks = stops.map(|verdict| Mark { at: window.place(verdict.time), verdict });
-            Strip { host, stretches, missing: window.missing(stretches), marks: Mark::thin(marks) }
+            Strip {
+                host,
+                stretches,
+                missing: window.missing(stretches),
+                thinned: thinned(stretches),
+                marks: Mark::thin(marks),
+            }
         });
         Some(Self { window, hosts: hosts.collect(), ticks: window.ticks(report) })
     }
@@ -100,6 +111,11 @@ impl Window {
             .map(|time| (self.place(time), local(time).strftime(format).to_string()))
             .collect()
     }
+}
+
+fn thinned(stretches: &[Stretch]) -> Option<String> {
+    let counts = stretches.iter().filter_map(|stretch| Some(stretch.period?.thinned?.stops));
+    counts.reduce(u64::saturating_add).map(|stops| words::count(stops, "healthy stop"))
 }
 
 fn between(from: Timestamp, to: Timestamp) -> Duration {

@@ -10,7 +10,7 @@ use crate::{
         Policy,
         tests::script::{END, Script, child, from, process, relayed, systemd, verdicts},
     },
-    model::{Coverage, EndReason, Exit, Narrowing, Period, Signal, Summary},
+    model::{Coverage, EndReason, Exit, Narrowing, Period, Signal, Summary, Thinned},
     show::report::Report,
 };
 
@@ -54,6 +54,16 @@ fn a_missing_recording_is_no_quiet_night() {
     ] {
         assert!(page.contains(expected), "{expected}");
     }
+}
+
+#[test]
+fn a_thinned_recording_is_not_called_whole() {
+    let mut report = report(Script::new(), &[("db", 12, 16)]);
+    let period = &mut report.periods[0];
+    period.thinned = Some(Thinned { stops: 7, until: period.to });
+    let page = page(&report);
+    assert!(page.contains("<b>db</b> <small>7 healthy stops left out"));
+    assert!(!page.contains("recorded throughout"));
 }
 
 #[test]
