@@ -185,6 +185,34 @@ fn thinning_hides_no_damage() {
 }
 
 #[test]
+fn nor_does_it_take_the_end_of_a_killed_run_for_damage() {
+    let lab = Lab::open();
+    let mut recorder = lab.start(&lab.record_line(OPTIONS));
+    let pid = lab.stop(DIRTY);
+    until("the stop to be in the folder", || {
+        lab.postmortem("folder").stops.iter().any(|stop| stop.verdict() == DIRTY_VERDICT)
+    });
+    kill(&mut recorder);
+    lab.record(OPTIONS, || rotate(&lab, 24, || lab.stop_crowd()));
+    assert!(segments(&lab)[0].contains("thinned"));
+    assert_eq!(lab.postmortem("folder").verdict(pid), DIRTY_VERDICT);
+    lab.attempt("report folder --fail-on error").success();
+}
+
+#[test]
+fn a_segment_that_cannot_be_thinned_is_named_and_a_stale_draft_is_removed() {
+    let lab = Lab::open();
+    lab.record(OPTIONS, || lab.stop(DIRTY));
+    let spoiled = lab.write(&format!("folder/{}", segments(&lab)[0]), "no capture");
+    let draft = lab.write("folder/.thinning", "half a file");
+    let mut recorder = lab.start(&lab.record_line(OPTIONS));
+    assert!(!draft.exists());
+    rotate(&lab, 24, || lab.stop_crowd());
+    recorder.expect("cannot be thinned, and is deleted whole");
+    assert!(recorder.terminate().success() && !spoiled.exists());
+}
+
+#[test]
 fn a_second_recorder_is_refused() {
     let lab = Lab::open();
     let pid = lab.record(OPTIONS, || {

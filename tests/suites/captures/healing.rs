@@ -95,6 +95,22 @@ fn started_on_a_full_disk_it_leaves_no_empty_file_and_records_once_there_is_room
     assert_eq!((postmortem.verdict(pid).as_str(), postmortem.gaps.len()), (DIRTY_VERDICT, 1));
 }
 
+#[test]
+fn a_closed_pipe_hides_no_full_disk() {
+    let lab = Lab::open();
+    let _disk = small_disk(&lab);
+    let cgroup = lab.cgroup().path().display();
+    let watch = format!("signal-trace --json --cgroup {cgroup} --record disk/c.jsonl");
+    let script = format!("{{ {watch}; echo $? >status; }} | sed -u /dirty-exit/q");
+    let mut job = lab.command(&format!("sh -c '{script}'")).start();
+    lab.run(FILL);
+    // Its events take more than what is left of the file's first page.
+    lab.stop("server --workers 20 --exit 1");
+    job.wait();
+    job.expect("No space left");
+    assert_eq!(lab.read("status"), "2\n");
+}
+
 fn survives_a_mix_of_faults(seed: u64) {
     let (lab, mut dice) = (Lab::open(), fastrand::Rng::with_seed(seed));
     let _disk = small_disk(&lab);
