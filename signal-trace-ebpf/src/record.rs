@@ -120,10 +120,10 @@ shared! {
         pub comm: Comm,
     }
 
-    /// What a process runs, read as its first request or its death reaches it. The start of its
+    /// What a process runs, read as a burst of requests or its death reaches it. The start of its
     /// arguments follows, each ending in a NUL.
     pub struct Running {
-        /// `flags` is the length of the arguments.
+        /// `flags` is the length of all the arguments, which may be more than the record holds.
         pub header: Header,
         /// The process that is described.
         pub id: Id,
@@ -131,17 +131,27 @@ shared! {
         pub exe: [u64; 8],
     }
 
-    /// Where a process belongs. It comes just before its first signal, and its first request.
+    /// Where a process belongs. It comes just before its first signal, and any that may begin a stop.
     pub struct Placed {
-        /// `flags` is the length of `cgroups`.
+        /// `flags` is the length of the paths, which may be more than `cgroups` holds, and `TOO_DEEP`.
         pub header: Header,
         /// The process that is described.
         pub id: Id,
         /// The process's ancestors, from its parent up, until a pid of 0.
-        pub ancestors: [Ancestor; 6],
+        pub ancestors: [Ancestor; 16],
         /// The process's unified cgroup, then its version 1 memory cgroup if it has one. Each is a
         /// run of NUL-terminated names from the leaf up to the root's, which is empty.
         pub cgroups: [u64; 32],
+    }
+
+    /// Stands in for a [`Placed`] while the ring is crowded. It is all that a verdict needs of one.
+    pub struct Parented {
+        /// `flags` is unused.
+        pub header: Header,
+        /// The process that is described.
+        pub id: Id,
+        /// The process's parent, or a pid of 0.
+        pub parent: Ancestor,
     }
 
     /// A parent, or one further up.
@@ -194,6 +204,8 @@ impl Generated {
     pub const TO_BARE: u32 = 1 << 8;
     /// The receiver is watched only through its container.
     pub const VIA_CONTAINER: u32 = 1 << 9;
+    /// The receiver has more descriptors than were searched, and none of the first listens.
+    pub const MORE_DESCRIPTORS: u32 = 1 << 10;
 }
 
 impl Delivered {
@@ -221,6 +233,13 @@ impl Running {
 impl Placed {
     /// The header's `kind`.
     pub const KIND: u16 = 7;
+    /// The last path has more levels than are recorded.
+    pub const TOO_DEEP: u32 = 1 << 16;
+}
+
+impl Parented {
+    /// The header's `kind`.
+    pub const KIND: u16 = 9;
 }
 
 impl Cgroup {

@@ -124,6 +124,8 @@ pub struct Stop {
     pub signals: Vec<Sent>,
     pub findings: Vec<Finding>,
     pub sample: Option<Sample>,
+    #[serde(default)]
+    pub uncertain: bool,
 }
 
 #[derive(Deserialize, Debug, Clone, PartialEq, Eq)]

@@ -28,10 +28,15 @@ static CGROUP_SETTINGS: HashMap<u64, CgroupSettings> =
 #[map]
 static DECLARED: Array<u64> = Array::with_max_entries(1, 0);
 
+/// The id of the newest cgroup that the tool has dealt with, or 0 until it has begun to: in the unified
+/// hierarchy, and in version 1's for memory. Ids only rise.
+#[map]
+static NEWEST_KNOWN: Array<[u64; 2]> = Array::with_max_entries(1, 0);
+
 /// Whether the signal with this bit is a stop signal of the task's service.
 #[inline(always)]
 pub fn declares(task: Task, bit: u64) -> bool {
-    is_declared_anywhere(bit) && settings(task).declared & bit != 0
+    is_declared_anywhere(bit) && settings(task.cgroup_ids()).declared & bit != 0
 }
 
 #[inline(always)]
@@ -39,14 +44,25 @@ pub fn is_declared_anywhere(bit: u64) -> bool {
     DECLARED.get(0).is_some_and(|any| any & bit != 0)
 }
 
+/// A cgroup that the tool has yet to hear of may be a target's, so it is watched until then.
 #[inline(always)]
 pub fn is_watched(task: Task) -> bool {
-    loaded!(CONFIG.by_container) != 0 && settings(task).watched != 0
+    if loaded!(CONFIG.by_container) == 0 {
+        return false;
+    }
+    let ids = task.cgroup_ids();
+    // The tool writes a cgroup's settings before it counts as known, so they are read after.
+    is_new(ids) || settings(ids).watched != 0
 }
 
 #[inline(always)]
-fn settings(task: Task) -> CgroupSettings {
-    let [unified, legacy] = task.cgroup_ids();
+fn is_new(ids: [u64; 2]) -> bool {
+    let is_past = |id: u64, known: u64| id > known && known != 0;
+    NEWEST_KNOWN.get(0).is_some_and(|known| is_past(ids[0], known[0]) || is_past(ids[1], known[1]))
+}
+
+#[inline(always)]
+fn settings([unified, legacy]: [u64; 2]) -> CgroupSettings {
     let settings = CGROUP_SETTINGS.get_ptr(unified).or_else(|| CGROUP_SETTINGS.get_ptr(legacy));
     // SAFETY: an entry is not freed while a program that found it runs.
     settings.map_or(CgroupSettings { declared: 0, watched: 0 }, |settings| unsafe { *settings })

@@ -1,7 +1,10 @@
 //! Says where a process belongs, so that a capture can be narrowed later.
 
 use aya_ebpf::helpers::generated::bpf_probe_read_kernel;
-use signal_trace_ebpf::{config::Priority, record::Placed};
+use signal_trace_ebpf::{
+    config::Priority,
+    record::{Ancestor, Parented, Placed},
+};
 
 use crate::{
     kernel::{Pointer, Probed, size},
@@ -14,11 +17,27 @@ use crate::{
 /// A [global function](crate::verifier), which has to return a number: whether the record was sent.
 #[unsafe(no_mangle)]
 #[inline(never)]
-pub extern "C" fn place(task: u64, pid: u32) -> u32 {
+pub extern "C" fn place(task: u64, pid: u32, critical: u32) -> u32 {
     let task = Task(Probed::new(task));
-    let Some(process) = task.process().filter(|_| ring::is_quiet()) else {
+    let Some(process) = task.process() else {
         return 0;
     };
+    let is_sent = (ring::is_quiet() && send_whole(task, process, pid))
+        || (critical != 0 && send_parent(process, pid));
+    is_sent.into()
+}
+
+#[inline(always)]
+fn send_parent(process: Process<Probed>, pid: u32) -> bool {
+    ring::send(Priority::Critical, |record: &mut Parented| {
+        record.header = ring::header(Parented::KIND, 0);
+        record.id = process.id(pid);
+        describe_parent(&mut record.parent, process);
+    })
+}
+
+#[inline(always)]
+fn send_whole(task: Task<Probed>, process: Process<Probed>, pid: u32) -> bool {
     let unified = task.cgroup();
     let memory = task.memory_controller().member(loaded!(LAYOUT.css_cgroup));
     let root = |cgroup: Probed| cgroup.read::<u64>(loaded!(LAYOUT.cgroup_root));
@@ -28,9 +47,9 @@ pub extern "C" fn place(task: u64, pid: u32) -> u32 {
         length = push_cgroup(length, memory.address());
     }
     let Some(paths) = Text::new(Owner::Place) else {
-        return 0;
+        return false;
     };
-    let sent = ring::send(Priority::Ordinary, |record: &mut Placed| {
+    ring::send(Priority::Ordinary, |record: &mut Placed| {
         record.header = ring::header(Placed::KIND, length);
         record.id = process.id(pid);
         // SAFETY: the size is the field's, and the text's buffer is longer.
@@ -41,16 +60,21 @@ pub extern "C" fn place(task: u64, pid: u32) -> u32 {
                 paths.as_ptr().cast(),
             )
         };
-        let mut last = Some(process);
+        let mut last = process;
         for ancestor in &mut record.ancestors {
-            last = last.and_then(Process::parent);
-            ancestor.pid = last.and_then(Process::pid).unwrap_or(0).into();
-            if let Some(process) = last {
-                ancestor.comm = process.comm();
-            }
+            let Some(parent) = describe_parent(ancestor, last) else { break };
+            last = parent;
         }
-    });
-    sent.into()
+    })
+}
+
+/// Returns the parent, if the tool can see it.
+#[inline(always)]
+fn describe_parent(ancestor: &mut Ancestor, child: Process<Probed>) -> Option<Process<Probed>> {
+    ancestor.pid = 0;
+    let parent = child.parent()?;
+    (ancestor.pid, ancestor.comm) = (parent.pid()?.into(), parent.comm());
+    Some(parent)
 }
 
 /// Appends a path to the text so far, and returns its new length. Another global function.

@@ -7,7 +7,10 @@ use aya_ebpf::{
     macros::map,
     maps::{Array, PerCpuArray},
 };
-use signal_trace_ebpf::config::{ACCEPT, COMMAND_LINE_BYTES, Priority, REJECT, State, TEXT_BYTES};
+use signal_trace_ebpf::{
+    config::{ACCEPT, COMMAND_LINE_BYTES, Priority, REJECT, State, TEXT_BYTES},
+    record::Placed,
+};
 
 use crate::{
     kernel::{Pointer, Probed, size},
@@ -70,16 +73,21 @@ impl Text {
             usize::try_from(copied.cast_unsigned() & !(copied >> 63).cast_unsigned()).unwrap_or(0);
     }
 
-    /// Appends a cgroup's path from the leaf up. It ends with the root's empty name.
+    /// Appends a cgroup's path from the leaf up. It ends with the root's empty name, unless it is
+    /// longer or deeper than a record holds.
     #[inline(always)]
     pub fn push_cgroup(&mut self, mut cgroup: Probed) {
         for _ in 0..CGROUP_DEPTH {
-            if cgroup.address() == 0 {
-                break;
+            // A name takes at most the other half, so none wraps round onto the first.
+            if cgroup.address() == 0 || self.length > TEXT_BYTES / 2 {
+                return;
             }
             self.push(cgroup.member(loaded!(LAYOUT.cgroup_node)).read(loaded!(LAYOUT.node_name)));
             // The parent is given as its `self` member, which comes first.
             cgroup = cgroup.member(loaded!(LAYOUT.cgroup_parent));
+        }
+        if cgroup.address() != 0 {
+            self.length |= Placed::TOO_DEEP as usize;
         }
     }
 

@@ -12,7 +12,9 @@ use crate::{
     task::Task,
 };
 
-/// The room for most command lines, in bytes.
+/// The room that even a crowded ring has for a command line, in bytes.
+const BRIEF: usize = 64;
+/// The room for most command lines.
 const SHORT: usize = 256;
 /// The room for a long one, such as a JVM's, whose script comes last.
 const LONG: usize = 8 << 10;
@@ -26,13 +28,12 @@ struct WithArguments<const BYTES: usize> {
 /// Only the current task's arguments can be read, so this waits for a delivery.
 #[inline(always)]
 pub fn record(current: Task, id: Id) {
-    if !ring::is_quiet() {
-        return;
-    }
     let memory = current.0.probed().member(loaded!(LAYOUT.task_mm));
     let start: u64 = memory.read(loaded!(LAYOUT.mm_arg_start));
     let length = memory.read::<u64>(loaded!(LAYOUT.mm_arg_end)).wrapping_sub(start);
-    if length > SHORT as u64 && ring::is_nearly_empty() {
+    if length <= BRIEF as u64 || !ring::is_quiet() {
+        send::<BRIEF>(id, memory, start, length);
+    } else if length > SHORT as u64 && ring::is_nearly_empty() {
         send::<LONG>(id, memory, start, length);
     } else {
         send::<SHORT>(id, memory, start, length);
@@ -43,7 +44,9 @@ pub fn record(current: Task, id: Id) {
 fn send<const BYTES: usize>(id: Id, memory: Probed, start: u64, length: u64) {
     let dentry = memory.member(loaded!(LAYOUT.mm_exe)).member(loaded!(LAYOUT.file_dentry));
     let exe = dentry.member(loaded!(LAYOUT.dentry_name));
-    ring::send(Priority::Ordinary, |record: &mut WithArguments<BYTES>| {
+    ring::send(Priority::Critical, |record: &mut WithArguments<BYTES>| {
+        record.running.header = ring::header(Running::KIND, length.try_into().unwrap_or(u32::MAX));
+        record.running.id = id;
         // SAFETY: it is a reference. The verifier must see the bound applied after the branch above.
         let length = unsafe { core::ptr::read_volatile(&raw const length) };
         #[expect(clippy::cast_possible_truncation, reason = "it is bounded first")]
@@ -57,7 +60,5 @@ fn send<const BYTES: usize>(id: Id, memory: Probed, start: u64, length: u64) {
                 exe.address() as _,
             );
         }
-        record.running.header = ring::header(Running::KIND, length);
-        record.running.id = id;
     });
 }

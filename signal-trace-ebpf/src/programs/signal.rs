@@ -96,11 +96,16 @@ fn generate(ctx: &BtfTracePointContext) -> Option<()> {
         marks::obtain(pid, u64::from(flags & Generated::VIA_CONTAINER != 0) * Mark::VIA_CONTAINER)
     };
     let mut priority = Priority::Ordinary;
-    let mut changed = 0;
+    let mut is_news = 0;
     if let Some(mark) = &mut mark {
-        let before = mark.flags;
+        let (before, last_burst) = (mark.flags, mark.burst_began);
         priority = follow(mark, at, signal, fate, is_request);
-        changed = ((before ^ mark.flags) & (Mark::FOLLOWED | Mark::ASKED)).try_into().unwrap_or(0);
+        is_news = ((before ^ mark.flags) & (Mark::FOLLOWED | Mark::ASKED)).try_into().unwrap_or(0);
+        // The tool forgets a process that survives a request, such as one to reload.
+        if priority == Priority::Critical && at.wrapping_sub(last_burst) > SECOND {
+            marks::set(mark, Mark::PROGRAM_RECORDED, false);
+            is_news = 1;
+        }
         flags |= flag(mark.flags & Mark::MAIN != 0, Generated::TO_MAIN);
     }
 
@@ -110,12 +115,12 @@ fn generate(ctx: &BtfTracePointContext) -> Option<()> {
         task: task.0.address(),
         code,
         pid,
-        changed,
+        is_news,
         critical: (priority == Priority::Critical).into(),
     };
     let draft = hide(draft)?;
-    if draft.changed != 0 {
-        lineage::place(draft.task, draft.pid);
+    if draft.is_news != 0 {
+        lineage::place(draft.task, draft.pid, draft.critical);
     }
     let sent = record(draft, task, to, current);
     let (bit, fate) = (signal_bit(draft.header.signal.into()), draft.header.fate);
@@ -138,8 +143,8 @@ struct Draft {
     task: u64,
     code: i32,
     pid: u32,
-    /// The flags that this signal added to its receiver's mark.
-    changed: u32,
+    /// Non-zero if the receiver is new to the tool, or may begin a stop with this signal.
+    is_news: u32,
     critical: u32,
 }
 

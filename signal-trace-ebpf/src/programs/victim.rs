@@ -22,12 +22,15 @@ pub extern "C" fn network(task: u64) -> u32 {
     let slots = table.member(loaded!(LAYOUT.table_files));
     let mut found = 0;
     for run in 0..DESCRIPTORS / RUN {
-        if run * RUN >= size || found & Generated::TO_SERVER != 0 {
+        if run * RUN >= size {
             break;
         }
         found |= network_of_run(slots.skip((run * RUN * 8).into()).address());
+        if found & Generated::TO_SERVER != 0 {
+            return found;
+        }
     }
-    found
+    if size > DESCRIPTORS { found | Generated::MORE_DESCRIPTORS } else { found }
 }
 
 /// The size of a table of descriptors is a multiple of this.

@@ -12,6 +12,7 @@ mod adjustments;
 mod advice;
 mod audit;
 mod causes;
+mod doubts;
 mod engine;
 mod facts;
 mod policy;

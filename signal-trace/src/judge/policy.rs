@@ -5,7 +5,7 @@ use std::{fmt, str::FromStr, time::Duration};
 use globset::GlobMatcher;
 
 use super::rules;
-use crate::model::{FindingKind, Name, Severity, SignalSet};
+use crate::model::{Finding, FindingKind, Name, Severity, SignalSet};
 
 /// The grace that Kubernetes gives, used where none is known.
 pub const ASSUMED_GRACE: Duration = Duration::from_secs(30);
@@ -75,6 +75,13 @@ impl Policy {
             .filter(|(selector, _)| selector.selects(kind, names))
             .max_by_key(|(selector, severity)| (selector.name.is_some(), *severity))
             .map(|(_, severity)| severity)
+    }
+
+    /// Whether the user may have set another severity for `finding`, under a name that is not known.
+    pub(super) fn may_name(&self, finding: &Finding, names: &[&Name]) -> bool {
+        let awaits_a_name = |it: &Selector| it.kind == finding.kind && !it.selects(it.kind, names);
+        (finding.severity != Severity::Note && self.allow.iter().any(awaits_a_name))
+            || (finding.severity != Severity::Error && self.deny.iter().any(awaits_a_name))
     }
 }
 

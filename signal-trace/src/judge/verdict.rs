@@ -2,8 +2,9 @@
 
 use super::{
     adjustments::{self, Circumstances},
-    advice::{Software, stock},
+    advice::Software,
     causes::{self, ProcessFindings},
+    doubts,
     facts::Facts,
     rules::{self, Evidence},
 };
@@ -29,6 +30,8 @@ pub fn without_causes(facts: &Facts<'_>) -> Verdict {
         ..Circumstances::under(facts.run.policy)
     };
     let evidence = rules::ALL.iter().filter_map(|rule| (rule.check)(facts));
+    let findings: Vec<_> =
+        evidence.map(|it| finding(&*it, circumstances, &facts.software())).collect();
     let since = facts.family.stopping_since(first.at);
     Verdict {
         id: stop.number.unwrap_or_default(),
@@ -44,16 +47,10 @@ pub fn without_causes(facts: &Facts<'_>) -> Verdict {
         stopping_since: since.and_then(|since| first.time.checked_sub(first.at - since).ok()),
         signals: stop.timeline.iter().map(|entry| entry.step.clone()).collect(),
         signals_omitted: stop.timeline.omitted,
-        findings: evidence.map(|it| finding(&*it, circumstances, &facts.software())).collect(),
         sample: stop.snapshot.clone(),
-        uncertain: stop.loss.is_some() || stop.is_incomplete || has_unread_orphan(facts),
+        uncertain: doubts::any(facts, &findings),
+        findings,
     }
-}
-
-/// Whether a child was left running and the sampler never came to it, so that it may be a server.
-fn has_unread_orphan(facts: &Facts<'_>) -> bool {
-    let mut orphans = facts.family.unasked_orphans().filter(|it| !stock::is_utility(&it.name));
-    facts.is_final && orphans.any(|it| it.gone.is_none() && it.ignores.is_none())
 }
 
 /// What a rule's evidence comes to in these circumstances. Every finding is made here.

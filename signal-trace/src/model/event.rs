@@ -35,7 +35,7 @@ pub enum Observation {
         /// Running the handler restored the default action.
         one_shot: bool,
     },
-    /// What a process runs, read as its first request reached it.
+    /// What a process runs, read as a request reached it.
     Runs {
         process: ProcessId,
         program: Box<Program>,
@@ -144,6 +144,8 @@ pub struct Sent {
     pub hangup: bool,
     /// The sockets of the receiver of a SIGKILL or a SIGHUP.
     pub network: Network,
+    /// It had more descriptors than were searched, so `network` may say too little.
+    pub more_descriptors: bool,
     /// A fatal signal whose receiver had no handler for SIGINT either.
     pub bare: bool,
     /// The receiver's supervisor is being asked about it.

@@ -162,8 +162,13 @@ pub fn program(exe: &[u8], command_line: &[u8], keep_arguments: bool) -> Program
         let arguments: Vec<_> = whole_line.split(|byte| *byte == 0).collect();
         text(arguments.join(&b' ').trim_ascii_end())
     });
-    let path = script(command_line);
+    let found = script(command_line);
+    let path = found.ok();
     Program {
+        script_unknown: match found {
+            Err(NoScript::Ended) => !command_line.ends_with(b"\0") && is_interpreter(name.raw()),
+            other => other == Err(NoScript::Ambiguous),
+        },
         runtime: runtime_of(name.raw()),
         name,
         script: path.and_then(file_name).map(text),
@@ -217,26 +222,39 @@ fn shape(interpreter: usize, word: &[u8]) -> Shape {
     set.matches(word).iter().next().map_or(Shape::Scriptless, |index| shapes[index].1)
 }
 
+/// Why a command line gave no script.
+#[derive(Clone, Copy, PartialEq)]
+enum NoScript {
+    /// It runs no script.
+    Absent,
+    /// An operand could be the script, or an option's value.
+    Ambiguous,
+    /// Its whole arguments ran out first.
+    Ended,
+}
+
 /// The path of the script in a command line, unless it could be anything else.
-fn script(command_line: &[u8]) -> Option<&[u8]> {
+fn script(command_line: &[u8]) -> Result<&[u8], NoScript> {
     // An argument that was cut short has no NUL, and is left out.
     let words = command_line.split_inclusive(|byte| *byte == 0);
     let mut words = words.filter_map(|word| word.strip_suffix(b"\0"));
-    let interpreter = find(file_name(words.next()?)?)?;
+    let called = words.next().ok_or(NoScript::Ended)?;
+    let interpreter = file_name(called).and_then(find).ok_or(NoScript::Absent)?;
     let mut may_be_a_value = false;
     loop {
-        let word = words.next()?;
+        let word = words.next().ok_or(NoScript::Ended)?;
         match shape(interpreter, word) {
             Shape::Whole => may_be_a_value = false,
             Shape::Unknown => may_be_a_value = true,
             Shape::Valued if !may_be_a_value => _ = words.next(),
-            Shape::Operand if !may_be_a_value => return Some(word),
-            Shape::Valued | Shape::Operand | Shape::Scriptless => return None,
+            Shape::Operand if !may_be_a_value => return Ok(word),
+            Shape::Valued | Shape::Operand => return Err(NoScript::Ambiguous),
+            Shape::Scriptless => return Err(NoScript::Absent),
         }
         // After `--` or `-m`, the next argument is the script even if it looks like an option.
         let ends_options = word == b"--" || word == b"-m";
-        if ends_options && words.clone().next()?.starts_with(b"-") {
-            return None;
+        if ends_options && words.clone().next().is_some_and(|next| next.starts_with(b"-")) {
+            return Err(NoScript::Ambiguous);
         }
     }
 }
@@ -272,6 +290,7 @@ mod tests {
     fn script_of(line: &str) -> Option<String> {
         let line = format!("{}\0", line.replace(' ', "\0"));
         script(line.as_bytes())
+            .ok()
             .and_then(file_name)
             .map(|name| String::from_utf8_lossy(name).into_owned())
     }
@@ -326,6 +345,20 @@ mod tests {
         ] {
             assert_eq!(script_of(line), None, "{line}");
         }
+    }
+
+    #[test]
+    fn a_script_is_unknown_only_if_there_may_be_one() {
+        let is_unknown = |exe: &str, line: &str| {
+            program(exe.as_bytes(), line.replace(' ', "\0").as_bytes(), false).script_unknown
+        };
+        for line in ["node --new-option app.js ", "node --inspect app.j", "/opt/no", ""] {
+            assert!(is_unknown("node", line), "{line}");
+        }
+        for line in ["node app.js --cut-sh", "node -e cut-sh", "node --inspect ", "npm start "] {
+            assert!(!is_unknown("node", line), "{line}");
+        }
+        assert!(!is_unknown("api", "/opt/ap"));
     }
 
     /// An interpreter, its options, and its ways of being told what to run. `?` is a secret.

@@ -33,7 +33,7 @@ pub struct Process {
     pub main: bool,
     /// Forked, without an exec, by a parent that still runs.
     pub forked: bool,
-    /// Given with its first signal and its first request, when the kernel has room to spare.
+    /// Given with a signal that may begin a stop, and with its first if the kernel has room to spare.
     pub lineage: Option<Arc<Lineage>>,
     /// Given with its lineage, and with any signal that can begin or end a stop.
     pub service: Option<Arc<Service>>,
@@ -47,6 +47,12 @@ pub struct Lineage {
     pub ancestors: Vec<Ancestor>,
     /// Its paths, other than the root, in the unified hierarchy and in version 1's for memory.
     pub cgroups: Vec<Name>,
+    /// There was no room for its further ancestors.
+    #[serde(skip_serializing_if = "super::is_default")]
+    pub more_ancestors: bool,
+    /// There was no room for one of its paths.
+    #[serde(skip_serializing_if = "super::is_default")]
+    pub more_cgroups: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -175,6 +181,9 @@ pub struct Program {
     pub name: Name,
     /// The script or module that an interpreter was given.
     pub script: Option<Name>,
+    /// It may have a script, which lay beyond what was read or could be an option's value.
+    #[serde(default, skip_serializing_if = "super::is_default")]
+    pub script_unknown: bool,
     /// The whole command line, under `--args`.
     pub line: Option<Name>,
     pub runtime: Option<Runtime>,

@@ -1,10 +1,10 @@
 //! The process that a verdict is about, and what it is called.
 
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 use serde::Serialize;
 
-use super::{Name, Process, ProcessId, Program, Runtime, ServiceNames, process::pid};
+use super::{Lineage, Name, Process, ProcessId, Program, Runtime, ServiceNames, process::pid};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Subject {
@@ -35,9 +35,11 @@ pub struct Subject {
     /// Set where the captures of several hosts are shown together.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub host: Option<Name>,
-    /// Whether its cgroup and its ancestors are known.
     #[serde(skip)]
-    pub is_placed: bool,
+    pub lineage: Option<Arc<Lineage>>,
+    /// As in a [`Program`].
+    #[serde(skip)]
+    pub script_unknown: bool,
     /// The master of a worker.
     #[serde(skip_serializing_if = "Option::is_none", serialize_with = "master")]
     pub master: Option<ProcessId>,
@@ -89,7 +91,8 @@ impl Subject {
             within: process.service.as_ref().map(|it| it.names.clone()).unwrap_or_default(),
             service: service.map(|service| service.names.to_string().as_str().into()),
             host: None,
-            is_placed: process.lineage.is_some(),
+            lineage: process.lineage.clone(),
+            script_unknown: program.is_some_and(|program| program.script_unknown),
             master: process.is_worker().then_some(process.parent),
             leader: main.filter(|main| service.is_some() && *main != process.id.pid),
         }

@@ -1,6 +1,6 @@
 //! Narrowing a capture by time, boot and target.
 
-use signal_trace_tests::{Cgroup, Lab, Signal::SIGTERM, send};
+use signal_trace_tests::{Cgroup, Lab, Signal::SIGTERM, send, until};
 
 use crate::support::{Captures as _, DIRTY, sample};
 
@@ -111,4 +111,46 @@ fn a_target_that_matches_nothing_is_no_quiet_night() {
     let (lab, _) = sample();
     let report = lab.run("signal-trace report c.jsonl --name mistyped");
     assert!(report.contains("mistyped") && !report.contains("No stop was seen"), "{report}");
+}
+
+#[test]
+fn a_cgroup_path_may_be_of_any_length_or_depth() {
+    for (name, depth) in [("level".repeat(40), 4), ("a".into(), 20)] {
+        let lab = Lab::open();
+        let mut levels = vec![Cgroup::under(lab.cgroup().path())];
+        let top = levels[0].path().to_owned();
+        for _ in 0..depth {
+            // The deepest comes first, so that it is removed first.
+            levels.insert(0, Cgroup::at(levels[0].path().join(&name)));
+        }
+        let inside = lab.record("-o c.jsonl", || {
+            let mut server = lab.start("server");
+            levels[0].admit(server.pid());
+            server.terminate();
+            lab.stop(DIRTY);
+            server.pid()
+        });
+        let postmortem = lab.postmortem(&format!("c.jsonl --cgroup {}", top.display()));
+        assert_eq!((postmortem.pids(), postmortem.notices), (vec![inside], vec![]));
+    }
+}
+
+#[test]
+fn a_bad_stop_that_may_be_a_descendants_is_kept_and_declared() {
+    for (generations, is_uncertain) in [(16, false), (17, true)] {
+        let lab = Lab::open();
+        let wrappers = "wrapper -- ".repeat(generations);
+        let (root, leaf) = lab.record("-o c.jsonl", || {
+            let mut root = lab.command(&format!("{wrappers}{DIRTY}")).spawn();
+            root.expect("server ready");
+            let leaf = lab.pid_of("server");
+            send(SIGTERM, leaf);
+            until("the server's end", || lab.all_called("server").is_empty());
+            (root, leaf)
+        });
+        let postmortem = lab.postmortem(&format!("c.jsonl --pid {}", root.pid()));
+        assert_eq!(postmortem.pids(), [leaf]);
+        assert_eq!(postmortem.stops[0].uncertain, is_uncertain);
+        assert_eq!(postmortem.notices.concat().contains("perhaps no target"), is_uncertain);
+    }
 }

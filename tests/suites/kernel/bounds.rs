@@ -1,6 +1,10 @@
-//! Families and cgroups that are larger than the first that the tool would look at.
+//! Families, cgroups and histories that are larger than the first that the tool would look at.
 
-use signal_trace_tests::{Cgroup, Lab, Process, Signal::SIGTERM};
+use signal_trace_tests::{
+    Cgroup, Lab, Process,
+    Signal::{SIGHUP, SIGKILL, SIGTERM},
+    pause, programs, send,
+};
 
 /// A shell with no trap, whose youngest child of many listens.
 fn large_family(lab: &Lab) -> Process {
@@ -42,4 +46,17 @@ fn a_member_far_below_a_cgroup_is_watched() {
     levels[0].admit(server.pid());
     server.terminate();
     trace.end().assert_only([server.pid()]);
+}
+
+#[test]
+fn a_process_that_was_forgotten_after_a_reload_is_described_again() {
+    let lab = Lab::open();
+    lab.link(programs::fixture(), "runsv");
+    let _manager = lab.start("runsv -- server --on-hup reload");
+    let pid = lab.pid_of("server");
+    let mut trace = lab.watch(&format!("--grace 200ms --cgroup {}", lab.cgroup().path().display()));
+    send(SIGHUP, pid);
+    pause("1200ms");
+    send(SIGKILL, pid);
+    assert_eq!(trace.stop(pid).verdict(), "killed, warning killed-without-warning");
 }

@@ -25,7 +25,7 @@ fn name(id: &str) -> String {
 /// It answers nothing while a write lock is held on it.
 pub type Engine = Arc<RwLock<()>>;
 
-/// `PROJECT-*` containers belong to that Compose project, and `winch` stops on SIGWINCH.
+/// `PROJECT-*` containers belong to that Compose project, `winch` stops on SIGWINCH, and `removed` is unknown.
 pub fn serve(socket: &Path) -> Engine {
     let (listener, engine) = (UnixListener::bind(socket).expect("a socket"), Engine::default());
     let gate = Arc::clone(&engine);
@@ -45,6 +45,10 @@ fn answer(mut client: UnixStream) {
         return;
     };
     let name = name(id);
+    if name == "removed" {
+        let _ = write!(client, "HTTP/1.1 404 Not Found\r\nContent-Length: 0\r\n\r\n");
+        return;
+    }
     let config = json!({
         "Env": [format!("PASSWORD={SECRET}")],
         "StopTimeout": if name == "garbled" { json!(SECRET) } else { json!(7) },

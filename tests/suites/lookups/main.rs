@@ -5,7 +5,7 @@ mod engine;
 
 use signal_trace_tests::{
     Cgroup, Lab, Launch, Process, Report,
-    Signal::{self, SIGKILL, SIGTERM, SIGWINCH},
+    Signal::{self, SIGCONT, SIGKILL, SIGTERM, SIGWINCH},
     Trace, pause,
     report::Stop,
 };
@@ -128,6 +128,32 @@ fn a_project_is_followed_and_no_other() {
 #[test]
 fn the_same_in_the_memory_hierarchy_which_may_be_v1() {
     assert_compose_follows_restarts(&Host::under(Cgroup::controlling("memory")));
+}
+
+fn assert_a_stall_misses_no_new_container(host: &Host) {
+    let _engine = host.engine();
+    let mut trace = host.watch("--compose shop");
+    trace.tool.suspend();
+    let pids = ["shop-web", "removed"].map(|name| host.stop(host.container(name, "")));
+    host.stop(host.member("api.service", ""));
+    let bystander = host.stop(host.member("plain", ""));
+    trace.tool.signal(SIGCONT);
+    // Nobody can say any more whose the removed one was.
+    for pid in pids {
+        assert_eq!(trace.stop(pid).verdict(), "drained");
+    }
+    host.end(trace).assert_only(pids);
+    assert!(!host.lab.read("capture").contains(&format!(r#""pid":{bystander},"#)));
+}
+
+#[test]
+fn a_container_that_comes_and_goes_while_the_tool_is_stalled_is_not_missed() {
+    assert_a_stall_misses_no_new_container(&Host::new());
+}
+
+#[test]
+fn nor_is_it_in_the_memory_hierarchy() {
+    assert_a_stall_misses_no_new_container(&Host::under(Cgroup::controlling("memory")));
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod audit;
 mod completions;
 mod dead_mount;
+mod descriptors;
 mod html;
 mod privileges;
 mod scripts;

@@ -9,9 +9,10 @@ use std::{
 };
 
 use signal_trace_tests::{
-    Process,
+    Process, Report,
     Signal::{SIGCONT, SIGKILL, SIGTERM},
     programs,
+    report::Stop,
 };
 
 use crate::support::{Storm, Tally, resident_kib};
@@ -162,4 +163,43 @@ fn a_stall_that_loses_even_exits_says_so_and_blames_nobody() {
     assert!(losses.any(|line| !line.contains(r#""critical":0"#)), "no critical loss was told");
     let summary = report.summary.expect("a summary");
     assert_eq!((summary.errors, summary.warnings, report.findings.len()), (0, 0, 0));
+}
+
+#[test]
+fn a_crowded_buffer_leaves_each_verdict_right_or_uncertain() {
+    let mut storm = Storm::open();
+    storm.order("crowd sink 2");
+    storm.lab.link(programs::fixture(), "runsv");
+    storm.lab.write("job.sh", "trap 'exit 1' TERM; echo ready; read line");
+    let _manager = storm.start("runsv -- server");
+    let managed = storm.lab.pid_of("server");
+    let jobs = ["sh job.sh".into(), format!("sh {}job.sh", "./".repeat(50))];
+    let jobs = jobs.map(|line| storm.start(&line));
+    let (tool, json) = storm.watch("--allow dirty-exit:job.sh --record c.jsonl");
+    let tally = Tally::begin(json);
+
+    tool.suspend();
+    storm.flood(FLOOD / 2);
+    storm.send(SIGKILL, &[managed]);
+    storm.await_none("server");
+    for mut job in jobs {
+        job.terminate();
+    }
+    tool.signal(SIGCONT);
+
+    let tally = Tally::end(tool, tally);
+    let expected = [
+        "server: killed, warning killed-without-warning",
+        "sh: failed, note dirty-exit",
+        "sh: failed, warning dirty-exit",
+    ];
+    assert_eq!(tally.verdicts(), expected.map(|it| (it.into(), 1)).into());
+    let uncertain = |report: &Report| {
+        let stops = report.stops.iter().filter(|it| it.uncertain && it.process.name != "sink");
+        stops.map(Stop::verdict).collect::<Vec<_>>()
+    };
+    assert_eq!(uncertain(&tally.report), ["failed, warning dirty-exit"]);
+    // Nothing says which cgroup they were in.
+    let narrowed = storm.lab.run("signal-trace replay --json c.jsonl --unit api");
+    assert_eq!(uncertain(&Report::parse(&narrowed)).len(), 2);
 }

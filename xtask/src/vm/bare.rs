@@ -9,6 +9,7 @@ use super::{Job, initramfs, programs::Programs, qemu::Machine, run_tests};
 /// Between them, these run every BPF program. Under emulation the tool takes seconds to start, and
 /// the rest of the suite is the same on any kernel.
 const KERNEL_DEPENDENT: &[&str] = &[
+    "bounds::a_process_that_was_forgotten",
     "causes::fault",
     "causes::namespace_exit",
     "causes::oom",

@@ -69,6 +69,7 @@ sparse! {
         to_thread: bool,
         hangup: bool,
         network: Network,
+        more_descriptors: bool,
         bare: bool,
         enquiry: bool,
         code: Option<u8>,

@@ -117,6 +117,7 @@ impl Line {
             to_thread: self.to_thread,
             hangup: self.hangup,
             network: self.network,
+            more_descriptors: self.more_descriptors,
             bare: self.bare,
             enquiry: self.enquiry,
         })

@@ -58,8 +58,18 @@ impl Line {
     }
 
     fn with_sent(mut self, sent: Sent) -> Self {
-        let Sent { signal, from, to, disposition, to_thread, hangup, network, bare, enquiry } =
-            sent;
+        let Sent {
+            signal,
+            from,
+            to,
+            disposition,
+            to_thread,
+            hangup,
+            network,
+            more_descriptors,
+            bare,
+            enquiry,
+        } = sent;
         match from {
             Source::Process(Sender {
                 id: ProcessId { pid, start },
@@ -99,6 +109,7 @@ impl Line {
             to_thread,
             hangup,
             network,
+            more_descriptors,
             bare,
             enquiry,
             ..self

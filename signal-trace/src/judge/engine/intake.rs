@@ -102,7 +102,7 @@ impl Engine {
         stop.is_incomplete = stop.basis == Basis::Reload
             && !stop.has_reloaded
             && self.reloaded.len() >= stops::CAPACITY;
-        // These come once for a process, and may have come with the stop that this one replaces.
+        // These come at most once a second, and may have come with the stop that this one replaces.
         if let Some(earlier) = self.stops.get_mut(id) {
             stop.program = earlier.program.take();
             stop.process.lineage = stop.process.lineage.or(earlier.process.lineage.take());

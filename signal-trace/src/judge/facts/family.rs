@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// The ancestors whose stops are looked at for a supervisor's request.
-const GENERATIONS: usize = 6;
+const GENERATIONS: usize = 64;
 
 #[derive(Clone, Copy)]
 pub struct Family<'a> {
@@ -62,6 +62,13 @@ impl<'a> Family<'a> {
         self.stops.nearest_siblings(self.stop)
     }
 
+    /// The siblings that may be reading its output: filters, or any that a shell ran.
+    fn pipeline(self) -> impl Iterator<Item = &'a Stop> {
+        let is_behind_a_shell =
+            self.parent().is_some_and(|it| it.runtime() == Some(Runtime::Shell));
+        self.siblings().filter(move |it| is_behind_a_shell || stock::is_filter(&it.process.name))
+    }
+
     /// The stops of the programs that it stands in front of: those that it ran or asked, but for
     /// its workers.
     pub fn wrapped(self) -> impl Iterator<Item = &'a Stop> {
@@ -70,18 +77,13 @@ impl<'a> Family<'a> {
 
     /// Every process whose events can bear on its verdict.
     pub fn relatives(self) -> impl Iterator<Item = ProcessId> {
-        let is_behind_a_shell =
-            self.parent().is_some_and(|it| it.runtime() == Some(Runtime::Shell));
-        let readers = self
-            .siblings()
-            .filter(move |it| is_behind_a_shell || stock::is_filter(&it.process.name));
         let senders =
             self.stop.timeline.iter().filter_map(move |it| self.stops.get(it.from.sender()?.id));
         let stops = self
             .parent()
             .into_iter()
             .chain(self.stops.related(self.stop.id()))
-            .chain(readers)
+            .chain(self.pipeline())
             .chain(senders);
         let orphans = self.stop.orphans.iter().map(|orphan| orphan.id);
         stops.map(Stop::id).chain(orphans).chain(self.stop.signalled.keys().copied())
@@ -89,12 +91,22 @@ impl<'a> Family<'a> {
 
     /// Its stop, and those of its ancestors in the same service.
     pub fn line(self) -> impl Iterator<Item = Self> {
+        self.whole_line().take(GENERATIONS)
+    }
+
+    /// Whether it has more such ancestors than [`Self::line`] gives.
+    pub fn is_line_cut(self) -> bool {
+        self.whole_line().nth(GENERATIONS).is_some()
+    }
+
+    /// A made-up family can have a loop in it, and then this has no end.
+    fn whole_line(self) -> impl Iterator<Item = Self> {
         let names = |stop: &'a Stop| stop.process.service.as_ref().map(|service| &service.names);
         let parent = move |child: &Self| {
             let parent = child.parent().filter(|parent| names(parent) == names(child.stop))?;
             Some(Self::of(parent, child.stops))
         };
-        std::iter::successors(Some(self), parent).take(GENERATIONS)
+        std::iter::successors(Some(self), parent)
     }
 
     /// Whether its parent began to stop more than `gap` after its own last request.
@@ -133,13 +145,15 @@ impl<'a> Family<'a> {
             })
     }
 
-    /// Its parent, if that is a stock server that spawned it as a worker, as uvicorn does: with the
-    /// same interpreter, and no script.
-    pub fn stock_master(self) -> Option<&'a Stop> {
+    /// Its parent, if it runs that one's interpreter with no script of its own.
+    pub fn spawner(self) -> Option<&'a Stop> {
         let own = self.stop.program.as_ref().filter(|own| own.script.is_none())?;
-        let runs_the_same =
-            |parent: &Stop| parent.program.as_ref().is_some_and(|it| it.name == own.name);
-        self.parent().filter(|parent| runs_the_same(parent) && stock::is_server(parent.title()))
+        self.parent().filter(|parent| parent.program.as_ref().is_some_and(|it| it.name == own.name))
+    }
+
+    /// Its parent, if that is a stock server that spawned it as a worker, as uvicorn does.
+    pub fn stock_master(self) -> Option<&'a Stop> {
+        self.spawner().filter(|parent| stock::is_server(parent.title()))
     }
 
     /// Whether this is a worker being retired: by its own family, or along with its master.
@@ -206,10 +220,7 @@ impl<'a> Family<'a> {
     /// before it did. No pipe can be followed once its reader is dead, so this goes by kinship.
     pub fn dead_reader(self, exited: Moment) -> Option<&'a Stop> {
         let origin = self.stop.timeline.first().origin;
-        let is_behind_a_shell =
-            self.parent().is_some_and(|it| it.runtime() == Some(Runtime::Shell));
         let is_filter = |stop: &Stop| stock::is_filter(&stop.process.name);
-        let siblings = self.siblings().filter(|it| is_behind_a_shell || is_filter(it));
         let died_first = |stop: &&Stop| {
             let theirs = stop.timeline.first();
             stop.process.session == self.stop.process.session
@@ -220,7 +231,8 @@ impl<'a> Family<'a> {
                 })
         };
         let is_idle = |stop: &Stop| stock::is_utility(&stop.process.name) && !is_filter(stop);
-        let readers = self.children().chain(siblings).filter(died_first).filter(|it| !is_idle(it));
+        let readers =
+            self.children().chain(self.pipeline()).filter(died_first).filter(|it| !is_idle(it));
         readers.min_by_key(|stop| !is_filter(stop))
     }
 }

@@ -17,8 +17,8 @@ use crate::model::{Moment, ProcessId};
 
 /// The stops held at once. A further one is counted as lost.
 pub const CAPACITY: usize = 1 << 15;
-/// The processes that one stop is filed under.
-const LINKS: usize = 8;
+/// The processes that one stop is filed under: its parent, and a timeline's senders with theirs.
+const LINKS: usize = 1 + 2 * timeline::CAPACITY;
 
 struct Slot {
     stop: Stop,
@@ -92,14 +92,20 @@ impl Stops {
         }
     }
 
-    /// Files the stop of `id` under `pid`.
+    /// Files the stop of `id` under `pid`. With no room for that, a stop of `pid` is incomplete.
     pub fn link(&mut self, pid: u32, id: ProcessId) {
-        if let Some(slot) = self.slots.get_mut(&id)
-            && pid != id.pid
-            && slot.links.len() < LINKS
-            && self.related.insert((pid, id))
-        {
+        let is_new = pid != id.pid && !self.related.contains(&(pid, id));
+        let Some(slot) = self.slots.get_mut(&id).filter(|_| is_new) else {
+            return;
+        };
+        if slot.links.len() < LINKS {
             slot.links.push(pid);
+            self.related.insert((pid, id));
+            return;
+        }
+        let (low, high) = with_pid(pid);
+        if let Some((_, slot)) = self.slots.range_mut(low..=high).next_back() {
+            slot.stop.is_incomplete = true;
         }
     }
 

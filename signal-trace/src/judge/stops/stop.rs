@@ -141,6 +141,11 @@ impl Stop {
         self.process.runtime(self.program.as_ref())
     }
 
+    /// Whether it may have a script, and so a title, that was not recorded.
+    pub fn is_script_unknown(&self) -> bool {
+        self.program.as_ref().is_some_and(|program| program.script_unknown)
+    }
+
     pub fn sample(&self) -> Option<&Sample> {
         self.snapshot.as_ref().map(|snapshot| &snapshot.sample)
     }
@@ -225,6 +230,7 @@ impl Stop {
             None => self.program = Some(seen.clone()),
             Some(known) if known.name == seen.name => {
                 known.script = known.script.take().or_else(|| seen.script.clone());
+                known.script_unknown &= seen.script_unknown;
                 known.line = seen.line.clone().or(known.line.take());
                 known.runtime = known.runtime.or(seen.runtime);
                 known.packaged |= seen.packaged;

@@ -27,6 +27,7 @@ pub struct Entry {
     pub handler: Handler,
     pub hangup: bool,
     pub network: Network,
+    pub more_descriptors: bool,
     pub bare: bool,
     /// When last seen, a debugger held the process, and may have taken the signal.
     intercepted: bool,
@@ -74,6 +75,7 @@ impl Entry {
             handler: Handler::default(),
             hangup: sent.hangup,
             network: sent.network,
+            more_descriptors: sent.more_descriptors,
             bare: sent.bare,
             intercepted: false,
             to_thread: sent.to_thread,

@@ -122,13 +122,13 @@ prop_compose! {
     fn sent()(signal in signal(), from in source(), pid in pid(), parent in pid(), name in name(), disposition in disposition(), network in network(), service in option::of(service()), flags: [bool; 6]) -> Sent {
         let [main, forked, to_thread, hangup, bare, enquiry] = flags;
         let to = Process { id: id(pid), name, parent: id(parent), main, forked, ns_pid: hangup.then_some(1), service, ..Process::default() };
-        Sent { signal, from, to, disposition, to_thread, hangup, network, bare, enquiry }
+        Sent { signal, from, to, disposition, to_thread, hangup, network, more_descriptors: bare && main, bare, enquiry }
     }
 }
 
 prop_compose! {
     fn program()(name in name(), script in option::of(name()), runtime in option::of(select(Runtime::VARIANTS))) -> Program {
-        Program { packaged: script.is_none(), name, script, line: None, runtime }
+        Program { packaged: script.is_none(), script_unknown: script.is_none() && runtime.is_none(), name, script, line: None, runtime }
     }
 }
 

@@ -87,6 +87,7 @@ impl Script {
                 to_thread: false,
                 hangup: false,
                 network: crate::model::Network::None,
+                more_descriptors: false,
                 bare: false,
                 enquiry: false,
             }),

@@ -12,8 +12,13 @@ use signal_trace_ebpf::config::LEGACY;
 
 use super::{ROOT, is_nested};
 
-/// The tops of the unified hierarchy and of version 1's for memory, each with the mark of its ids.
-pub struct Hierarchies(Vec<(PathBuf, u64)>);
+/// The unified hierarchy, and version 1's for memory.
+pub struct Hierarchies {
+    /// Each one's top, with the mark of its ids.
+    tops: Vec<(PathBuf, u64)>,
+    /// Their tops are their roots, so a path in them is the one that the kernel would give.
+    pub are_whole: bool,
+}
 
 impl Hierarchies {
     /// They are seen as PID 1 sees them where that is allowed: a container's own mount shows only itself.
@@ -31,17 +36,18 @@ impl Hierarchies {
             let top = mount?.mount_point.join(own_part(mount?, mark).unwrap_or_default());
             Some((root.join(top.strip_prefix("/").ok()?), mark))
         });
-        Self(tops.collect())
+        let are_whole = !is_nested() && [unified, memory].iter().flatten().all(|it| it.root == "/");
+        Self { tops: tops.collect(), are_whole }
     }
 
     pub fn has_legacy_memory(&self) -> bool {
-        self.0.iter().any(|(_, mark)| *mark == LEGACY)
+        self.tops.iter().any(|(_, mark)| *mark == LEGACY)
     }
 
     /// Each cgroup's path, by the id that the kernel's records give it.
     pub fn walk(&self) -> HashMap<u64, String> {
         let mut found = HashMap::default();
-        for (top, mark) in &self.0 {
+        for (top, mark) in &self.tops {
             let mut directories = vec![(top.clone(), String::new())];
             while let Some((directory, path)) = directories.pop() {
                 let Ok(metadata) = fs::metadata(&directory) else { continue };

@@ -7,8 +7,8 @@ use std::{
 
 use bytemuck::Pod;
 use signal_trace_ebpf::record::{
-    self, Cgroup, Comm, Delivered, Exited, Generated, Header, Id, Orphaned, Placed, Running,
-    Victim, fate,
+    self, Cgroup, Comm, Delivered, Exited, Generated, Header, Id, Orphaned, Parented, Placed,
+    Running, Victim, fate,
 };
 
 use super::Batch;
@@ -37,6 +37,13 @@ pub struct Receiver {
 pub enum CgroupChange {
     Made { id: u64, parent: u64, name: String },
     Removed(u64),
+}
+
+impl CgroupChange {
+    pub fn id(&self) -> u64 {
+        let (Self::Made { id, .. } | Self::Removed(id)) = self;
+        *id
+    }
 }
 
 struct KernelKill {
@@ -91,16 +98,19 @@ impl Decoder {
             }
             Running::KIND => {
                 let record: Running = read(bytes)?;
-                let command_line = bytes[size_of::<Running>()..].get(..header.flags as usize)?;
+                let command_line = command_line(&bytes[size_of::<Running>()..], header.flags);
                 let program =
                     interpreter::program(string(&record.exe), command_line, self.keep_arguments);
                 Observation::Runs { process: id(record.id), program: Box::new(program) }
             }
             Placed::KIND => {
                 let record: Placed = read(bytes)?;
-                // Only the signals in flight on other CPUs can come between this and its own.
-                self.lineages.truncate(63);
-                self.lineages.push_front((id(record.id), lineage(&record)));
+                self.hold(id(record.id), lineage(&record));
+                return Some(at);
+            }
+            Parented::KIND => {
+                let record: Parented = read(bytes)?;
+                self.hold(id(record.id), parent_alone(&record));
                 return Some(at);
             }
             Cgroup::KIND => {
@@ -120,6 +130,12 @@ impl Decoder {
         };
         self.batch.events.push(Event { at, what });
         Some(at)
+    }
+
+    fn hold(&mut self, process: ProcessId, lineage: Lineage) {
+        // Only the signals in flight on other CPUs can come between a lineage and its own.
+        self.lineages.truncate(63);
+        self.lineages.push_front((process, lineage));
     }
 
     /// When the last SIGKILL that may be the OOM killer's was sent.
@@ -183,6 +199,7 @@ impl Decoder {
             } else {
                 Network::None
             },
+            more_descriptors: has(Generated::MORE_DESCRIPTORS),
             bare: has(Generated::TO_BARE),
             enquiry: false,
         })
@@ -242,14 +259,8 @@ fn sender(from: &record::Sender) -> Sender {
 }
 
 fn lineage(record: &Placed) -> Lineage {
-    let ancestors = record.ancestors.iter().map_while(|ancestor| {
-        Some(Ancestor {
-            pid: ancestor.pid.try_into().ok().filter(|pid| *pid != 0)?,
-            name: name(ancestor.comm),
-        })
-    });
     let bytes = bytemuck::bytes_of(&record.cgroups);
-    let text = &bytes[..bytes.len().min(record.header.flags as usize)];
+    let text = &bytes[..bytes.len().min((record.header.flags & !Placed::TOO_DEEP) as usize)];
     let names: Vec<_> = text.split_inclusive(|byte| *byte == 0).collect();
     // A path that was cut short lacks the root's empty name, and is no path.
     let paths = names
@@ -260,7 +271,31 @@ fn lineage(record: &Placed) -> Lineage {
             levels.iter().rev().flat_map(|level| b"/".iter().chain(&level[..level.len() - 1]));
         Name::from_bytes(&levels.copied().collect::<Vec<_>>())
     });
-    Lineage { ancestors: ancestors.collect(), cgroups: cgroups.collect() }
+    Lineage {
+        ancestors: record.ancestors.iter().map_while(ancestor).collect(),
+        cgroups: cgroups.collect(),
+        more_ancestors: record.ancestors.iter().all(|it| it.pid > 1),
+        more_cgroups: record.header.flags as usize > bytes.len(),
+    }
+}
+
+fn parent_alone(record: &Parented) -> Lineage {
+    Lineage {
+        ancestors: ancestor(&record.parent).into_iter().collect(),
+        cgroups: Vec::new(),
+        more_ancestors: record.parent.pid > 1,
+        more_cgroups: true,
+    }
+}
+
+fn ancestor(ancestor: &record::Ancestor) -> Option<Ancestor> {
+    let pid = ancestor.pid.try_into().ok().filter(|pid| *pid != 0)?;
+    Some(Ancestor { pid, name: name(ancestor.comm) })
+}
+
+/// As much of a command line of this `length` as a record held. One that was cut ends in no NUL.
+fn command_line(held: &[u8], length: u32) -> &[u8] {
+    held.get(..length as usize).unwrap_or_else(|| held.strip_suffix(b"\0").unwrap_or(held))
 }
 
 fn read<T: Pod>(bytes: &[u8]) -> Option<T> {

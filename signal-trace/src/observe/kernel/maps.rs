@@ -11,7 +11,7 @@ use aya::{
     maps::{Array, HashMap, Map, MapData, MapError, PerCpuArray},
     programs::{RawTracePoint, RawTracePointRunOptions, TestRun as _},
 };
-use signal_trace_ebpf::config::{self, CgroupSettings, LastRequest, Priority, watched};
+use signal_trace_ebpf::config::{self, CgroupSettings, LEGACY, LastRequest, Priority, watched};
 
 use crate::model::{Moment, SignalSet};
 
@@ -70,6 +70,8 @@ pub struct CgroupMap {
     entries: HashMap<MapData, u64, [u8; size_of::<CgroupSettings>()]>,
     /// Every signal that a cgroup has ever declared, here and in the kernel.
     declared: (SignalSet, Array<MapData, u64>),
+    /// The newest cgroup of each hierarchy that has been dealt with, here and in the kernel.
+    newest: ([u64; 2], Array<MapData, [u64; 2]>),
     refused: Arc<AtomicU64>,
 }
 
@@ -77,7 +79,21 @@ impl CgroupMap {
     pub(super) fn take(ebpf: &mut Ebpf, losses: &Losses) -> Result<Self> {
         let refused = Arc::clone(&losses.refused);
         let declared = (SignalSet::default(), take(ebpf, "DECLARED")?);
-        Ok(Self { entries: take(ebpf, "CGROUP_SETTINGS")?, declared, refused })
+        let newest = ([0; 2], take(ebpf, "NEWEST_KNOWN")?);
+        Ok(Self { entries: take(ebpf, "CGROUP_SETTINGS")?, declared, newest, refused })
+    }
+
+    /// Says that these cgroups, and all older ones, have been [set](Self::set) if they need to be.
+    /// With container targets, the kernel watches any that is newer.
+    pub fn acknowledge(&mut self, cgroups: impl Iterator<Item = u64>) {
+        let before = self.newest.0;
+        for id in cgroups {
+            let newest = &mut self.newest.0[usize::from(id & LEGACY != 0)];
+            *newest = id.max(*newest);
+        }
+        if self.newest.0 != before {
+            let _ = self.newest.1.set(0, self.newest.0, 0);
+        }
     }
 
     pub fn set(&mut self, cgroup: u64, declared: SignalSet, watched: bool) {

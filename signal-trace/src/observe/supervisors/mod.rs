@@ -17,7 +17,7 @@ mod tracked;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use tokio::{
     sync::{
         mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel},
@@ -33,7 +33,9 @@ use self::{
     tracked::Tracked,
 };
 use crate::{
-    model::{Event, Moment, Name, Observation, Sent, Service, SignalSet, Supervisor},
+    model::{
+        Event, Lineage, Moment, Name, Observation, Process, Sent, Service, SignalSet, Supervisor,
+    },
     observe::{
         host::Hierarchies,
         kernel::{Batch, CgroupChange, CgroupMap, Receiver},
@@ -90,11 +92,14 @@ impl Supervision {
 
     /// From now on, tells the kernel of each service. Its programs report every later cgroup.
     pub fn inform(&mut self, cgroup_map: CgroupMap) {
+        // A walk can pass over a cgroup that is made meanwhile, and find a newer one.
+        let older_than_the_walk: Vec<_> = self.cgroups.keys().copied().collect();
         self.cgroup_map = Some(cgroup_map);
         self.reconcile(Moment::default());
         for place in self.services.keys().cloned().collect::<Vec<_>>() {
             self.publish(&place);
         }
+        self.acknowledge(older_than_the_walk.into_iter());
     }
 
     /// Waits for the first answers, and returns the supervisors that gave none, with the reasons.
@@ -140,11 +145,8 @@ impl Supervision {
                 self.add(*id, format!("{}/{name}", parent.path), now);
             }
         }
-        let mut receivers = batch.receivers.iter();
-        batch.events.retain_mut(|Event { at, what }| match what {
-            Observation::Sent(sent) => receivers.next().is_none_or(|it| self.admit(*at, sent, it)),
-            _ => true,
-        });
+        self.acknowledge(batch.cgroups.iter().map(CgroupChange::id));
+        self.admit_all(batch);
         for change in &batch.cgroups {
             if let CgroupChange::Removed(id) = change {
                 self.remove(*id);
@@ -157,12 +159,30 @@ impl Supervision {
         }
     }
 
-    /// Gives a signal its service. Returns false if its container has since proved to be no target.
+    /// Drops the signals to processes that have proved to be no target, and what followed from them.
+    fn admit_all(&mut self, batch: &mut Batch) {
+        let (mut receivers, mut refused) = (batch.receivers.iter(), HashSet::default());
+        batch.events.retain_mut(|Event { at, what }| match what {
+            Observation::Sent(sent) => {
+                let is_admitted = receivers.next().is_none_or(|it| self.admit(*at, sent, it));
+                if is_admitted {
+                    refused.remove(&sent.to.id);
+                } else {
+                    refused.insert(sent.to.id);
+                }
+                is_admitted
+            }
+            other => other.process().is_none_or(|id| !refused.contains(&id)),
+        });
+    }
+
+    /// Gives a signal its service. Returns false if its cgroup has since proved to be no target.
     fn admit(&mut self, at: Moment, sent: &mut Sent, receiver: &Receiver) -> bool {
+        self.complete_lineage(&mut sent.to, receiver.cgroups);
         let places = receiver.cgroups.iter().filter_map(|id| self.cgroups.get(id)?.place.as_ref());
         let place = places.min_by_key(|place| place.supervisor == Supervisor::Systemd);
         let Some(tracked) = place.and_then(|place| self.services.get_mut(place)) else {
-            return true;
+            return !receiver.is_via_container;
         };
         if receiver.is_via_container && !tracked.is_target(&self.targets) {
             return false;
@@ -170,6 +190,20 @@ impl Supervision {
         tracked.annotate(at, sent, receiver.is_via_container);
         self.has_news |= !tracked.is_answered;
         true
+    }
+
+    /// Supplies the paths that the kernel had no room for.
+    fn complete_lineage(&self, process: &mut Process, cgroups: [u64; 2]) {
+        let is_wanting = |it: &&mut Arc<Lineage>| it.more_cgroups && self.hierarchies.are_whole;
+        let Some(lineage) = process.lineage.as_mut().filter(is_wanting) else {
+            return;
+        };
+        let known: Vec<_> = cgroups.iter().filter_map(|id| self.cgroups.get(id)).collect();
+        if !known.is_empty() {
+            let paths = known.iter().map(|it| it.path.as_str()).filter(|path| !path.is_empty());
+            let lineage = Arc::make_mut(lineage);
+            (lineage.cgroups, lineage.more_cgroups) = (paths.map(Name::from).collect(), false);
+        }
     }
 
     /// The answers to enquiries, and any change in which supervisors answer.
@@ -254,6 +288,12 @@ impl Supervision {
             failed
                 .filter(|tracked| tracked.service.supervisor == place.supervisor)
                 .for_each(|tracked| tracked.ask(Moment::default()));
+        }
+    }
+
+    fn acknowledge(&mut self, cgroups: impl Iterator<Item = u64>) {
+        if let Some(cgroup_map) = &mut self.cgroup_map {
+            cgroup_map.acknowledge(cgroups);
         }
     }
 

@@ -1,6 +1,6 @@
 //! What is known of one service, and who is waiting to hear more.
 
-use std::sync::Arc;
+use std::{path::Path, sync::Arc};
 
 use foldhash::{HashMap, HashSet};
 use tokio::sync::watch;
@@ -13,8 +13,8 @@ use crate::{
     observe::targets::Containers,
 };
 
-/// The processes of one container whose stops can be withdrawn.
-const ON_TRUST: usize = 1 << 10;
+/// Until a container has this many processes on trust, none is forgotten.
+const FEW_ON_TRUST: usize = 1 << 10;
 
 pub(super) struct Tracked {
     pub service: Arc<Service>,
@@ -93,15 +93,15 @@ impl Tracked {
 
     /// Tells a signal what is known, and asks again where that can have changed.
     pub fn annotate(&mut self, at: Moment, sent: &mut Sent, is_via_container: bool) {
-        let service = &self.service;
+        let service = Arc::clone(&self.service);
         let matters = sent.signal == Signal::KILL
             || SignalSet::REQUESTS.contains(sent.signal)
             || service.terms.as_ref().is_some_and(|terms| terms.mentions(sent.signal));
         if matters || sent.to.lineage.is_some() {
-            sent.to.join(Arc::clone(service));
+            sent.to.join(Arc::clone(&service));
         }
-        if matters && is_via_container && !self.is_answered && self.on_trust.len() < ON_TRUST {
-            self.on_trust.insert(sent.to.id);
+        if matters && is_via_container && !self.is_answered {
+            self.trust(sent.to.id);
         }
         if !matters || sent.from.is(sent.to.id) {
             return;
@@ -120,6 +120,16 @@ impl Tracked {
         if sent.enquiry {
             self.waiting.insert(sent.to.id, at);
         }
+    }
+
+    /// A supervisor may never answer, so room is made by forgetting those whose verdicts are out.
+    fn trust(&mut self, process: ProcessId) {
+        if self.on_trust.len() >= self.on_trust.capacity().max(FEW_ON_TRUST) {
+            let lives = |id: &ProcessId| Path::new(&format!("/proc/{}", id.pid)).exists();
+            self.on_trust.retain(|id| self.waiting.contains_key(id) || lives(id));
+            self.on_trust.reserve(self.on_trust.len());
+        }
+        self.on_trust.insert(process);
     }
 
     /// Takes an answer, and returns it for each process that was waiting for it.
@@ -144,7 +154,9 @@ impl Tracked {
             Err(error) => self.fail(&error),
         }
         let mut facts = Vec::new();
-        if !self.is_target(targets) {
+        // A container that was removed before anyone could ask about it may have been a target.
+        let is_forgotten = self.cgroups.is_empty() && self.service.terms.is_none();
+        if !self.is_target(targets) && !is_forgotten {
             facts.extend(self.on_trust.iter().copied().map(Observation::Withdrawn));
         }
         if self.is_answered {
@@ -154,5 +166,29 @@ impl Tracked {
             facts.push(Observation::Supervised { process, service: Arc::clone(&self.service) });
         }
         facts
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::observe::{supervisors::Place, targets::ContainerTarget};
+
+    #[test]
+    fn every_open_stop_of_a_neighbour_is_withdrawn_and_no_closed_one_is_kept() {
+        let place = Place { supervisor: Supervisor::Docker, id: "3f4e".into(), user: None };
+        let mut tracked = Tracked::new(place.service(), watch::channel(Moment::default()).0);
+        tracked.cgroups.push(2);
+        let live = (0..3_000).map(|start| ProcessId { pid: std::process::id(), start });
+        let gone = (0..30_000).map(|start| ProcessId { pid: u32::MAX, start });
+        let awaited = ProcessId { pid: u32::MAX - 1, start: 0 };
+        tracked.waiting.insert(awaited, Moment::default());
+        live.clone().chain([awaited]).chain(gone).for_each(|id| tracked.trust(id));
+        assert!(tracked.on_trust.len() < 15_000);
+
+        let targets = Containers(vec![ContainerTarget::container("web").unwrap()]);
+        let answer = Answer { place, after: Moment::default(), service: Ok(None) };
+        let facts = tracked.learn(answer, &targets);
+        assert!(live.chain([awaited]).all(|id| facts.contains(&Observation::Withdrawn(id))));
     }
 }

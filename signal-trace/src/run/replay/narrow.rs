@@ -1,6 +1,6 @@
 //! Narrows a replay to a time, a boot and some targets.
 
-use std::{fmt, str::FromStr};
+use std::{fmt, str::FromStr, sync::Arc};
 
 use anyhow::{Result, ensure};
 use foldhash::HashSet;
@@ -10,7 +10,10 @@ use regex::bytes::RegexSet;
 
 use super::{clocks::Boots, recordings::Recording};
 use crate::{
-    model::{Name, Narrowing, Observation, Process, ProcessId, Program, Reading, Service, Update},
+    model::{
+        Name, Narrowing, Observation, Process, ProcessId, Program, Reading, Service, Subject,
+        Update, Verdict,
+    },
     observe::{
         host,
         targets::{self, Containers, Targets},
@@ -138,6 +141,8 @@ pub(super) struct Selection {
     selected_pids: HashSet<u32>,
     /// The stops that were left out with nothing to tell where their processes belonged.
     unplaced: u64,
+    /// The bad stops that were kept because they may be a target's.
+    kept_in_doubt: u64,
 }
 
 impl Selection {
@@ -151,6 +156,7 @@ impl Selection {
             selected: HashSet::default(),
             selected_pids: HashSet::default(),
             unplaced: 0,
+            kept_in_doubt: 0,
         }
     }
 
@@ -211,7 +217,21 @@ impl Selection {
             || self.is_named(&process.name)
     }
 
-    pub fn includes(&mut self, update: &Update) -> bool {
+    /// Whether the capture lacks something by which a target might have selected a process.
+    fn may_select(&self, process: &Subject) -> bool {
+        let by_ancestors = !self.pids.is_empty() || !self.names.is_empty();
+        let names = &process.within;
+        let is_nameless = names.container_id.is_some() && names.container.is_none();
+        let is_cut = process.lineage.as_ref().is_some_and(|it| {
+            (it.more_ancestors && by_ancestors) || (it.more_cgroups && !self.cgroups.is_empty())
+        });
+        is_cut
+            || (process.script_unknown && !self.names.is_empty())
+            || (is_nameless && !self.containers.is_empty())
+    }
+
+    /// Whether an update is kept.
+    pub fn admits(&mut self, update: &mut Update) -> bool {
         let id = match update {
             _ if self.everything => return true,
             Update::Signal(line) => line.to.id,
@@ -219,23 +239,34 @@ impl Selection {
             Update::Progress(verdict) | Update::Stop(verdict) => verdict.process.id,
             _ => return true,
         };
-        let included = self.selected.contains(&id);
-        if let Update::Stop(verdict) = update {
-            let names = &verdict.process.within;
-            let is_nameless = names.container_id.is_some() && names.container.is_none();
-            let is_unknown =
-                !verdict.process.is_placed || (is_nameless && !self.containers.is_empty());
-            self.unplaced += u64::from(!included && is_unknown);
-        }
-        included
+        self.selected.contains(&id)
+            || if let Update::Stop(verdict) = update {
+                self.admits_in_doubt(verdict)
+            } else {
+                false
+            }
     }
 
-    pub fn shortcoming(&self) -> Option<String> {
-        (self.unplaced > 0).then(|| {
-            format!(
-                "The targets may be missing {}, recorded with no cgroup, ancestors or container name.",
-                words::count(self.unplaced, "stop")
-            )
-        })
+    /// Of the stops that may be a target's, a bad one is kept as uncertain, and the rest are counted.
+    fn admits_in_doubt(&mut self, verdict: &mut Arc<Verdict>) -> bool {
+        let may_be_selected = self.may_select(&verdict.process);
+        let is_kept = may_be_selected && verdict.is_bad();
+        if is_kept {
+            Arc::make_mut(verdict).uncertain = true;
+            self.kept_in_doubt += 1;
+        } else if may_be_selected || verdict.process.lineage.is_none() {
+            self.unplaced += 1;
+        }
+        is_kept
+    }
+
+    pub fn shortcomings(&self) -> impl Iterator<Item = String> {
+        const WHY: &str = "recorded without the whole cgroup, ancestors, script or container name";
+        let some = |count| (count > 0).then(|| words::count(count, "stop"));
+        let missing =
+            some(self.unplaced).map(|it| format!("The targets may be missing {it}, {WHY}."));
+        let kept = some(self.kept_in_doubt)
+            .map(|it| format!("Shown as uncertain, and perhaps no target: {it}, {WHY}."));
+        missing.into_iter().chain(kept)
     }
 }

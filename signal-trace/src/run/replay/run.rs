@@ -121,7 +121,7 @@ impl Run {
         // Nobody can be sampled now.
         self.out.probes.clear();
         let mut updates = std::mem::take(&mut self.out.updates);
-        updates.retain(|update| scope.includes(update) && self.selection.includes(update));
+        updates.retain_mut(|update| scope.includes(update) && self.selection.admits(update));
         Ok(updates)
     }
 
@@ -201,7 +201,7 @@ impl Run {
     }
 
     pub fn close(self, notices: &mut Vec<String>) -> Period {
-        notices.extend(self.selection.shortcoming());
+        notices.extend(self.selection.shortcomings());
         let Header { host, boot, time, filter, stream, resumed, .. } = self.header;
         notices.extend(resumed.iter().map(|it| {
             format!("On {host}, recording began again at {time:.0} after a fault: {}.", it.after)
