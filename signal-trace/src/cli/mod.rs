@@ -5,6 +5,7 @@ mod check;
 mod explain;
 mod generate;
 mod live;
+mod look;
 mod options;
 mod record;
 mod replay;
@@ -66,6 +67,8 @@ enum Command {
     Check(Box<check::Check>),
     #[command(name = crate::run::check::REAPER, hide = true)]
     Reaper(crate::run::check::Reaper),
+    #[command(hide = true)]
+    Look(look::Look),
     /// List the running services that would mishandle a stop; sends nothing
     Audit(Box<audit::Audit>),
     /// Say what a finding means, and how to fix it
@@ -95,6 +98,7 @@ pub fn main() -> ExitCode {
         Some(Command::Report(report)) => report.run(),
         Some(Command::Check(check)) => check.run(),
         Some(Command::Reaper(reaper)) => reaper.run(),
+        Some(Command::Look(look)) => look.run(),
         Some(Command::Audit(audit)) => audit.run(),
         Some(Command::Explain(explain)) => explain.run(),
         Some(Command::Completions(completions)) => completions.run(),

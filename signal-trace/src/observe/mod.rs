@@ -4,6 +4,7 @@ mod command_output;
 mod feed;
 pub mod host;
 pub mod kernel;
+pub mod look;
 mod sampler;
 pub mod supervisors;
 pub mod targets;
