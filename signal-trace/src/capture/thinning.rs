@@ -92,7 +92,7 @@ impl Survey {
     }
 
     fn take(&mut self, out: &mut Output) {
-        out.probes.clear();
+        out.forget_wishes();
         for update in out.updates.drain(..) {
             match update {
                 Update::Stop(it) if it.is_bad() || it.uncertain || it.ending == Ending::Running => {

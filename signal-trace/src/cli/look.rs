@@ -1,13 +1,14 @@
-//! The hidden command that does the reading of another process's memory.
+//! The hidden command in which the tool reads another process's memory.
 
 #[derive(clap::Args)]
 pub struct Look {
     pid: u32,
+    #[arg(long)]
+    no_stacks: bool,
 }
 
 impl Look {
     pub fn run(&self) -> anyhow::Result<u8> {
-        serde_json::to_writer(std::io::stdout(), &crate::observe::look::at(self.pid)?)?;
-        Ok(0)
+        crate::observe::look::serve(self.pid, !self.no_stacks).map(|()| 0)
     }
 }

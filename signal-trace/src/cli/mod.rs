@@ -67,7 +67,7 @@ enum Command {
     Check(Box<check::Check>),
     #[command(name = crate::run::check::REAPER, hide = true)]
     Reaper(crate::run::check::Reaper),
-    #[command(hide = true)]
+    #[command(name = crate::observe::look::SUBCOMMAND, hide = true)]
     Look(look::Look),
     /// List the running services that would mishandle a stop; sends nothing
     Audit(Box<audit::Audit>),

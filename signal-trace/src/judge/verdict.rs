@@ -5,10 +5,10 @@ use super::{
     advice::Software,
     causes::{self, ProcessFindings},
     doubts,
-    facts::Facts,
+    facts::{Facts, Hang},
     rules::{self, Evidence},
 };
-use crate::model::{Finding, Verdict};
+use crate::model::{Ending, Finding, TimedLook, Verdict};
 
 /// The verdict on one stop.
 pub fn of(facts: &Facts<'_>) -> Verdict {
@@ -33,7 +33,7 @@ pub fn without_causes(facts: &Facts<'_>) -> Verdict {
     let findings: Vec<_> =
         evidence.map(|it| finding(&*it, circumstances, &facts.software())).collect();
     let since = facts.family.stopping_since(first.at);
-    Verdict {
+    let mut verdict = Verdict {
         id: stop.number.unwrap_or_default(),
         time: first.time,
         began: first.at,
@@ -50,7 +50,18 @@ pub fn without_causes(facts: &Facts<'_>) -> Verdict {
         sample: stop.snapshot.clone(),
         uncertain: doubts::any(facts, &findings),
         findings,
+    };
+    let is_wanted = verdict.keeps_looks() || verdict.ending == Ending::Running;
+    if let Some(snapshot) = verdict.sample.as_mut().filter(|_| is_wanted) {
+        let read = |look: &Option<Box<TimedLook>>| {
+            let mut look = look.clone()?;
+            look.reading = Hang::of(facts, &look).map(|hang| hang.sentence);
+            Some(look)
+        };
+        (snapshot.look, snapshot.look_at_repeat) =
+            (read(&stop.looks.last), read(&stop.looks.at_repeat));
     }
+    verdict
 }
 
 /// What a rule's evidence comes to in these circumstances. Every finding is made here.

@@ -3,8 +3,8 @@
 use std::{sync::Arc, time::Duration};
 
 use super::{
-    Disposition, Exit, Moment, Name, Network, Process, ProcessId, Program, Reading, Ready, Service,
-    Signal, SignalSet, Source, Supervisor,
+    Disposition, Exit, Look, Moment, Name, Network, Process, ProcessId, Program, Reading, Ready,
+    Service, Signal, SignalSet, Source, Supervisor,
 };
 
 /// Requests this close are the same request.
@@ -59,6 +59,12 @@ pub enum Observation {
         began: Moment,
         reading: Reading,
     },
+    /// It may come long after it `began`: a capture gets it only once the stop has gone wrong.
+    Looked {
+        process: ProcessId,
+        began: Moment,
+        look: Arc<Look>,
+    },
     /// The answer to a signal's `enquiry`: all that is now known of the receiver's service.
     Supervised {
         process: ProcessId,
@@ -100,6 +106,7 @@ impl Observation {
             | Self::Exited { process, .. }
             | Self::Orphaned { parent: process, .. }
             | Self::Sampled { process, .. }
+            | Self::Looked { process, .. }
             | Self::Supervised { process, .. }
             | Self::Withdrawn(process) => Some(*process),
             Self::Start(_)

@@ -1,6 +1,7 @@
 //! The vocabulary that every other module shares: what goes into the engine and what comes out.
 
 mod audit;
+mod connections;
 mod coverage;
 mod event;
 mod finding;
@@ -22,10 +23,11 @@ mod verdict;
 mod wait;
 
 pub use audit::{Audit, Audited, Examined};
+pub use connections::{Connections, Direction, Flow, Party};
 pub use coverage::{Coverage, Gap, Narrowing, Period, Thinned};
 pub use event::{EndReason, Event, Observation, SAME_REQUEST, Sent};
 pub use finding::{Fault, Finding, FindingKind, Fix, Follows, Reason, Severity};
-pub use look::Look;
+pub use look::{Look, LookRequest, TimedLook};
 pub use name::{Name, glob, is_named, is_printable};
 pub use process::{Ancestor, Exit, Lineage, Process, ProcessId, Program, Runtime};
 pub use round::{Outcome, Round, RoundName};
@@ -38,4 +40,4 @@ pub use subject::Subject;
 pub use time::Moment;
 pub use update::{Alert, Peer, Ready, SignalLine, Summary, Update, WHOLE_HOST};
 pub use verdict::{Ending, Grace, GraceSource, Role, Snapshot, Step, Verdict, is_default};
-pub use wait::Wait;
+pub use wait::{Resource, Wait};

@@ -1,8 +1,10 @@
 //! Where the threads of a process are in its code. Names and lines only, and never a value.
 
+use std::{cmp::Reverse, fmt};
+
 use serde::{Deserialize, Serialize};
 
-use super::{Name, Wait, is_default};
+use super::{Name, Party, Wait, is_default};
 
 /// Threads or goroutines that are at the same place, and wait for the same.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -11,11 +13,61 @@ pub struct Stack {
     /// The first few of their names.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub threads: Vec<Name>,
+    /// Set where they are a descendant's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub process: Option<Party>,
     pub duty: Duty,
     pub wait: Wait,
     /// The innermost first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub frames: Vec<Frame>,
+}
+
+impl Stack {
+    /// The innermost frame of the service's own code.
+    #[must_use]
+    pub fn own_frame(&self) -> Option<&Frame> {
+        self.frames.iter().find(|frame| frame.origin == Origin::Own)
+    }
+
+    /// The frame that says most about where they are.
+    #[must_use]
+    pub fn place(&self) -> Option<&Frame> {
+        self.own_frame().or_else(|| self.frames.iter().find(|it| it.origin == Origin::Library))
+    }
+
+    /// The function that the service's own code has called.
+    #[must_use]
+    pub fn callee(&self) -> Option<&Frame> {
+        let own = self.frames.iter().position(|frame| frame.origin == Origin::Own)?;
+        self.frames[..own].last()
+    }
+
+    /// Whether it can tell anything of why a drain lasts.
+    #[must_use]
+    pub fn tells(&self) -> bool {
+        self.duty != Duty::Idle
+            && (self.own_frame().is_some() || self.duty < Duty::Other || self.wait.weight() > 1)
+    }
+
+    /// Sorts those that tell most to the front.
+    #[must_use]
+    pub fn rank(&self) -> impl Ord + use<> {
+        let whose = (!self.tells(), self.own_frame().is_none(), self.process.is_some());
+        (whose, self.duty, Reverse(self.wait.weight()), Reverse(self.count))
+    }
+
+    /// "main thread", "thread flusher" or "3 threads".
+    #[must_use]
+    pub fn who(&self) -> String {
+        match (self.duty, self.count, self.threads.first()) {
+            (Duty::Main, 1, _) => "main thread".into(),
+            (_, 1, Some(name)) => format!("thread {name}"),
+            (_, 1, None) => "1 thread".into(),
+            (_, count, Some(name)) => format!("{count} threads like {name}"),
+            (_, count, None) => format!("{count} threads"),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -27,6 +79,30 @@ pub struct Frame {
     pub line: Option<u32>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub origin: Origin,
+}
+
+impl Frame {
+    /// "main.go:41", with no directory.
+    #[must_use]
+    pub fn source(&self) -> Option<String> {
+        let file = Name::from(self.file.as_ref()?.raw().rsplit('/').next()?);
+        Some(self.line.map_or(file.to_string(), |line| format!("{file}:{line}")))
+    }
+
+    /// "/src/orders/main.go:41", or nothing.
+    #[must_use]
+    pub fn whole_source(&self) -> String {
+        let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
+        self.file.as_ref().map(|file| format!("{file}{line}")).unwrap_or_default()
+    }
+}
+
+/// "main.main (main.go:41)".
+impl fmt::Display for Frame {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.function.fmt(f)?;
+        self.source().iter().try_for_each(|source| write!(f, " ({source})"))
+    }
 }
 
 /// Whose code a frame is in.

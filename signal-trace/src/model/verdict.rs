@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::{
     Disposition, Exit, Fault, Finding, Moment, Name, Sample, Severity, Signal, Source, Subject,
-    Supervisor,
+    Supervisor, TimedLook,
     time::{optional_seconds, seconds, utc},
 };
 
@@ -56,6 +56,17 @@ impl Verdict {
     #[must_use]
     pub fn is_bad(&self) -> bool {
         self.findings.first().is_some_and(Finding::is_bad)
+    }
+
+    /// Whether a finding calls for the looks into its drain. A healthy stop keeps none.
+    #[must_use]
+    pub fn keeps_looks(&self) -> bool {
+        self.findings.iter().any(|it| it.is_bad() || it.kind.severity == Severity::Error)
+    }
+
+    #[must_use]
+    pub fn look(&self) -> Option<&TimedLook> {
+        self.sample.as_ref()?.look.as_deref()
     }
 
     /// False for a SIGKILL with no request before it, which has no drain to speak of.
@@ -214,4 +225,10 @@ pub struct Snapshot {
     pub at: Moment,
     #[serde(flatten)]
     pub sample: Sample,
+    /// The last look into it. Like the next, it is kept only where [`Verdict::keeps_looks`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub look: Option<Box<TimedLook>>,
+    /// The first look after it was asked again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub look_at_repeat: Option<Box<TimedLook>>,
 }

@@ -1,8 +1,10 @@
 //! What a thread waits for.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
-use super::Name;
+use super::{Connections, Name, Party, is_default};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(tag = "for", rename_all = "kebab-case")]
@@ -31,7 +33,164 @@ pub enum Wait {
     /// The program has ended, and its runtime waits for the threads that are no daemons.
     NonDaemonThreads,
     ShutdownHooks,
+    /// A futex of which no more is known.
+    Futex,
+    Signal,
+    /// A read, a write or a poll.
+    Io {
+        on: Vec<Resource>,
+    },
+    /// An `epoll`, less the loop's own plumbing.
+    EventLoop {
+        on: Vec<Resource>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        timer: bool,
+    },
+    FileLock {
+        path: Name,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        holder: Option<Party>,
+    },
+    Child {
+        children: Vec<Party>,
+    },
+    /// Something else, in this function of the kernel.
+    Kernel {
+        function: Name,
+    },
     #[default]
     #[serde(other)]
     Unknown,
+}
+
+/// What a descriptor, or several that are alike, leads to.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Resource {
+    Connections(Connections),
+    Listener {
+        address: Name,
+    },
+    /// Or a pair of sockets.
+    Pipe {
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        process: Option<Party>,
+    },
+    File {
+        path: Name,
+    },
+    #[serde(other)]
+    Other,
+}
+
+impl Wait {
+    pub fn resources(&self) -> &[Resource] {
+        match self {
+            Self::Io { on } | Self::EventLoop { on, .. } => on,
+            _ => &[],
+        }
+    }
+
+    pub fn connections(&self) -> impl Iterator<Item = &Connections> {
+        let resources = self.resources().iter();
+        resources.filter_map(|it| if let Resource::Connections(it) = it { Some(it) } else { None })
+    }
+
+    /// How likely it is to be what holds a drain up, from 0 for a wait that any idle thread has.
+    #[must_use]
+    pub fn weight(&self) -> u8 {
+        match self {
+            Self::Nothing
+            | Self::Lock { .. }
+            | Self::FileLock { .. }
+            | Self::ChannelSend
+            | Self::Child { .. } => 2,
+            Self::Io { on } | Self::EventLoop { on, .. } => {
+                2 * u8::from(on.iter().any(|it| !matches!(it, Resource::Listener { .. })))
+            }
+            Self::Time | Self::Futex | Self::Signal | Self::Kernel { .. } | Self::Unknown => 0,
+            _ => 1,
+        }
+    }
+
+    /// "waits for a lock", or "is busy".
+    #[must_use]
+    pub fn present(&self) -> String {
+        if *self == Self::Nothing { "is busy".into() } else { format!("waits{}", Object(self)) }
+    }
+
+    /// "waiting for a lock", or "busy".
+    #[must_use]
+    pub fn ongoing(&self) -> String {
+        if *self == Self::Nothing { "busy".into() } else { format!("waiting{}", Object(self)) }
+    }
+}
+
+/// What follows "waits", with a space before it.
+struct Object<'a>(&'a Wait);
+
+impl fmt::Display for Object<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let words = match self.0 {
+            Wait::Nothing | Wait::Unknown => return Ok(()),
+            Wait::Time => "in a sleep",
+            Wait::Lock { holder: None } => "for a lock",
+            Wait::Lock { holder: Some(holder) } => {
+                &format!("for a lock that thread {holder} holds")
+            }
+            Wait::WaitGroup => "for a WaitGroup",
+            Wait::ChannelReceive => "to receive from a channel",
+            Wait::ChannelSend => "to send on a channel",
+            Wait::Select => "in a select",
+            Wait::Condition => "to be notified",
+            Wait::Queue => "on a queue",
+            Wait::Future => "for a future",
+            Wait::Thread => "for a thread to end",
+            Wait::NonDaemonThreads => "for the non-daemon threads",
+            Wait::ShutdownHooks => "for the shutdown hooks",
+            Wait::Futex => "for another thread",
+            Wait::Signal => "for a signal",
+            Wait::Io { on } if on.is_empty() => "for input or output",
+            Wait::Io { on } => &format!("on {}", Resource::list(on)),
+            Wait::EventLoop { on, timer } => match (on.is_empty(), timer) {
+                (true, true) => "in an event loop, for a timer",
+                (true, false) => "in an event loop",
+                (false, _) => &format!("in an event loop, on {}", Resource::list(on)),
+            },
+            Wait::FileLock { path, holder: None } => &format!("for the lock on {path}"),
+            Wait::FileLock { path, holder: Some(holder) } => {
+                &format!("for the lock on {path}, held by {holder}")
+            }
+            Wait::Child { children } => &format!("for its child {}", joined(children)),
+            Wait::Kernel { function } => &format!("in the kernel's {function}"),
+        };
+        write!(f, " {words}")
+    }
+}
+
+impl Resource {
+    /// "A and B", or "A and B and C and 2 more".
+    #[must_use]
+    pub fn list(all: &[Self]) -> String {
+        joined(all)
+    }
+}
+
+fn joined(all: &[impl fmt::Display]) -> String {
+    const TOLD: usize = 3;
+    let rest = (all.len() > TOLD).then(|| format!("{} more", all.len() - TOLD));
+    all.iter().take(TOLD).map(ToString::to_string).chain(rest).collect::<Vec<_>>().join(" and ")
+}
+
+impl fmt::Display for Resource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Connections(connections) => connections.fmt(f),
+            Self::Listener { address } => write!(f, "the listener at {address}"),
+            Self::Pipe { process: Some(process) } => write!(f, "a pipe to {process}"),
+            Self::Pipe { process: None } => f.write_str("a pipe"),
+            Self::File { path } => path.fmt(f),
+            Self::Other => f.write_str("a descriptor"),
+        }
+    }
 }

@@ -7,11 +7,12 @@ use jiff::{SignedDuration, Timestamp};
 use tokio::time::{Instant, sleep_until};
 
 use crate::{
-    model::{EndReason, Event, Moment, Observation, Probe, Ready},
+    model::{EndReason, Event, LookRequest, Moment, Observation, Probe, Ready},
     observe::{
         Sampler,
         kernel::{Reach, Tracer},
-        sampler::{Sampled, suspended_us},
+        look::Looker,
+        sampler::suspended_us,
         supervisors::Supervision,
     },
 };
@@ -24,9 +25,10 @@ const STEP: SignedDuration = SignedDuration::from_millis(50);
 pub struct Feed {
     tracer: Tracer,
     sampler: Sampler,
+    looker: Looker,
     supervision: Option<Supervision>,
-    /// Samples that wait for the ring to be read past them.
-    samples: Vec<Sampled>,
+    /// Samples and looks that wait for the ring to be read past them.
+    samples: Vec<Observation>,
     /// Everything before this has been handed out.
     horizon: Moment,
     /// Set while records keep coming.
@@ -40,6 +42,7 @@ pub struct Feed {
 impl Feed {
     pub fn new(tracer: Tracer, sampler: Sampler) -> Self {
         Self {
+            looker: Looker::new(tracer.clock, sampler.outlet()),
             tracer,
             sampler,
             supervision: None,
@@ -71,6 +74,10 @@ impl Feed {
 
     pub fn probe(&self, probe: Probe) {
         self.sampler.request(probe);
+    }
+
+    pub fn look(&mut self, request: LookRequest) {
+        self.looker.request(request);
     }
 
     /// Waits until there is something to read, or until just after `due`. Safe to cancel.
@@ -118,13 +125,10 @@ impl Feed {
                 .map(|what| Event { at: self.horizon, what }),
         );
         if batch.reach != Reach::Blocked {
-            let samples = self.samples.drain(..).map(|Sampled { process, began, reading }| {
-                Observation::Sampled { process, began, reading }
-            });
             let answers = self.supervision.iter_mut().flat_map(Supervision::take_facts);
             events.extend(
                 answers
-                    .chain(samples)
+                    .chain(self.samples.drain(..))
                     .chain([Observation::Tick])
                     .map(|what| Event { at: now, what }),
             );

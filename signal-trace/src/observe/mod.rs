@@ -1,5 +1,6 @@
 //! Turns what the kernel, procfs and the supervisors say into events.
 
+mod budget;
 mod command_output;
 mod feed;
 pub mod host;

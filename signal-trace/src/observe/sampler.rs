@@ -1,17 +1,16 @@
 //! Takes samples on a thread of its own, within a budget, so that procfs never holds up an event.
 
-use std::{
-    collections::VecDeque,
-    sync::mpsc,
-    time::{Duration, Instant},
-};
+use std::{collections::VecDeque, sync::mpsc, time::Duration};
 
 use foldhash::HashSet;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
-use super::host::{Reader, boot_clock};
+use super::{
+    budget::{Budget, cpu_time},
+    host::{Reader, boot_clock},
+};
 use crate::{
-    model::{Moment, Probe, ProcessId, Reading},
+    model::{Observation, Probe, Reading},
     observe::kernel::KernelClock,
 };
 
@@ -22,26 +21,26 @@ const BURST: Duration = Duration::from_millis(500);
 /// The probes that may wait. The engine does without further ones.
 const BACKLOG: usize = 1 << 14;
 
-pub struct Sampled {
-    pub process: ProcessId,
-    pub began: Moment,
-    pub reading: Reading,
-}
-
 pub struct Sampler {
     probes: mpsc::SyncSender<Probe>,
-    pub samples: UnboundedReceiver<Sampled>,
+    done: UnboundedSender<Observation>,
+    pub samples: UnboundedReceiver<Observation>,
 }
 
 impl Sampler {
     pub fn start(clock: KernelClock, keep_arguments: bool) -> std::io::Result<Self> {
         let (probes, wanted) = mpsc::sync_channel(BACKLOG);
         let (done, samples) = unbounded_channel();
-        let reader = Reader::new(keep_arguments);
+        let (reader, outlet) = (Reader::new(keep_arguments), done.clone());
         std::thread::Builder::new()
             .name("sampler".into())
-            .spawn(move || run(reader, clock, &wanted, &done))?;
-        Ok(Self { probes, samples })
+            .spawn(move || run(reader, clock, &wanted, &outlet))?;
+        Ok(Self { probes, done, samples })
+    }
+
+    /// For readings that are taken elsewhere, and are to come out with its own.
+    pub fn outlet(&self) -> UnboundedSender<Observation> {
+        self.done.clone()
     }
 
     pub fn request(&self, probe: Probe) {
@@ -53,14 +52,13 @@ fn run(
     mut reader: Reader,
     clock: KernelClock,
     wanted: &mpsc::Receiver<Probe>,
-    done: &UnboundedSender<Sampled>,
+    done: &UnboundedSender<Observation>,
 ) {
     let mut queue = VecDeque::new();
     let mut queued = HashSet::default();
-    // When the work done so far will have been paid for.
-    let mut paid = Instant::now();
+    let mut budget = Budget::new(SHARE, BURST);
     while let Some(probe) = queue.pop_front().or_else(|| wanted.recv().ok()) {
-        std::thread::sleep(paid.saturating_duration_since(Instant::now() + BURST * SHARE));
+        budget.wait();
         queue.extend(
             wanted.try_iter().filter(|probe| queued.len() < BACKLOG && queued.insert(*probe)),
         );
@@ -71,9 +69,9 @@ fn run(
             if let Reading::Alive(sample) = &mut reading {
                 sample.suspended_us = suspended_us(clock);
             }
-            let _ = done.send(Sampled { process: probe.process, began, reading });
+            let _ = done.send(Observation::Sampled { process: probe.process, began, reading });
         }
-        paid = paid.max(Instant::now()) + cpu_time().saturating_sub(spent) * SHARE;
+        budget.spend(cpu_time().saturating_sub(spent));
     }
 }
 
@@ -82,10 +80,4 @@ pub(super) fn suspended_us(clock: KernelClock) -> u64 {
     /// The two are not read at once, and no suspension is as short as this.
     const NOISE_US: u64 = 100_000;
     Some(boot_clock().saturating_sub(clock.now().0)).filter(|it| *it > NOISE_US).unwrap_or(0)
-}
-
-/// The time that this thread has run. Waiting for a core on a busy host is not its cost.
-fn cpu_time() -> Duration {
-    nix::time::clock_gettime(nix::time::ClockId::CLOCK_THREAD_CPUTIME_ID)
-        .map_or(Duration::ZERO, Duration::from)
 }

@@ -91,13 +91,11 @@ impl Plain {
                 write!(out, ", and so {}", brief(consequence))?;
             }
         }
-        if let Some(snapshot) = verdict.sample.as_ref().filter(|_| verdict.is_bad()) {
-            write!(
-                out,
-                "; at {}: {}",
-                Brief(snapshot.at - verdict.began),
-                words::sample(&snapshot.sample)
-            )?;
+        let sample = verdict.sample.as_ref().filter(|_| verdict.is_bad());
+        let sample = sample.and_then(|it| Some((it.at, words::sample(it)?)));
+        let look = verdict.look().map(|it| (it.at, words::look_line(&it.look)));
+        for (at, seen) in look.into_iter().chain(sample) {
+            write!(out, "; at {}: {seen}", Brief(at - verdict.began))?;
         }
         if verdict.uncertain {
             write!(out, ". {}", words::UNCERTAIN)?;

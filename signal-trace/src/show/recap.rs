@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, sync::Arc};
 
 use super::words;
-use crate::model::{Summary, Verdict};
+use crate::model::{Summary, Verdict, time::Brief};
 
 const SHOWN: usize = 5;
 const WIDTH: usize = 80;
@@ -30,6 +30,16 @@ impl Recap {
                 String::new(),
                 format!("{} {}", verdict.process, words::outcome(verdict)),
             ]);
+            if let Some(timed) = verdict.look() {
+                let (at, heading) =
+                    (Brief(timed.at - verdict.began), words::look_heading(verdict, timed));
+                lines.push(format!("  At {at}, {heading}"));
+                let wrapping =
+                    words::wrapping(WIDTH).initial_indent("    ").subsequent_indent("        ");
+                lines.extend(
+                    words::look_lines(&timed.look).iter().map(|it| textwrap::fill(it, &wrapping)),
+                );
+            }
             lines.push(textwrap::indent(
                 &words::Style { with_notes: false, with_code: false, width: WIDTH - 2 }
                     .findings(verdict)

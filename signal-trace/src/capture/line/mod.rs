@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    Asked, Child, Disposition, EndReason, Lineage, Moment, Name, Network, Pipes, ProcessId,
+    Asked, Child, Disposition, EndReason, Lineage, Look, Moment, Name, Network, Pipes, ProcessId,
     Program, Sample, Service, Signal, SignalSet, Supervisor, Threads, is_default,
 };
 
@@ -38,6 +38,7 @@ enum Kind {
     Exit,
     Orphan,
     Sample,
+    Look,
     Gone,
     Service,
     Withdrawn,
@@ -80,6 +81,7 @@ sparse! {
         name: Option<Name>,
         began: Option<Moment>,
         sample: Option<Box<Found>>,
+        look: Option<Arc<Look>>,
         service: Option<Arc<Service>>,
         supervisor: Option<Supervisor>,
         problem: Option<Name>,

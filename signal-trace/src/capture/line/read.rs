@@ -57,6 +57,9 @@ impl Line {
                 began: self.began?,
                 reading: Reading::Alive(Box::new(self.sample?.0)),
             },
+            Kind::Look => {
+                Observation::Looked { process: self.process?, began: self.began?, look: self.look? }
+            }
             Kind::Service => {
                 Observation::Supervised { process: self.process?, service: self.service? }
             }

@@ -39,6 +39,9 @@ impl Line {
                 sample: Some(Box::new(Found(*sample))),
                 ..about(Kind::Sample, process)
             },
+            Observation::Looked { process, began, look } => {
+                Self { began: Some(began), look: Some(look), ..about(Kind::Look, process) }
+            }
             Observation::Supervised { process, service } => {
                 Self { service: Some(service), ..about(Kind::Service, process) }
             }

@@ -1,5 +1,6 @@
 //! What to do about a finding. A rule chooses by its evidence first, and by the runtime second.
 
+pub mod hangs;
 pub mod recipes;
 pub mod stock;
 

@@ -4,6 +4,7 @@
 //! on the kernel's timestamps however late they were read.
 
 mod intake;
+mod looks;
 mod pending_signals;
 mod review;
 mod roles;
@@ -21,7 +22,8 @@ use super::{
     stops::{Sighting, Stop, Stops},
 };
 use crate::model::{
-    Event, Moment, Name, Observation, Probe, ProcessId, Reading, Round, Summary, Update,
+    Event, LookRequest, Moment, Name, Observation, Probe, ProcessId, Reading, Round, Summary,
+    Update,
 };
 
 /// The version of the JSON output.
@@ -33,10 +35,20 @@ pub struct Output {
     pub updates: Vec<Update>,
     /// The readings that it would like. It does without them.
     pub probes: Vec<Probe>,
+    /// The same for looks, which cost far more.
+    pub looks: Vec<LookRequest>,
     /// Set by a caller that has no use for the lines of signals, which are most of the work.
     pub verdicts_only: bool,
     /// Set by a caller that wants each reported process paired with those that its verdict rests on.
     pub relatives: Option<Vec<[ProcessId; 2]>>,
+}
+
+impl Output {
+    /// For a caller that has no live process to read.
+    pub fn forget_wishes(&mut self) {
+        self.probes.clear();
+        self.looks.clear();
+    }
 }
 
 pub struct Engine {
@@ -128,6 +140,7 @@ impl Engine {
             Observation::Sampled { process, reading: Reading::Gone, .. } => {
                 self.gone(at, process, None);
             }
+            Observation::Looked { process, began, look } => self.looked(process, began, look),
             Observation::Supervised { process, service } => self.supervised(process, service),
             Observation::Withdrawn(process) => {
                 if let Some(stop) = self.stops.get(process).filter(|stop| !stop.is_reported()) {
@@ -173,6 +186,12 @@ impl Engine {
         self.stops.iter().any(Stop::is_under_way)
     }
 
+    /// Whether a process has a stop whose verdict is still to come.
+    #[must_use]
+    pub fn is_judging(&self, process: ProcessId) -> bool {
+        self.stops.get(process).is_some_and(|stop| !stop.is_reported())
+    }
+
     /// Whether an event that is about to be handled can bear on a verdict.
     #[must_use]
     pub fn concerns_a_stop(&self, event: &Event) -> bool {
@@ -184,7 +203,7 @@ impl Engine {
                     || (sent.from.is(sent.to.parent) && known(sent.to.parent))
             }
             Observation::Lost { critical, .. } => *critical > 0,
-            Observation::Orphaned { .. } => true,
+            Observation::Orphaned { .. } | Observation::Looked { .. } => true,
             other => other.process().is_none_or(known),
         }
     }
@@ -201,7 +220,7 @@ impl Engine {
     }
 
     /// Does what fell due before `to`, each thing at its own moment.
-    fn advance(&mut self, to: Moment, out: &mut Output) {
+    pub fn advance(&mut self, to: Moment, out: &mut Output) {
         while let Some(due) = self.due().filter(|due| *due < to) {
             self.now = self.now.max(due);
             if self.pending_signals.due() == Some(due) {

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{Engine, Output};
+use super::{Engine, Output, looks};
 use crate::{
     judge::{
         advice::stock,
@@ -52,6 +52,8 @@ impl Engine {
         let now = self.now;
         let facts = Facts::of(stop, self.context(), now, false, None);
         let (verdict, wakes) = (verdict::of(&facts), rules::wakes(&facts));
+        let next_look = looks::next(&facts);
+        let look = next_look.filter(|at| *at <= now).map(|_| looks::request(&facts));
         self.alert(&verdict, out);
 
         let Some(stop) = self.stops.get_mut(id) else {
@@ -63,8 +65,14 @@ impl Engine {
             stop.probed = Some(now);
             out.probes.push(Probe { process: id, deep: true });
         }
+        if let Some(look) = look {
+            stop.looks.asked = Some(now);
+            out.looks.push(look);
+        }
         let reviews = wakes.iter().filter_map(|wake| wake.review()).filter(|at| *at > now);
-        if let Some(next) = reviews.chain(next_sample(stop, &wakes)).min() {
+        // Once a look has been asked for, another review finds when the next is due.
+        let next_look = next_look.map(|at| at.max(now));
+        if let Some(next) = reviews.chain(next_sample(stop, &wakes)).chain(next_look).min() {
             self.stops.wake(id, next);
         }
     }
@@ -114,7 +122,9 @@ impl Engine {
         out.updates.push(Update::Stop(Arc::new(verdict)));
         if let Some(stop) = self.stops.get_mut(id) {
             stop.reported_at = Some(self.now);
-            stop.snapshot.take_if(|_| !self.is_for_a_round);
+            if !self.is_for_a_round {
+                (stop.snapshot, stop.looks) = Default::default();
+            }
         }
     }
 

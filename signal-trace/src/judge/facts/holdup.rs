@@ -28,7 +28,7 @@ pub enum Holdup {
     Child(Relative),
     /// A fork that shows no sign of draining.
     InheritedHandler,
-    /// A Python that shows no sign of draining.
+    /// A Python that shows no sign of draining, and whose stacks were not read.
     HandlerMayNotHaveRun,
     Unknown,
 }
@@ -46,6 +46,17 @@ impl Holdup {
             .or_else(|| of_sample(deferred_trap))
             .or_else(|| of_sample(stillness))
             .unwrap_or(Self::Unknown)
+    }
+
+    /// Whether it explains the overrun, wherever the process's threads are.
+    pub fn is_the_whole_story(&self) -> bool {
+        matches!(
+            self,
+            Self::NeverAsked
+                | Self::Replacement { .. }
+                | Self::UnaskedServer { .. }
+                | Self::DeferredTrap(_)
+        )
     }
 
     /// A sentence to follow a finding's message, with a space before it.
@@ -161,6 +172,8 @@ fn stillness(facts: &Facts<'_>, sample: &Sample) -> Option<Holdup> {
     } else if facts.stop.process.is_worker() {
         Some(Holdup::InheritedHandler)
     } else {
-        (facts.is_written_in(Runtime::Python) && !was_woken).then_some(Holdup::HandlerMayNotHaveRun)
+        let has_stacks = facts.stop.looks.last.as_ref().is_some_and(|it| it.look.unread.is_none());
+        (facts.is_written_in(Runtime::Python) && !was_woken && !has_stacks)
+            .then_some(Holdup::HandlerMayNotHaveRun)
     }
 }

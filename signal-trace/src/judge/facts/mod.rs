@@ -3,6 +3,7 @@
 mod audit;
 mod ending;
 mod family;
+mod hang;
 mod holdup;
 mod kill;
 mod launch;
@@ -16,6 +17,7 @@ pub use self::{
     audit::{AuditFacts, Fate},
     ending::{Abort, Ended},
     family::{Family, Relative},
+    hang::{Hang, HangCause, whereabouts},
     holdup::Holdup,
     kill::{Kill, KillEffect, Killer},
     launch::Launch,

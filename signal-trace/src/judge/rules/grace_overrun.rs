@@ -9,11 +9,11 @@ use super::{
 use crate::{
     judge::{
         advice::{
-            Software,
+            Software, hangs,
             recipes::{self, Recipe},
             stock::{self, Topic},
         },
-        facts::{Facts, Holdup, Kill, KillEffect, Killer, SpentTimeout},
+        facts::{Facts, Hang, HangCause, Holdup, Kill, KillEffect, Killer, SpentTimeout},
     },
     model::{
         Exit, FindingKind, Fix, Grace, GraceSource, Severity, Signal, Step, Supervisor, time::Brief,
@@ -25,6 +25,7 @@ pub struct GraceOverrun {
     grace: Grace,
     end: End,
     holdup: Holdup,
+    hang: Option<Hang>,
 }
 
 enum End {
@@ -121,12 +122,12 @@ impl Rule for GraceOverrun {
             }
             _ => return None,
         };
-        Some(Self {
-            request: facts.first.step.clone(),
-            grace: facts.grace,
-            end,
-            holdup: Holdup::of(facts),
-        })
+        let holdup = Holdup::of(facts);
+        // That it waits for a child has been said already.
+        let is_news =
+            |it: &Hang| !matches!((&holdup, it.cause), (Holdup::Child(_), HangCause::Child));
+        let hang = Hang::last(facts).filter(|it| !holdup.is_the_whole_story() && is_news(it));
+        Some(Self { request: facts.first.step.clone(), grace: facts.grace, end, holdup, hang })
     }
 
     fn wakes(facts: &Facts<'_>) -> Vec<Wake> {
@@ -156,7 +157,8 @@ impl Rule for GraceOverrun {
                 Brief(*timeout)
             ),
         };
-        told + &self.holdup.sentence()
+        let hang = self.hang.as_ref().map(|hang| format!(" {}", hang.sentence));
+        told + &self.holdup.sentence() + &hang.unwrap_or_default()
     }
 
     fn causes(&self) -> &'static [&'static FindingKind] {
@@ -174,26 +176,38 @@ impl Rule for GraceOverrun {
         if matches!(self.end, End::Aborted(_)) {
             return Some(Fix::saying(SlowStopCommand::ADVICE));
         }
+        let cause = self.hang.as_ref().map(|hang| hang.cause);
         let edit = match &self.holdup {
             // There was no drain to shorten.
             Holdup::NeverAsked => return None,
             Holdup::Replacement { .. } => return Some(Fix::saying(NotForwarded::NO_REPLACEMENTS)),
             Holdup::UnaskedServer { launch, .. } => return Some(launch.fix(software)),
-            Holdup::Child(child) => software.setting(Topic::Deadline).or_else(|| {
-                Some(Fix::saying(format!("Mend the stop of {child}, which it was waiting for.")))
-            }),
+            Holdup::Child(child) if software.setting(Topic::Deadline).is_none() => {
+                return Some(Fix::saying(format!("Mend the stop of {child}, which it was waiting for.")));
+            }
+            Holdup::Child(_) => None,
             Holdup::DeferredTrap(_) => software.edit(Self::ADVICE, recipes::DEFERRED_TRAP),
-            Holdup::InheritedHandler => software.edit(
+            Holdup::InheritedHandler => return software.edit(
                 "Give the child a handler of its own, or the default action, straight after the fork.",
                 recipes::FORKED_CHILD,
             ),
-            Holdup::HandlerMayNotHaveRun => software.edit(Self::ADVICE, recipes::FREE_MAIN_THREAD),
-            Holdup::Unknown => software.edit(Self::ADVICE, recipes::BUDGET),
+            Holdup::Unknown if cause != Some(HangCause::HandlerNeverRan) => {
+                software.edit(Self::ADVICE, recipes::BUDGET)
+            }
+            Holdup::HandlerMayNotHaveRun | Holdup::Unknown => {
+                software.edit(Self::ADVICE, recipes::FREE_MAIN_THREAD)
+            }
         };
-        edit.or_else(|| software.setting(Topic::Deadline)).or_else(|| {
+        let mut fix = edit.or_else(|| software.setting(Topic::Deadline)).unwrap_or_else(|| {
             let name = &software.name;
-            Some(Fix::saying(format!("Look for a shutdown timeout or a faster stop signal in the manual of {name}; or raise the grace.")))
-        })
+            Fix::saying(format!("Look for a shutdown timeout or a faster stop signal in the manual of {name}; or raise the grace."))
+        });
+        // A stock server can run the user's code, and only that code can be mended.
+        let hang = self.hang.as_ref().filter(|hang| hang.is_in_own_code || !software.is_stock());
+        if let Some(cure) = hang.and_then(|hang| hangs::cure(hang.cause, software.runtime)) {
+            fix.text = format!("{cure} As a backstop: {}", fix.text).into();
+        }
+        Some(fix)
     }
 }
 

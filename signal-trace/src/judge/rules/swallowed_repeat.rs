@@ -10,7 +10,7 @@ use crate::{
             recipes::{self, Recipe},
             stock::Topic,
         },
-        facts::{Facts, Holdup, ThirdSignal},
+        facts::{Facts, Holdup, ThirdSignal, whereabouts},
     },
     model::{Disposition, FindingKind, Fix, Role, Severity, Step, time::Brief},
 };
@@ -22,6 +22,8 @@ pub struct SwallowedRepeat {
     lived: Duration,
     repeats: u64,
     holdup: Holdup,
+    /// What it was doing just after the repeat.
+    doing: Option<String>,
     pub may_have_armed_the_third: bool,
 }
 
@@ -48,6 +50,7 @@ impl Rule for SwallowedRepeat {
             lived: facts.ran_after(survived.repeat),
             repeats: facts.stop.timeline.repeats,
             holdup: Holdup::of(facts),
+            doing: doing(facts),
             may_have_armed_the_third: survived.third == ThirdSignal::Unknown,
         })
     }
@@ -72,7 +75,7 @@ impl Rule for SwallowedRepeat {
         };
         let holdup = match self.holdup {
             Holdup::UnaskedServer { .. } | Holdup::DeferredTrap(_) => self.holdup.sentence(),
-            _ => String::new(),
+            _ => self.doing.clone().unwrap_or_default(),
         };
         let (repeat, after, lived) = (&self.repeat, Brief(self.after), Brief(self.lived));
         format!(
@@ -93,6 +96,14 @@ impl Rule for SwallowedRepeat {
             None => software.edit_or_accept(&Self::KIND, Self::ADVICE, recipes::REPEAT),
         })
     }
+}
+
+/// A sentence, with a space before it.
+fn doing(facts: &Facts<'_>) -> Option<String> {
+    let lead = facts.stop.looks.at_repeat.as_ref()?.look.telling().next()?;
+    let who = lead.process.as_ref().map_or("it".into(), |child| format!("its child {child}"));
+    (lead.place().is_some() || lead.wait.weight() > 0)
+        .then(|| format!(" At the time, {who} was {}.", whereabouts(lead)))
 }
 
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! All that has been seen of the open stops, with who is related to whom and when each is next due.
 
+mod looks;
 mod sighting;
 mod stop;
 mod timeline;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::Timeline;
+use super::{Timeline, looks::Looks};
 use crate::model::{
     Disposition, Exit, FindingKind, Moment, Name, Network, Pipes, Process, ProcessId, Program,
     SAME_REQUEST, Sample, Sent, Severity, Signal, SignalSet, Snapshot, ThreadState, Threads,
@@ -78,6 +78,7 @@ pub struct Stop {
     pub program: Option<Program>,
     /// The last deep sample.
     pub snapshot: Option<Snapshot>,
+    pub looks: Looks,
     /// Its sockets, threads, children or handlers changed between two samples.
     pub has_changed: bool,
     /// From the last sample that had one.
@@ -115,6 +116,7 @@ impl Stop {
             has_reloaded: false,
             program: None,
             snapshot: None,
+            looks: Looks::default(),
             has_changed: false,
             lingering: None,
             suspended_us: 0,
@@ -254,7 +256,8 @@ impl Stop {
             self.lingering = Some(Lingering { at, threads: threads.clone() });
         }
         self.has_changed |= self.sample().is_some_and(|last| differ(last, sample));
-        self.snapshot = Some(Snapshot { time, at, sample: sample.clone() });
+        self.snapshot =
+            Some(Snapshot { time, at, sample: sample.clone(), look: None, look_at_repeat: None });
     }
 
     pub fn take_orphans_sample(&mut self, id: ProcessId, sample: &Sample) {

@@ -20,9 +20,9 @@ pub use self::{
     cgroup::cgroup_target,
     examine::Examiner,
     hierarchy::Hierarchies,
-    sample::{Reader, boot_clock},
+    sample::{Reader, boot_clock, is_running},
     seed::{find_process, seed},
-    survey::{Member, children_of, listeners, parent_of, program, survey},
+    survey::{Member, children_of, listeners, parent_of, program, survey, survey_some},
 };
 use crate::{
     model::{Name, Ready, Signal, SignalSet},

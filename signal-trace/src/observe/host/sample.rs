@@ -23,7 +23,8 @@ use super::{
     through_a_live_thread,
 };
 use crate::model::{
-    Child, Moment, Name, Network, Pipes, Probe, Reading, Sample, SignalSet, ThreadState, Threads,
+    Child, Moment, Name, Network, Pipes, Probe, ProcessId, Reading, Sample, SignalSet, ThreadState,
+    Threads,
 };
 
 /// The children that a sample lists. Those that use the network have the first claim.
@@ -59,11 +60,7 @@ impl Reader {
             return (getpgid(Some(Pid::from_raw(pid))) == Err(Errno::ESRCH))
                 .then_some(Reading::Gone);
         };
-        let forked = probe.process.start.wrapping_add_signed(*BOOT_OFFSET);
-        // The two roundings can differ by a tick.
-        if stat.starttime.abs_diff(forked / (1_000_000 / procfs::ticks_per_second()))
-            > u64::from(*BOOT_OFFSET != 0)
-        {
+        if !is_same(probe.process, &stat) {
             return None;
         }
         if is_dead(&stat) {
@@ -140,6 +137,21 @@ impl Reader {
         }
         sample.children = children;
     }
+}
+
+/// Whether a process is alive, and has not begun to exit.
+pub fn is_running(id: ProcessId) -> bool {
+    open(id.pid.cast_signed()).is_some_and(|(_, stat)| {
+        is_same(id, &stat) && !is_dead(&stat) && (stat.state == 'Z' || stat.flags & PF_EXITING == 0)
+    })
+}
+
+/// Whether its pid has not been used again.
+fn is_same(id: ProcessId, stat: &Stat) -> bool {
+    let forked = id.start.wrapping_add_signed(*BOOT_OFFSET);
+    // The two roundings can differ by a tick.
+    stat.starttime.abs_diff(forked / (1_000_000 / procfs::ticks_per_second()))
+        <= u64::from(*BOOT_OFFSET != 0)
 }
 
 /// When a process was forked, as the kernel's records have it, to the tick.

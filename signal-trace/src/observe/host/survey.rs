@@ -36,10 +36,16 @@ pub fn parent_of(pid: u32) -> Option<u32> {
 
 /// The live descendants of `root`, parents before their children.
 pub fn survey(root: u32) -> Vec<Member> {
-    let mut members: Vec<_> = children_of(root).into_iter().filter_map(member).collect();
+    survey_some(root, usize::MAX)
+}
+
+/// The first of them, up to `most`.
+pub fn survey_some(root: u32, most: usize) -> Vec<Member> {
+    let mut members: Vec<_> = children_of(root).into_iter().filter_map(member).take(most).collect();
     let mut next = 0;
     while let Some(parent) = members.get(next).map(|member| member.pid) {
-        members.extend(children_of(parent).into_iter().filter_map(member));
+        let room = most - members.len();
+        members.extend(children_of(parent).into_iter().filter_map(member).take(room));
         next += 1;
     }
     members

@@ -1,33 +1,23 @@
-//! Looks into a process whose drain lasts.
+//! Looks into a process whose drain lasts. It only reads: the process is never stopped or signalled.
+//!
+//! ```text
+//! looker ──► child ──► inspect ──► runtimes   where each thread is
+//!                          └─────► waits      what it waits for
+//! ```
+//!
+//! A process's memory and files are another user's input, and change as they are read. All that
+//! follows `child` therefore runs in a short-lived process, with limits on its time and memory.
 
+mod child;
+mod inspect;
+mod looker;
 mod memory;
 mod registers;
 mod runtimes;
 mod target;
+mod waits;
 
-use self::target::Target;
-use crate::model::{Look, Stack};
-
-pub fn at(pid: u32) -> anyhow::Result<Look> {
-    let target = Target::open(pid)?;
-    Ok(match runtimes::dump(&target) {
-        Ok(dump) => Look {
-            handler_is_due: dump.handler_is_due,
-            stacks: dump
-                .threads
-                .into_iter()
-                .map(|it| Stack {
-                    count: it.count,
-                    threads: it.name.into_iter().collect(),
-                    duty: it.duty,
-                    wait: it.wait.unwrap_or_default(),
-                    frames: it.frames,
-                })
-                .collect(),
-            unread: None,
-        },
-        Err(error) => {
-            Look { unread: Some(format!("{error:#}").as_str().into()), ..Look::default() }
-        }
-    })
-}
+pub use self::{
+    child::{SUBCOMMAND, serve},
+    looker::Looker,
+};

@@ -107,7 +107,8 @@ impl Target {
     }
 }
 
-fn task(pid: u32, tid: u32) -> Option<Task> {
+/// `None` for a thread that has exited.
+pub fn task(pid: u32, tid: u32) -> Option<Task> {
     let read = |file| fs::read(format!("/proc/{pid}/task/{tid}/{file}")).ok();
     let status = String::from_utf8_lossy(&read("status")?).into_owned();
     let field = |name| status.lines().find_map(|line| line.strip_prefix(name)).unwrap_or_default();

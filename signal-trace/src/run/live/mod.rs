@@ -4,6 +4,7 @@ mod command;
 mod forwarder;
 mod pump;
 mod recorders;
+mod withheld;
 
 use std::time::Duration;
 
@@ -214,7 +215,7 @@ impl Session {
     /// Writes the recent past as a capture, and returns where.
     pub fn save(&mut self) -> Result<std::path::PathBuf> {
         self.advance();
-        self.pump.recorders.save()
+        self.pump.save()
     }
 
     /// Ends the run once what has been recorded is read.

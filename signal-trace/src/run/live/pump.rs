@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::Recorders;
+use super::{Recorders, withheld::WithheldLooks};
 use crate::{
     capture::{Header, Setup},
     judge::{Engine, Output, Policy},
-    model::{EndReason, Event, Moment, Ready},
+    model::{EndReason, Event, Moment, Observation, Ready},
     observe::{Feed, host},
 };
 
@@ -25,6 +25,9 @@ pub struct Pump {
     pub engine: Engine,
     /// Its owner takes the updates.
     pub out: Output,
+    withheld: WithheldLooks,
+    /// When the last event happened.
+    last: Moment,
     since_lull: usize,
     release_at: Option<Moment>,
 }
@@ -37,6 +40,8 @@ impl Pump {
             recorders: Recorders::default(),
             engine,
             out: Output::default(),
+            withheld: WithheldLooks::default(),
+            last: Moment::default(),
             since_lull: 0,
             release_at: None,
         }
@@ -71,6 +76,9 @@ impl Pump {
         for probe in self.out.probes.drain(..) {
             self.feed.probe(probe);
         }
+        for request in self.out.looks.drain(..) {
+            self.feed.look(request);
+        }
         let is_busy = self.since_lull - before >= BUSY;
         if self.since_lull > BACKLOG && (is_busy || self.release_at.is_none()) {
             self.release_at = Some(now + LULL);
@@ -86,10 +94,35 @@ impl Pump {
         self.handle(self.feed.end(reason))
     }
 
+    /// Writes the recent past as a capture, and returns where.
+    pub fn save(&mut self) -> Result<std::path::PathBuf> {
+        let looks = self.withheld.release_all();
+        self.record_looks(looks)?;
+        self.recorders.save()
+    }
+
     fn handle(&mut self, event: Event) -> Result<()> {
         self.since_lull += 1;
-        self.recorders.write(&event, &self.engine)?;
+        // A replay must have the looks before the verdicts that fall due ahead of this event.
+        let told = self.out.updates.len();
+        self.engine.advance(event.at, &mut self.out);
+        let mut looks = self.withheld.release(&self.out.updates[told..], &self.engine);
+        if matches!(event.what, Observation::End(_)) {
+            looks.extend(self.withheld.release_all());
+        }
+        self.record_looks(looks)?;
+        match event.what {
+            Observation::Looked { process, .. } if !self.engine.is_judging(process) => {}
+            Observation::Looked { process, .. } => self.withheld.hold(process, event.what.clone()),
+            _ => self.recorders.write(&event, &self.engine)?,
+        }
+        self.last = event.at;
         self.engine.handle(event, &mut self.out);
         Ok(())
+    }
+
+    fn record_looks(&mut self, looks: Vec<Observation>) -> Result<()> {
+        let mut events = looks.into_iter().map(|what| Event { at: self.last, what });
+        events.try_for_each(|event| self.recorders.write(&event, &self.engine))
     }
 }

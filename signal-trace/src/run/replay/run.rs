@@ -119,7 +119,7 @@ impl Run {
             }
         }
         // Nobody can be sampled now.
-        self.out.probes.clear();
+        self.out.forget_wishes();
         let mut updates = std::mem::take(&mut self.out.updates);
         updates.retain_mut(|update| scope.includes(update) && self.selection.admits(update));
         Ok(updates)

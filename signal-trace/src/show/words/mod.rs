@@ -1,9 +1,10 @@
 //! The phrases that more than one output shows.
 
 mod findings;
+mod looks;
 mod story;
 
-pub use self::{findings::*, story::*};
+pub use self::{findings::*, looks::*, story::*};
 use crate::model::{
     EndReason, Grace, GraceSource, Name, Period, Summary, Supervisor, Verdict, time::Brief,
 };

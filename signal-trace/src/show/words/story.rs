@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::{Style, count, grace, wrapping};
-use crate::model::{Ending, Exit, Name, Role, Sample, Step, ThreadState, Verdict, time::Brief};
+use super::{Style, count, grace, look_heading, look_lines, looks, untold_reading, wrapping};
+use crate::model::{Ending, Exit, Name, Role, Snapshot, Step, ThreadState, Verdict, time::Brief};
 
 /// A shorter difference between two times is not worth a reader's while.
 const WORTH_TELLING: Duration = Duration::from_millis(100);
@@ -36,24 +36,24 @@ pub fn role(step: &Step) -> String {
     }
 }
 
-/// A stop's signals, its last sample where that explains a finding, and its ending: when, and what.
+/// A stop's signals, what was seen of it where that explains a finding, and its ending: when, and
+/// what. The lines of a look have no time of their own.
 pub fn timeline(verdict: &Verdict) -> Vec<(String, String)> {
     let steps = verdict.signals.iter().map(|step| {
         let from = sender(verdict, step, |uid| format!("uid {uid}"));
-        (
-            step.at - verdict.began,
-            format!("{} from {from}: {}{}", step.signal, step.disposition, role(step)),
-        )
+        let text = format!("{} from {from}: {}{}", step.signal, step.disposition, role(step));
+        (step.at, text, Vec::new())
     });
-    let seen = verdict
-        .sample
-        .iter()
-        .filter(|_| verdict.is_bad())
-        .map(|seen| (seen.at - verdict.began, sample(&seen.sample)));
-    let mut lines: Vec<_> = steps.chain(seen).collect();
-    lines.sort_by_key(|(since, _)| *since);
+    let seen = verdict.sample.iter().filter(|_| verdict.is_bad());
+    let seen = seen.filter_map(|seen| Some((seen.at, sample(seen)?, Vec::new())));
+    let looks = looks(verdict).map(|it| (it.at, look_heading(verdict, it), look_lines(&it.look)));
+    let mut entries: Vec<_> = steps.chain(seen).chain(looks).collect();
+    entries.sort_by_key(|(at, ..)| *at);
     let omitted = (verdict.signals_omitted > 0).then(|| (String::new(), omitted(verdict)));
-    let lines = lines.into_iter().map(|(since, text)| (offset(since), text));
+    let lines = entries.into_iter().flat_map(|(at, text, details)| {
+        let details = details.into_iter().map(|line| (String::new(), format!("  {line}")));
+        [(offset(at - verdict.began), text)].into_iter().chain(details)
+    });
     let end = (offset(verdict.drain), outcome(verdict));
     prelude(verdict).into_iter().chain(lines).chain(omitted).chain([end]).collect()
 }
@@ -85,18 +85,16 @@ pub fn omitted(verdict: &Verdict) -> String {
 /// What follows a stop's findings.
 pub fn remarks(verdict: &Verdict) -> impl Iterator<Item = String> + use<> {
     let pod = whereabouts(verdict).filter(|_| verdict.is_bad());
-    verdict.uncertain.then(|| UNCERTAIN.into()).into_iter().chain(pod)
+    let reading = untold_reading(verdict).map(String::from);
+    [reading, verdict.uncertain.then(|| UNCERTAIN.into()), pod].into_iter().flatten()
 }
 
 /// A stop's timeline, as plain text.
 pub fn timeline_text(verdict: &Verdict, width: usize) -> String {
     let lines = timeline(verdict).into_iter().map(|(when, what)| {
-        textwrap::fill(
-            &what,
-            wrapping(width)
-                .initial_indent(&format!("{when:>9}  "))
-                .subsequent_indent("           "),
-        )
+        let (first, rest) =
+            (format!("{when:>9}  "), " ".repeat(if when.is_empty() { 17 } else { 11 }));
+        textwrap::fill(&what, wrapping(width).initial_indent(&first).subsequent_indent(&rest))
     });
     lines.collect::<Vec<_>>().join("\n")
 }
@@ -132,11 +130,16 @@ pub fn outcome(verdict: &Verdict) -> String {
 }
 
 /// "2 connections open; listening on 0.0.0.0:8080; 6 threads waiting in `futex_wait`".
-pub fn sample(sample: &Sample) -> String {
-    let list = |items: Vec<String>, intro: &str| {
-        (!items.is_empty()).then(|| format!("{intro}{}", items.join(", ")))
+/// It leaves out what a look tells better.
+pub fn sample(snapshot: &Snapshot) -> Option<String> {
+    let sample = &snapshot.sample;
+    let has_a_look = snapshot.look.as_ref().is_some_and(|it| !it.look.stacks.is_empty());
+    let is_ordinary = |state| matches!(state, ThreadState::Running | ThreadState::Sleeping);
+    let list = |items: Vec<String>, intro: &str, between| {
+        (!items.is_empty()).then(|| format!("{intro}{}", items.join(between)))
     };
-    let threads = sample.threads.iter().take(3).map(|threads| {
+    let threads = sample.threads.iter().filter(|it| !(has_a_look && is_ordinary(it.state)));
+    let threads = threads.take(3).map(|threads| {
         let doing = match threads.state {
             ThreadState::Running => "running",
             ThreadState::Sleeping => "waiting",
@@ -162,12 +165,12 @@ pub fn sample(sample: &Sample) -> String {
     let parts = [
         sample
             .connections
-            .filter(|open| *open > 0)
+            .filter(|open| *open > 0 && !has_a_look)
             .map(|open| format!("{} open", count(open, "connection"))),
-        list(sample.listening.iter().map(Name::to_string).collect(), "listening on "),
+        list(sample.listening.iter().map(Name::to_string).collect(), "listening on ", ", "),
         children,
-        list(sample.pending.iter().map(|signal| signal.to_string()).collect(), "pending: "),
-        list(threads.collect(), ""),
+        list(sample.pending.iter().map(|signal| signal.to_string()).collect(), "pending: ", ", "),
+        list(threads.collect(), "", ", "),
     ];
-    parts.into_iter().flatten().collect::<Vec<_>>().join("; ")
+    list(parts.into_iter().flatten().collect(), "", "; ")
 }

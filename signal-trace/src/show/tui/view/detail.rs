@@ -14,14 +14,14 @@ use super::{
     text::{cell, clip, hanging, rule},
 };
 use crate::{
-    model::{Fault, Finding, Role, Step, time::Brief},
+    model::{Fault, Finding, Moment, Role, Step, time::Brief},
     show::{
         tui::{
             app::{App, Mode},
             history::Stop,
             theme::{self, ACCENT, FINE, KEY, MUTED, STRONG, WARNING},
         },
-        words,
+        words::{self, StackLine},
     },
 };
 
@@ -58,7 +58,7 @@ pub(super) fn pane(frame: &mut Frame<'_>, area: Rect, app: &App) {
     put(frame, area, [detail.title()].into_iter().chain(lines));
 }
 
-/// On the whole screen, with each finding's meaning and the code of its fix.
+/// On the whole screen, with each finding's meaning, the code of its fix, and the whole stacks.
 pub(super) fn full(frame: &mut Frame<'_>, area: Rect, app: &mut App) {
     let (Some(detail), Mode::Detail(scroll)) = (Detail::of(app, area), app.mode) else {
         return;
@@ -68,6 +68,7 @@ pub(super) fn full(frame: &mut Frame<'_>, area: Rect, app: &mut App) {
         lines.push(Line::default());
         lines.extend(detail.fault(&fault, true));
     }
+    lines.extend(detail.stacks());
     let height = usize::from(area.height).saturating_sub(1);
     let scroll = scroll.min(lines.len().saturating_sub(height));
     let mut shown = lines.split_off(scroll);
@@ -167,21 +168,32 @@ impl<'a> Detail<'a> {
         prelude.into_iter().chain(verdict.signals.iter().map(line)).chain(omitted).collect()
     }
 
-    /// The last sample where it explains something, and the ending.
+    /// What was last seen of it where that explains something, and the ending.
     fn state(&self) -> Vec<Line<'static>> {
         let verdict = &self.stop.verdict;
         let mut lines = Vec::new();
         let explains = self.stop.is_running() || verdict.is_bad();
-        if let Some(snapshot) = verdict.sample.as_ref().filter(|_| explains) {
-            let (since, seen) = (snapshot.at - verdict.began, words::sample(&snapshot.sample));
+        let seen = |at: Moment, text: String| {
+            let since = at - verdict.began;
             let (label, text) = if self.stop.is_running() {
                 let age = self.stop.drain(self.app.history().now).saturating_sub(since);
-                (format!("{}s ago", age.as_secs()), seen)
+                (format!("{}s ago", age.as_secs()), text)
             } else {
-                ("last seen".into(), format!("at {}: {seen}", Brief(since)))
+                ("last seen".into(), format!("at {}: {text}", Brief(since)))
             };
-            lines.extend(hanging(vec![when(&label)], &text, ACCENT, WHEN, self.measure()));
+            hanging(vec![when(&label)], &text, ACCENT, WHEN, self.measure())
+        };
+        if let Some(timed) = verdict.look() {
+            lines.extend(seen(timed.at, words::look_heading(verdict, timed)));
+            let margin = || vec![" ".repeat(WHEN + 2).into()];
+            let answer = words::look_lines(&timed.look).into_iter();
+            lines
+                .extend(answer.flat_map(|it| hanging(margin(), &it, STRONG, WHEN + 6, self.width)));
         }
+        let sample = verdict.sample.as_ref().filter(|_| explains);
+        lines.extend(
+            sample.and_then(|it| Some(seen(it.at, words::sample(it)?))).unwrap_or_default(),
+        );
         if self.stop.is_running() {
             let (drain, grace) = (self.stop.grace_used(self.app.history().now), verdict.grace);
             let standing = match grace.period {
@@ -205,6 +217,9 @@ impl<'a> Detail<'a> {
                 ),
             ]));
         }
+        if let Some(reading) = words::untold_reading(verdict) {
+            lines.extend(hanging(vec![when("why")], reading, Style::new(), WHEN, self.measure()));
+        }
         if verdict.uncertain {
             lines.extend(hanging(vec![when("?")], words::UNCERTAIN, WARNING, WHEN, self.measure()));
         }
@@ -212,6 +227,25 @@ impl<'a> Detail<'a> {
             lines.extend(hanging(vec![when("pod")], &pod, MUTED, WHEN, self.measure()));
         }
         lines
+    }
+
+    fn stacks(&self) -> Vec<Line<'static>> {
+        let verdict = &self.stop.verdict;
+        let Some(timed) = verdict.look() else { return Vec::new() };
+        let title = format!("Whole stacks, at {}", Brief(timed.at - verdict.began));
+        let line = |line| match line {
+            StackLine::Heading(heading) => {
+                let heading = hanging(vec!["   ".into()], &heading, STRONG, 5, self.width);
+                [vec![Line::default()], heading].concat()
+            }
+            StackLine::Frame { function, source, is_own } => {
+                let (text, style) =
+                    (format!("{function}  {source}"), if is_own { ACCENT } else { MUTED });
+                hanging(vec!["     ".into()], &text, style, 9, self.width)
+            }
+        };
+        let stacks = words::whole_stacks(&timed.look).into_iter().flat_map(line);
+        [Line::default(), rule(title, "", self.width)].into_iter().chain(stacks).collect()
     }
 
     fn fault(&self, fault: &Fault<'_>, in_full: bool) -> Vec<Line<'static>> {

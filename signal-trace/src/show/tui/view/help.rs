@@ -20,7 +20,7 @@ pub(super) fn draw(frame: &mut Frame<'_>, area: Rect, app: &App) {
     let keys = [
         ("↑ ↓  j k", "move; also PgUp, PgDn, g and G"),
         ("n  N", "next and previous error or warning"),
-        ("enter", "the whole story of a stop, with code for the fix"),
+        ("enter", "a stop's whole story, its fix and its stacks"),
         ("→ ←  l h", "show and hide a service's workers"),
         ("1 2 3  tab", "stops, signals, the command's output"),
         ("/", "filter by name, pid, ending or finding"),

@@ -1,0 +1,205 @@
+//! The plain reading of a look: what it is that holds a drain up.
+
+use super::Facts;
+use crate::model::{
+    Connections, Direction, Duty, Flow, Look, Resource, Runtime, Stack, TimedLook, Wait,
+};
+
+/// The calls in which a server waits for its clients to leave, by the ends of their names.
+const SERVER_SHUTDOWNS: [&str; 4] =
+    ["http.(*Server).Shutdown", "grpc.(*Server).GracefulStop", "server_close", "HttpServer.stop"];
+
+#[derive(Clone)]
+pub struct Hang {
+    pub cause: HangCause,
+    /// Names in it are already safe to show.
+    pub sentence: String,
+    /// The most telling stack has a frame of the service's own code.
+    pub is_in_own_code: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HangCause {
+    HandlerNeverRan,
+    NonDaemonThread,
+    Lock,
+    FileLock,
+    /// It has asked a peer for something, and has had no answer.
+    SilentPeer,
+    /// A client's stream or idle connection.
+    Clients,
+    /// It has not finished a client's request.
+    SlowRequest,
+    /// Node's event loop has something open that is no client.
+    OpenHandles,
+    /// Node's event loop has only a timer.
+    Timer,
+    Child,
+    Busy,
+    /// It is getting through its work, too slowly.
+    Slow,
+    /// It waits for other threads of its own.
+    Threads,
+    /// Its place is known, and no more.
+    Elsewhere,
+}
+
+impl Hang {
+    /// The reading of the last look into a stop.
+    pub fn last(facts: &Facts<'_>) -> Option<Self> {
+        Self::of(facts, facts.stop.looks.last.as_deref()?)
+    }
+
+    pub fn of(facts: &Facts<'_>, timed: &TimedLook) -> Option<Self> {
+        let scene = Scene { facts, timed, look: &timed.look, lead: timed.look.telling().next()? };
+        let readings =
+            [Scene::handler, Scene::non_daemon, Scene::event_loop, Scene::clients, Scene::place];
+        let (cause, sentence) = readings.iter().find_map(|read| read(&scene))?;
+        let is_work = matches!(
+            cause,
+            HangCause::Clients | HangCause::SlowRequest | HangCause::Threads | HangCause::Elsewhere
+        );
+        let is_in_own_code = scene.lead.own_frame().is_some();
+        Some(if is_work && timed.progressing {
+            let sentence = format!("{sentence} It was still getting through its work.");
+            Self { cause: HangCause::Slow, sentence, is_in_own_code }
+        } else {
+            Self { cause, sentence, is_in_own_code }
+        })
+    }
+}
+
+/// "in main.main (main.go:41), waiting for a lock".
+pub fn whereabouts(stack: &Stack) -> String {
+    let place = stack.place().map(|frame| format!("in {frame}, ")).unwrap_or_default();
+    place + &stack.wait.ongoing()
+}
+
+type Reading = Option<(HangCause, String)>;
+
+struct Scene<'a> {
+    facts: &'a Facts<'a>,
+    timed: &'a TimedLook,
+    look: &'a Look,
+    /// The most telling stack.
+    lead: &'a Stack,
+}
+
+impl Scene<'_> {
+    fn handler(&self) -> Reading {
+        let stop = self.facts.stop;
+        // A handler that is itself in a C call leaves any later signal due.
+        let is_first_signal = stop.looks.handler_was_due && !stop.has_changed;
+        let main = self.look.stacks.iter().find(|it| it.duty == Duty::Main && it.process.is_none());
+        let place = main.filter(|_| is_first_signal && self.look.handler_is_due)?.place()?;
+        let sentence =
+            format!("Its handler never ran: the main thread was in a C call, from {place}.");
+        Some((HangCause::HandlerNeverRan, sentence))
+    }
+
+    fn non_daemon(&self) -> Reading {
+        let main = self.look.stacks.iter().find(|it| it.wait == Wait::NonDaemonThreads)?;
+        let mut threads = self.look.telling().filter(|it| it.process == main.process);
+        let thread = threads.find(|it| it.duty == Duty::NonDaemon)?;
+        let (who, whereabouts) = (thread.who(), whereabouts(thread));
+        let sentence = format!(
+            "A non-daemon thread held the exit after the program had ended: {who}, {whereabouts}."
+        );
+        Some((HangCause::NonDaemonThread, sentence))
+    }
+
+    /// Node exits when its loop has nothing left, so what is left is the answer.
+    fn event_loop(&self) -> Reading {
+        let Wait::EventLoop { on, timer } = &self.lead.wait else { return None };
+        if !self.facts.is_written_in(Runtime::Node) || self.lead.duty != Duty::Main {
+            return None;
+        }
+        let listens = on.iter().any(|it| matches!(it, Resource::Listener { .. }));
+        let is_working = self.lead.wait.connections().any(|it| it.direction == Direction::Inbound);
+        match (on.is_empty(), timer) {
+            (true, true) => {
+                Some((HangCause::Timer, "Only a timer kept its event loop alive.".into()))
+            }
+            (false, _) if listens || !is_working => Some((
+                HangCause::OpenHandles,
+                format!("Its event loop was kept alive by {}.", Resource::list(on)),
+            )),
+            _ => None,
+        }
+    }
+
+    fn clients(&self) -> Reading {
+        let is_shutdown = |name: &str| SERVER_SHUTDOWNS.iter().any(|end| name.ends_with(end));
+        let is_closing = self.lead.frames.iter().any(|frame| is_shutdown(frame.function.raw()));
+        let open: Vec<&Connections> = if is_closing {
+            self.look.connections.iter().collect()
+        } else {
+            self.lead.wait.connections().collect()
+        };
+        let clients = open.iter().find(|it| it.direction == Direction::Inbound)?;
+        // A server that still listens is not waiting for its clients to leave.
+        if self.lead.wait.resources().iter().any(|it| matches!(it, Resource::Listener { .. })) {
+            return None;
+        }
+        let in_call = self.lead.own_frame().map(|it| format!(", in {it}")).unwrap_or_default();
+        Some(match (clients.flow, open.iter().find(|it| it.await_their_peer())) {
+            (Flow::Unanswered, Some(peer)) => (
+                HangCause::SilentPeer,
+                format!(
+                    "A client's request held the drain{in_call}, and it was itself waiting on {peer}."
+                ),
+            ),
+            (Flow::Unanswered | Flow::ClosedByPeer, None)
+                if !matches!(self.lead.wait, Wait::Io { .. }) =>
+            {
+                (
+                    HangCause::SlowRequest,
+                    format!(
+                        "A request that it had not finished held the drain{in_call}: {clients}."
+                    ),
+                )
+            }
+            _ => (
+                HangCause::Clients,
+                format!("A client's stream or open connection held the drain{in_call}: {clients}."),
+            ),
+        })
+    }
+
+    fn place(&self) -> Reading {
+        let lead = self.lead;
+        if lead.place().is_none() && lead.wait.weight() == 0 {
+            return None;
+        }
+        let cause = cause_of(&lead.wait);
+        let who = match (&lead.process, lead.duty) {
+            (Some(child), _) => format!("Its child {child}"),
+            (None, Duty::Handler) if self.facts.is_written_in(Runtime::Jvm) => {
+                "A shutdown hook".into()
+            }
+            (None, Duty::Handler) => "Its handler".into(),
+            (None, _) => "It".into(),
+        };
+        // A loop that sleeps or computes is at one place whether or not it gets anywhere.
+        let is_stuck = self.timed.unchanged_for.is_some_and(|it| !it.is_zero())
+            && !matches!(lead.wait, Wait::Nothing | Wait::Time | Wait::EventLoop { .. });
+        let was = if is_stuck { "was stuck" } else { "was last seen" };
+        Some((cause, format!("{who} {was} {}.", whereabouts(lead))))
+    }
+}
+
+fn cause_of(wait: &Wait) -> HangCause {
+    let is_outbound = |it: &Connections| it.direction == Direction::Outbound;
+    match wait {
+        Wait::Nothing => HangCause::Busy,
+        Wait::Lock { .. } => HangCause::Lock,
+        Wait::FileLock { .. } => HangCause::FileLock,
+        Wait::Child { .. } => HangCause::Child,
+        Wait::Io { .. } if wait.connections().any(is_outbound) => HangCause::SilentPeer,
+        Wait::EventLoop { .. } if wait.connections().any(Connections::await_their_peer) => {
+            HangCause::SilentPeer
+        }
+        Wait::WaitGroup | Wait::Thread | Wait::Future => HangCause::Threads,
+        _ => HangCause::Elsewhere,
+    }
+}
