@@ -87,7 +87,7 @@ fn go_vet(sh: &Shell) -> Result<()> {
 }
 
 fn pyflakes(sh: &Shell) -> Result<()> {
-    Ok(cmd!(sh, "pyflakes3 {FAULTS} {SERVICES}").run()?)
+    Ok(cmd!(sh, "pyflakes3 {FAULTS} {SERVICES} tests/fixtures/hangs").run()?)
 }
 
 /// With the recommended rules. The configuration lives beside the packages that it imports.
