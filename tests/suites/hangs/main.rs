@@ -3,5 +3,11 @@
 mod go;
 mod jvm;
 mod native;
+mod outputs;
+mod postmortem;
 mod python;
+mod reports;
+mod safety;
+mod servers;
 mod support;
+mod waits;
