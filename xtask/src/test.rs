@@ -25,10 +25,13 @@ const NEEDS: &[Need] = &[
     Need::program("dash", "dash"),
     Need::program("fish", "fish"),
     Need::program("flock", "util-linux"),
+    Need::program("g++", "g++"),
+    Need::program("gdb", "gdb"),
     Need::program("gunicorn", "gunicorn"),
     apt::JAVAC,
     Need::program("jq", "jq"),
     Need::program("make", "make"),
+    Need::program("musl-gcc", "musl-tools"),
     Need::program("nginx", "nginx-light"),
     Need::program("node", "nodejs"),
     apt::NPM,
@@ -63,6 +66,7 @@ const KEPT: &[&str] = &[
     "RUST_BACKTRACE",
     "RUST_TEST_THREADS",
     "SIGNAL_TRACE_BIN",
+    "SIGNAL_TRACE_RUNTIMES",
     "SIGNAL_TRACE_SOAK",
 ];
 

@@ -54,7 +54,10 @@ impl Stack {
     #[must_use]
     pub fn rank(&self) -> impl Ord + use<> {
         let whose = (!self.tells(), self.own_frame().is_none(), self.process.is_some());
-        (whose, self.duty, Reverse(self.wait.weight()), Reverse(self.count))
+        // The line that started an event loop says less than the tasks that it runs.
+        let only_runs_tasks =
+            self.own_frame().is_some() && matches!(self.wait, Wait::EventLoop { .. });
+        (whose, only_runs_tasks, self.duty, Reverse(self.wait.weight()), Reverse(self.count))
     }
 
     /// "main thread", "thread flusher" or "3 threads".

@@ -15,11 +15,15 @@ fn guilty_line() -> String {
 #[test]
 fn every_format_of_a_capture_names_the_line() {
     let lab = Lab::open();
-    let postmortem = Postmortem::of(&lab, &lab.start(&python::command(&lab, Build::Debian, "lock")));
+    let postmortem =
+        Postmortem::of(&lab, &lab.start(&python::command(&lab, Build::Debian, "lock")));
     let stack = &postmortem.stop["sample"]["look"]["stacks"][0];
     assert_eq!([&stack["frames"][0]["function"], &stack["wait"]["for"]], ["Cache.flush", "lock"]);
     for command in ["markdown", "html", "junit", "json"].map(|it| format!("report --format {it}")) {
-        assert_has(&lab.run(&format!("signal-trace {command} {CAPTURE}")), &["Cache.flush", &guilty_line()]);
+        assert_has(
+            &lab.run(&format!("signal-trace {command} {CAPTURE}")),
+            &["Cache.flush", &guilty_line()],
+        );
     }
     let html = lab.run(&format!("signal-trace report --format html {CAPTURE}"));
     assert_has(&html, &["<summary>Whole stacks", "Cache.on_term"]);
@@ -33,7 +37,9 @@ fn every_format_of_a_capture_names_the_line() {
 fn check_names_the_line() {
     let lab = Lab::open();
     let service = python::command(&lab, Build::Debian, "lock");
-    let run = lab.command(&format!("signal-trace check --grace 5s --ready-log ready -- {service}")).finish();
+    let run = lab
+        .command(&format!("signal-trace check --grace 5s --ready-log ready -- {service}"))
+        .finish();
     assert_eq!(run.status.code(), Some(1), "{run:#?}");
     assert_has(&run.stdout, &["Cache.flush", &guilty_line(), "waits for a lock"]);
 }
@@ -47,9 +53,14 @@ fn a_swallowed_repeat_says_what_it_was_doing_at_the_time() {
     pause("300ms");
     service.signal(Signal::SIGTERM);
     trace.finding("swallowed-repeat");
-    signal_trace_tests::until("a look", || !crate::postmortem::looks(&lab, service.pid()).is_empty());
+    signal_trace_tests::until("a look", || {
+        !crate::postmortem::looks(&lab, service.pid()).is_empty()
+    });
     let stop = trace.end().stop(service.pid()).clone();
-    let doing = format!("At the time, it was in drain (service.py:{}), waiting on a queue.", line_of("service.py", "queue-join"));
+    let doing = format!(
+        "At the time, it was in drain (service.py:{}), waiting on a queue.",
+        line_of("service.py", "queue-join")
+    );
     assert_has(&stop.findings[0].message, &[&doing]);
 }
 
@@ -66,11 +77,16 @@ signal.signal(signal.SIGTERM, lambda *_: exit())
 print("ready", flush=True)
 time.sleep(600)"#;
     lab.write("evil.py", code);
-    Postmortem::of(&lab, &lab.start("/usr/bin/python3 evil.py")).leads_with(&["\\u{1b}[2J<script>"]);
-    let commands = ["text", "markdown", "html", "junit", "json"].map(|it| format!("report --format {it}"));
+    Postmortem::of(&lab, &lab.start("/usr/bin/python3 evil.py"))
+        .leads_with(&["\\u{1b}[2J<script>"]);
+    let commands =
+        ["text", "markdown", "html", "junit", "json"].map(|it| format!("report --format {it}"));
     for command in commands.into_iter().chain(["replay --plain".into()]) {
         let output = lab.run(&format!("signal-trace {command} {CAPTURE}"));
         let is_markup = ["markdown", "html", "junit"].iter().any(|it| command.ends_with(it));
-        assert!(!output.contains('\x1b') && !(is_markup && output.contains("<script>")), "{output}");
+        assert!(
+            !output.contains('\x1b') && !(is_markup && output.contains("<script>")),
+            "{output}"
+        );
     }
 }

@@ -18,7 +18,8 @@ fn a_thread_that_is_looked_into_is_never_woken_stopped_or_signalled() {
     let mut trace = lab.watch(&format!("--all-signals --grace 2s --pid {pid} --record {CAPTURE}"));
     service.signal(Signal::SIGTERM);
     // A signal, a stop and a debugger each put a sleeping thread on a core.
-    let switches = || ["voluntary_ctxt_switches", "nonvoluntary_ctxt_switches"].map(|it| service.status(it));
+    let switches =
+        || ["voluntary_ctxt_switches", "nonvoluntary_ctxt_switches"].map(|it| service.status(it));
     crate::support::stack_in(&lab, pid, "drain");
     service.await_state('S');
     let before = switches();
@@ -34,7 +35,9 @@ fn a_thread_that_is_looked_into_is_never_woken_stopped_or_signalled() {
 fn the_tools_readers_are_no_part_of_what_it_reports() {
     let lab = Lab::open();
     let script = "server --drain 2500ms & sleep 0.5; kill $!; wait";
-    let line = format!("unshare --pid --fork --mount-proc signal-trace --json --all-signals --grace 2s -- sh -c '{script}'");
+    let line = format!(
+        "unshare --pid --fork --mount-proc signal-trace --json --all-signals --grace 2s -- sh -c '{script}'"
+    );
     let report = lab.command(&line).trace().ends_with(0);
     assert_has(&report.lines.join("\n"), &["\"stacks\""]);
     assert!(!report.lines.iter().any(|line| line.contains("st-look")), "{:#?}", report.lines);
@@ -80,7 +83,8 @@ fn without_the_right_to_read_it_the_verdict_stands_and_says_what_is_missing() {
     let user = format!("--reuid {NOBODY} --regid {NOBODY} --clear-groups");
     let capabilities = "--inh-caps +bpf,+perfmon --ambient-caps +bpf,+perfmon";
     lab.run("chmod 777 .");
-    let tool = format!("./signal-trace --json --grace 2s --pid {} --record {CAPTURE}", service.pid());
+    let tool =
+        format!("./signal-trace --json --grace 2s --pid {} --record {CAPTURE}", service.pid());
     let trace = lab.command(&format!("setpriv {user} {capabilities} {tool}")).trace();
     service.signal(Signal::SIGTERM);
     Postmortem::after(&lab, trace, service.pid()).leads_with(&["No stacks:", "CAP_SYS_PTRACE"]);

@@ -52,10 +52,11 @@ fn a_gunicorn_worker_waits_for_its_database() {
 #[test]
 fn a_celery_task_waits_for_its_database_in_a_child_that_nobody_signalled() {
     let (lab, mut peer) = shop();
-    let _broker = start(&lab, "redis-server --port 0 --unixsocket redis.sock --save ''", "eady to accept");
-    let line = "celery --app shop:queue worker --concurrency 3 --loglevel info --without-mingle";
+    let _broker =
+        start(&lab, "redis-server --port 0 --unixsocket redis.sock --save ''", "eady to accept");
+    let line = "/usr/bin/python3 /usr/bin/celery --app shop:queue worker --concurrency 3 --loglevel info --without-mingle";
     let worker = start(&lab, line, "ready.");
-    lab.run("celery --app shop:queue call shop.restock");
+    lab.run("/usr/bin/python3 /usr/bin/celery --app shop:queue call shop.restock");
     peer.expect("asked");
     let postmortem = Postmortem::of(&lab, &worker);
     assert_waits_for_stock(&postmortem, &lab, &peer);
@@ -105,7 +106,10 @@ fn a_clients_stream_holds_node() {
 fn an_idle_pool_holds_node() {
     node("pool", |postmortem, lab| {
         let database = format!("1 connection to 127.0.0.1:{} (python3", lab.read("peer.port"));
-        postmortem.leads_with(&[&database]).reads(&["kept alive by", &database]).advises(&["Close those"]);
+        postmortem
+            .leads_with(&[&database])
+            .reads(&["kept alive by", &database])
+            .advises(&["Close those"]);
     });
 }
 

@@ -9,12 +9,20 @@ use crate::{
 
 /// A script whose drain is `drain`.
 fn script(lab: &Lab, drain: &str) -> Process {
-    lab.write("service.sh", &format!("trap '{drain}' TERM; echo ready; while :; do sleep 0.05; done"));
+    lab.write(
+        "service.sh",
+        &format!("trap '{drain}' TERM; echo ready; while :; do sleep 0.05; done"),
+    );
     lab.start("bash service.sh")
 }
 
 fn python(lab: &Lab, prefix: &str, code: &str) -> Process {
-    lab.write("service.py", &format!("import signal, socket, time\n{code}\nprint('ready', flush=True)\ntime.sleep(600)"));
+    lab.write(
+        "service.py",
+        &format!(
+            "import signal, socket, time\n{code}\nprint('ready', flush=True)\ntime.sleep(600)"
+        ),
+    );
     lab.start(&format!("{prefix} python3 service.py"))
 }
 
@@ -35,7 +43,8 @@ fn a_child_is_named_with_the_lock_that_it_waits_for_and_its_holder() {
 fn a_pipe_is_followed_to_the_process_at_its_other_end() {
     let lab = Lab::open();
     let service = script(&lab, "read -r < <(exec sleep 600); exit");
-    Postmortem::of(&lab, &service).leads_with(&["waits on a pipe to sleep", "which waits in a sleep"]);
+    Postmortem::of(&lab, &service)
+        .leads_with(&["waits on a pipe to sleep", "which waits in a sleep"]);
 }
 
 #[test]
@@ -92,7 +101,8 @@ flooded.send(bytes(50_000_000))";
     let service = python(&lab, "", code);
     eventually("a flow of each kind", || {
         let look = look(&lab, service.pid());
-        let flows: Vec<_> = look["connections"].as_array()?.iter().map(|it| it["flow"].as_str()).collect();
+        let flows: Vec<_> =
+            look["connections"].as_array()?.iter().map(|it| it["flow"].as_str()).collect();
         (flows == [Some("clogged"), Some("unanswered"), None]).then_some(())
     });
 }

@@ -16,6 +16,8 @@ pub struct Hang {
     pub sentence: String,
     /// The most telling stack has a frame of the service's own code.
     pub is_in_own_code: bool,
+    /// That stack is a descendant's.
+    pub is_in_a_child: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,12 +61,16 @@ impl Hang {
             cause,
             HangCause::Clients | HangCause::SlowRequest | HangCause::Threads | HangCause::Elsewhere
         );
-        let is_in_own_code = scene.lead.own_frame().is_some();
-        Some(if is_work && timed.progressing {
-            let sentence = format!("{sentence} It was still getting through its work.");
-            Self { cause: HangCause::Slow, sentence, is_in_own_code }
+        let (cause, sentence) = if is_work && timed.progressing {
+            (HangCause::Slow, format!("{sentence} It was still getting through its work."))
         } else {
-            Self { cause, sentence, is_in_own_code }
+            (cause, sentence)
+        };
+        Some(Self {
+            cause,
+            sentence,
+            is_in_own_code: scene.lead.own_frame().is_some(),
+            is_in_a_child: scene.lead.process.is_some(),
         })
     }
 }
@@ -90,10 +96,17 @@ impl Scene<'_> {
         let stop = self.facts.stop;
         // A handler that is itself in a C call leaves any later signal due.
         let is_first_signal = stop.looks.handler_was_due && !stop.has_changed;
+        // A stock server's worker is meant to finish its request first.
+        let never_ran =
+            is_first_signal && self.look.handler_is_due && !self.facts.software().is_stock();
         let main = self.look.stacks.iter().find(|it| it.duty == Duty::Main && it.process.is_none());
-        let place = main.filter(|_| is_first_signal && self.look.handler_is_due)?.place()?;
-        let sentence =
-            format!("Its handler never ran: the main thread was in a C call, from {place}.");
+        let main = main.filter(|_| never_ran)?;
+        let wait = Some(&main.wait).filter(|wait| wait.weight() > 0);
+        let wait = wait.map(|wait| format!(", {}", wait.ongoing())).unwrap_or_default();
+        let sentence = format!(
+            "Its handler never ran: the main thread was in a C call from {}{wait}.",
+            main.place()?
+        );
         Some((HangCause::HandlerNeverRan, sentence))
     }
 
@@ -131,14 +144,15 @@ impl Scene<'_> {
     fn clients(&self) -> Reading {
         let is_shutdown = |name: &str| SERVER_SHUTDOWNS.iter().any(|end| name.ends_with(end));
         let is_closing = self.lead.frames.iter().any(|frame| is_shutdown(frame.function.raw()));
+        let wait = self.awaited();
         let open: Vec<&Connections> = if is_closing {
             self.look.connections.iter().collect()
         } else {
-            self.lead.wait.connections().collect()
+            wait.connections().collect()
         };
         let clients = open.iter().find(|it| it.direction == Direction::Inbound)?;
         // A server that still listens is not waiting for its clients to leave.
-        if self.lead.wait.resources().iter().any(|it| matches!(it, Resource::Listener { .. })) {
+        if wait.resources().iter().any(|it| matches!(it, Resource::Listener { .. })) {
             return None;
         }
         let in_call = self.lead.own_frame().map(|it| format!(", in {it}")).unwrap_or_default();
@@ -149,16 +163,10 @@ impl Scene<'_> {
                     "A client's request held the drain{in_call}, and it was itself waiting on {peer}."
                 ),
             ),
-            (Flow::Unanswered | Flow::ClosedByPeer, None)
-                if !matches!(self.lead.wait, Wait::Io { .. }) =>
-            {
-                (
-                    HangCause::SlowRequest,
-                    format!(
-                        "A request that it had not finished held the drain{in_call}: {clients}."
-                    ),
-                )
-            }
+            (Flow::Unanswered | Flow::ClosedByPeer, None) if !matches!(wait, Wait::Io { .. }) => (
+                HangCause::SlowRequest,
+                format!("A request that it had not finished held the drain{in_call}: {clients}."),
+            ),
             _ => (
                 HangCause::Clients,
                 format!("A client's stream or open connection held the drain{in_call}: {clients}."),
@@ -166,12 +174,26 @@ impl Scene<'_> {
         })
     }
 
+    /// A task that is suspended waits for whatever its event loop does.
+    fn awaited(&self) -> &Wait {
+        let runs_it = |it: &&Stack| {
+            it.duty == Duty::Main
+                && it.process == self.lead.process
+                && matches!(it.wait, Wait::EventLoop { .. })
+        };
+        let is_a_task = self.lead.duty == Duty::Other && self.lead.wait.weight() < 2;
+        &self.look.stacks.iter().find(runs_it).filter(|_| is_a_task).unwrap_or(self.lead).wait
+    }
+
     fn place(&self) -> Reading {
         let lead = self.lead;
         if lead.place().is_none() && lead.wait.weight() == 0 {
             return None;
         }
-        let cause = cause_of(&lead.wait);
+        let cause = [&lead.wait, self.awaited()]
+            .into_iter()
+            .find_map(cause_of)
+            .unwrap_or(HangCause::Elsewhere);
         let who = match (&lead.process, lead.duty) {
             (Some(child), _) => format!("Its child {child}"),
             (None, Duty::Handler) if self.facts.is_written_in(Runtime::Jvm) => {
@@ -188,9 +210,9 @@ impl Scene<'_> {
     }
 }
 
-fn cause_of(wait: &Wait) -> HangCause {
+fn cause_of(wait: &Wait) -> Option<HangCause> {
     let is_outbound = |it: &Connections| it.direction == Direction::Outbound;
-    match wait {
+    Some(match wait {
         Wait::Nothing => HangCause::Busy,
         Wait::Lock { .. } => HangCause::Lock,
         Wait::FileLock { .. } => HangCause::FileLock,
@@ -200,6 +222,6 @@ fn cause_of(wait: &Wait) -> HangCause {
             HangCause::SilentPeer
         }
         Wait::WaitGroup | Wait::Thread | Wait::Future => HangCause::Threads,
-        _ => HangCause::Elsewhere,
-    }
+        _ => return None,
+    })
 }

@@ -123,9 +123,10 @@ impl Rule for GraceOverrun {
             _ => return None,
         };
         let holdup = Holdup::of(facts);
-        // That it waits for a child has been said already.
-        let is_news =
-            |it: &Hang| !matches!((&holdup, it.cause), (Holdup::Child(_), HangCause::Child));
+        // A look at a wrapper adds nothing unless it reaches into the child.
+        let is_news = |it: &Hang| {
+            it.is_in_a_child || !matches!(holdup, Holdup::Child(_)) || it.is_in_own_code
+        };
         let hang = Hang::last(facts).filter(|it| !holdup.is_the_whole_story() && is_news(it));
         Some(Self { request: facts.first.step.clone(), grace: facts.grace, end, holdup, hang })
     }
@@ -157,8 +158,13 @@ impl Rule for GraceOverrun {
                 Brief(*timeout)
             ),
         };
-        let hang = self.hang.as_ref().map(|hang| format!(" {}", hang.sentence));
-        told + &self.holdup.sentence() + &hang.unwrap_or_default()
+        match (&self.holdup, &self.hang) {
+            (Holdup::Child(_), Some(hang)) if hang.is_in_a_child => {
+                format!("{told} {}", hang.sentence)
+            }
+            (holdup, Some(hang)) => format!("{told}{} {}", holdup.sentence(), hang.sentence),
+            (holdup, None) => told + &holdup.sentence(),
+        }
     }
 
     fn causes(&self) -> &'static [&'static FindingKind] {

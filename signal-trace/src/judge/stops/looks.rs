@@ -23,8 +23,9 @@ impl Looks {
         if look.unread.is_some() && self.last.as_ref().is_some_and(|it| it.look.unread.is_none()) {
             return;
         }
-        let before =
-            self.last.take().filter(|it| it.look.unread.is_some() == look.unread.is_some());
+        let before = self.last.take().filter(|it| {
+            it.look.unread.is_some() == look.unread.is_some() && !look.stacks.is_empty()
+        });
         self.handler_was_due |= before.is_none() && look.handler_is_due;
         let unchanged_for = before.as_ref().map(|before| {
             if is_alike(&before.look, &look) {

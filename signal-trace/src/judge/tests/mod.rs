@@ -2,6 +2,7 @@
 
 pub mod arbitrary;
 mod findings;
+mod hangs;
 mod judging;
 mod manual;
 mod parts;

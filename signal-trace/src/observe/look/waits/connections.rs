@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    owners::{Owners, party},
+    owners::{End, Owners, party},
     sockets::{Connection, OtherEnd, Socket, Sockets},
 };
 use crate::model::{Connections, Direction};
@@ -36,7 +36,7 @@ pub fn group(
             OtherEnd::Nearby { local, peer } => owners.elsewhere(local, peer),
             OtherEnd::Away => None,
         };
-        Connections { process: inode.and_then(|it| party(owners.of(it)?)), ..told }
+        Connections { process: inode.and_then(|it| party(owners.of(End::Socket(it))?)), ..told }
     };
     fold(groups.into_iter()).into_iter().map(with_process).collect()
 }

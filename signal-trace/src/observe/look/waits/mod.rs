@@ -12,11 +12,11 @@ use std::{
 };
 
 use nix::unistd::Pid;
-use procfs::process::{FDTarget, Process};
+use procfs::process::{FDInfo, FDTarget, Process};
 
 pub use self::calls::Blocked;
 use self::{
-    owners::{Owners, party},
+    owners::{End, Owners, party},
     sockets::{Socket, Sockets},
 };
 use super::target::{self, Task};
@@ -32,7 +32,7 @@ const LISTED: usize = 4;
 
 pub struct Waits {
     pid: u32,
-    descriptors: BTreeMap<i32, FDTarget>,
+    descriptors: BTreeMap<i32, FDInfo>,
     sockets: Sockets,
     owners: Owners,
     /// How many more processes may be followed from this one.
@@ -42,7 +42,7 @@ pub struct Waits {
 impl Waits {
     pub fn of(pid: u32) -> Self {
         let open = Process::new(pid.cast_signed()).and_then(|process| process.fd());
-        let descriptors = open.into_iter().flatten().flatten().map(|it| (it.fd, it.target));
+        let descriptors = open.into_iter().flatten().flatten().map(|it| (it.fd, it));
         Self {
             pid,
             descriptors: descriptors.collect(),
@@ -91,43 +91,34 @@ impl Waits {
         let inodes = targets.iter().filter_map(socket_inode).collect();
         let connections = connections::group(inodes, &mut self.sockets, &mut self.owners);
         let mut others = Vec::new();
-        for target in targets {
+        for descriptor in &targets {
             if others.len() < LISTED {
-                others.extend(self.resource(target, is_a_loop).filter(|it| !others.contains(it)));
+                others
+                    .extend(self.resource(descriptor, is_a_loop).filter(|it| !others.contains(it)));
             }
         }
         connections.into_iter().map(Resource::Connections).chain(others).collect()
     }
 
     /// `None` for a connection, since those are told of in groups.
-    fn resource(&mut self, target: FDTarget, is_a_loop: bool) -> Option<Resource> {
-        let (is_own, other_end) = match target {
-            FDTarget::Path(path) => {
-                return Some(Resource::File {
-                    path: Name::from_bytes(path.as_os_str().as_encoded_bytes()),
-                });
-            }
-            FDTarget::Pipe(inode) => {
-                let is_it = |it: &&FDTarget| matches!(it, FDTarget::Pipe(other) if *other == inode);
-                (self.descriptors.values().filter(is_it).count() > 1, Some(inode))
-            }
-            FDTarget::Socket(inode) => match self.sockets.get(inode)? {
+    fn resource(&mut self, descriptor: &FDInfo, is_a_loop: bool) -> Option<Resource> {
+        let other_end = match &descriptor.target {
+            FDTarget::Path(path) => return Some(Resource::File { path: name_of(path) }),
+            FDTarget::Pipe(_) => End::of(descriptor).map(End::opposite),
+            FDTarget::Socket(inode) => match self.sockets.get(*inode)? {
                 Socket::Listener(address) => return Some(Resource::Listener { address }),
-                Socket::Pair { peer } => (
-                    peer.is_some() && self.descriptors.values().any(|it| socket_inode(it) == peer),
-                    peer,
-                ),
+                Socket::Pair { peer } => peer.map(End::Socket),
                 Socket::Connection(_) => return None,
             },
             _ => return (!is_a_loop).then_some(Resource::Other),
         };
-        if is_own {
-            return (!is_a_loop).then_some(Resource::Pipe { process: None });
+        let is_its_own = |end: &End| self.descriptors.values().any(|it| End::of(it) == Some(*end));
+        match other_end.filter(|end| !is_its_own(end)) {
+            Some(end) => {
+                Some(Resource::Pipe { process: self.owners.of(end).and_then(|it| self.follow(it)) })
+            }
+            None => (!is_a_loop).then_some(Resource::Pipe { process: None }),
         }
-        let process =
-            other_end.and_then(|inode| self.owners.of(inode)).and_then(|pid| self.follow(pid));
-        // With nobody to be seen at its other end, a loop's pair of sockets is its own wake-up.
-        (other_end.is_some() || !is_a_loop).then_some(Resource::Pipe { process })
     }
 
     fn registered(&self, epoll: i32) -> Vec<i32> {
@@ -141,12 +132,12 @@ impl Waits {
     }
 
     fn file_lock(&self, descriptor: i32) -> Option<Wait> {
-        let FDTarget::Path(path) = self.descriptors.get(&descriptor)? else { return None };
+        let FDTarget::Path(path) = &self.descriptors.get(&descriptor)?.target else { return None };
         let info = self.info(descriptor);
         let inode = info.lines().find_map(|line| line.strip_prefix("ino:")).unwrap_or_default();
         let locks = fs::read_to_string("/proc/locks").unwrap_or_default();
         Some(Wait::FileLock {
-            path: Name::from_bytes(path.as_os_str().as_encoded_bytes()),
+            path: name_of(path),
             holder: lock_holder(&locks, self.pid, inode.trim()).and_then(|pid| self.follow(pid)),
         })
     }
@@ -172,8 +163,12 @@ impl Waits {
     }
 }
 
-fn socket_inode(target: &FDTarget) -> Option<u64> {
-    if let FDTarget::Socket(inode) = target { Some(*inode) } else { None }
+fn socket_inode(descriptor: &FDInfo) -> Option<u64> {
+    if let FDTarget::Socket(inode) = descriptor.target { Some(inode) } else { None }
+}
+
+fn name_of(path: &std::path::Path) -> Name {
+    Name::from_bytes(path.as_os_str().as_encoded_bytes())
 }
 
 /// In `/proc/locks`, the requests that a lock blocks follow it, marked `->` and with its number.

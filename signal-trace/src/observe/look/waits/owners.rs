@@ -8,7 +8,7 @@ use std::{
 };
 
 use foldhash::{HashMap, HashSet};
-use procfs::process::{FDTarget, Process};
+use procfs::process::{FDInfo, FDPermissions, FDTarget, Process};
 
 use super::sockets::Sockets;
 use crate::{
@@ -19,12 +19,41 @@ use crate::{
 /// The kernel keeps no index of who holds what, so a search on a large host is cut short.
 const SEARCH_TIME: Duration = Duration::from_millis(100);
 
+/// One end of a pipe or a connection, by its inode.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum End {
+    Socket(u64),
+    Reading(u64),
+    Writing(u64),
+}
+
+impl End {
+    pub fn of(descriptor: &FDInfo) -> Option<Self> {
+        match descriptor.target {
+            FDTarget::Socket(inode) => Some(Self::Socket(inode)),
+            FDTarget::Pipe(inode) if descriptor.mode().contains(FDPermissions::WRITE) => {
+                Some(Self::Writing(inode))
+            }
+            FDTarget::Pipe(inode) => Some(Self::Reading(inode)),
+            _ => None,
+        }
+    }
+
+    /// The two ends of a pipe share an inode.
+    pub fn opposite(self) -> Self {
+        match self {
+            Self::Reading(inode) => Self::Writing(inode),
+            Self::Writing(inode) => Self::Reading(inode),
+            Self::Socket(_) => self,
+        }
+    }
+}
+
 pub struct Owners {
     pid: u32,
     /// The processes whose descriptors have not been read, the likeliest last.
     unread: Option<Vec<u32>>,
-    /// By inode.
-    found: HashMap<u64, u32>,
+    found: HashMap<End, u32>,
     time_left: Duration,
 }
 
@@ -40,23 +69,23 @@ impl Owners {
     }
 
     /// Who else has a pipe or a socket open.
-    pub fn of(&mut self, inode: u64) -> Option<u32> {
+    pub fn of(&mut self, end: End) -> Option<u32> {
         let began = Instant::now();
         let unread = self.unread.get_or_insert_with(|| candidates(self.pid));
-        while !self.found.contains_key(&inode)
+        while !self.found.contains_key(&end)
             && began.elapsed() < self.time_left
             && let Some(pid) = unread.pop()
         {
             let open = Process::new(pid.cast_signed()).and_then(|process| process.fd());
             let open = open.into_iter().flatten().flatten();
             for descriptor in open.take_while(|_| began.elapsed() < self.time_left) {
-                if let FDTarget::Socket(inode) | FDTarget::Pipe(inode) = descriptor.target {
-                    self.found.entry(inode).or_insert(pid);
+                if let Some(end) = End::of(&descriptor) {
+                    self.found.entry(end).or_insert(pid);
                 }
             }
         }
         self.time_left = self.time_left.saturating_sub(began.elapsed());
-        self.found.get(&inode).copied()
+        self.found.get(&end).copied()
     }
 
     /// The inode of a connection's other end, in another network namespace of this host.
