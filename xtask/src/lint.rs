@@ -19,8 +19,12 @@ const NEEDS: &[Need] = &[
     Need::program("yamllint", "yamllint"),
 ];
 
-const GO_MODULES: [&str; 3] =
-    ["tests/fixtures/faults/go", "tests/fixtures/go", "tests/fixtures/services/go"];
+const GO_MODULES: [&str; 4] = [
+    "tests/fixtures/faults/go",
+    "tests/fixtures/go",
+    "tests/fixtures/hangs/go",
+    "tests/fixtures/services/go",
+];
 const FAULTS: &str = "tests/fixtures/faults";
 const SERVICES: &str = "tests/fixtures/services";
 const CI_GUIDE: &str = "docs/ci.md";
