@@ -112,6 +112,7 @@ fn javac(workspace: &Workspace) -> Result<()> {
     let javac =
         || cmd!(workspace.sh, "javac -XDignore.symbol.file -Xlint:all -Werror -d {classes}");
     javac().args(["Launcher", "Service"].map(|name| format!("{FAULTS}/{name}.java"))).run()?;
+    javac().arg("tests/fixtures/hangs/Orders.java").run()?;
     Ok(javac().arg(format!("{SERVICES}/Service.java")).run()?)
 }
 

@@ -179,11 +179,13 @@ impl Blob {
         }
         let data = pointer("nmethod::_immutable_data")?;
         let scopes = data + int("nmethod::_scopes_data_offset")?;
-        Ok(DebugInfo {
-            pcs: data + pcs..scopes,
-            scopes,
-            metadata: pointer("CodeBlob::_mutable_data")? + int("CodeBlob::_relocation_size")?,
-        })
+        let metadata = if vm.has("CodeBlob::_mutable_data") {
+            pointer("CodeBlob::_mutable_data")? + int("CodeBlob::_relocation_size")?
+        } else {
+            let offset = vm.short(self.address, "nmethod::_metadata_offset")?;
+            self.address + int("CodeBlob::_data_offset")? + offset
+        };
+        Ok(DebugInfo { pcs: data + pcs..scopes, scopes, metadata })
     }
 }
 

@@ -49,9 +49,12 @@ impl<'a> Heap<'a> {
         let on = vm.flags_on()?;
         let is_on = |flag: &str| on.iter().any(|it| it == flag);
         let compression = |flag, owner: &str| -> Result<_> {
+            if !is_on(flag) {
+                return Ok(None);
+            }
             let base = vm.pointer(STATIC, &format!("{owner}::_base"))?;
             let shift = vm.int(STATIC, &format!("{owner}::_shift"))?.min(16);
-            Ok(is_on(flag).then_some(Compression { base, shift }))
+            Ok(Some(Compression { base, shift }))
         };
         Ok(Self {
             vm,

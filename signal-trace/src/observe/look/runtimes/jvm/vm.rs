@@ -12,7 +12,7 @@ use super::exports::Exports;
 use crate::observe::look::memory::Memory;
 
 /// The tables give offsets but not meanings, and those change between releases.
-const KNOWN_VERSIONS: [u64; 4] = [11, 17, 21, 25];
+const KNOWN_VERSIONS: [u64; 7] = [11, 17, 21, 22, 23, 24, 25];
 const MOST_ENTRIES: u64 = 8192;
 const LONGEST_SYMBOL: u16 = 2048;
 
