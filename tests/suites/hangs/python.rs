@@ -76,7 +76,7 @@ fn assert_python_agrees(process: &mut Process, look: &Value) {
     ours.sort();
     process.signal(Signal::SIGUSR1);
     until(format_args!("faulthandler to print {ours:#?}"), || {
-        let output = String::from_utf8_lossy(process.output.bytes()).into_owned();
+        let output = process.output.text();
         let threads = output.split("(most recent call first):\n").skip(1);
         let mut theirs: Vec<_> =
             threads.map(|it| it.split("\n\n").next().unwrap().trim_end()).collect();
@@ -235,8 +235,8 @@ fn an_unknown_build_is_not_guessed_at() {
          signal.pause()\n",
     );
     for (symbol, offset, word, reason) in [
-        ("Py_Version", 0, 0x0363_00f0_u32, "Python 3.99.0 is not known"),
-        ("Py_Version", 0, 0x030f_00a1, "Python 3.15.0a1 is not known"),
+        ("_PyRuntime", 8, 0x0363_00f0_u32, "Python 3.99 is not known"),
+        ("Py_Version", 0, 0x030f_00a1, "this preview of Python 3.15 is not known"),
         ("_PyRuntime", 16, 1, "free-threaded Python is not known"),
     ] {
         let python = Build::CondaForge.program("python3");

@@ -1,12 +1,12 @@
 //! The asyncio tasks that are suspended, and so on no thread's stack. From 3.11.
 
-use std::iter;
+use std::{collections::hash_map::Entry, iter};
 
 use foldhash::{HashMap, HashSet};
 use object::{Object as _, ObjectSection as _, ReadCache};
 
 use super::{
-    DEEPEST, Interpreter, Objects, Target, Thread, code::Code, interpreter::file_name, library,
+    DEEPEST, Interpreter, Objects, Target, Thread, code::Code, image::file_name, library,
     objects::FIRST_FIELD,
 };
 use crate::model::{Frame, Wait};
@@ -122,10 +122,10 @@ fn follow(
     objects.get(object, state).filter(|&it: &i8| it == awaiting)?;
     let frame = object.checked_add(frame)?;
     let address = objects.pointer(frame, code)? & !TAGS;
-    if !codes.contains_key(&address) {
-        codes.insert(address, Code::read(objects, address)?);
-    }
-    let code = &codes[&address];
+    let code = match codes.entry(address) {
+        Entry::Occupied(known) => known.into_mut(),
+        Entry::Vacant(place) => place.insert(Code::read(objects, address)?),
+    };
     let line = code.line_at(objects.pointer(frame, INSTRUCTION)?);
     frames.push(library::frame(&code.function, &code.file, line, minor));
 

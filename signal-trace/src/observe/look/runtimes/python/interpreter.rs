@@ -1,34 +1,32 @@
-//! Finds the interpreter, and has py-spy walk its threads.
+//! Has py-spy walk the interpreter's threads.
 //!
 //! py-spy stops its target unless it is told not to, and takes any build for one that it knows.
-//! So every use of it is here.
+//! So every call of it is here, between checks.
 
 use std::{
     fs,
-    ops::Range,
+    ops::{Range, RangeInclusive},
     panic::{self, AssertUnwindSafe},
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context as _, Result, anyhow, ensure};
-use procfs::process::MMPermissions;
+use anyhow::{Context as _, Result, ensure};
 use py_spy::{
     Config, PythonSpy, StackTrace,
     config::{LineNo, LockingStrategy},
-    python_process_info::{PythonProcessInfo, get_python_version},
 };
 
-use super::{Objects, Target, signals::Handlers};
+use super::{Handlers, Objects, Target, image};
 
-const MINORS: Range<u8> = 6..16;
-/// Several times the largest writable segment of a real interpreter.
-const LARGEST_SEGMENT: u64 = 16 << 20;
-/// A program that embeds one may have far more of its own.
+const MINORS: RangeInclusive<u8> = 6..=15;
 const LARGEST_SECTION: u64 = 256 << 20;
-/// One frame that returns while it is read fails the walk of all threads.
+/// One frame that returns while it is read can fail the walk of all threads.
 const ATTEMPTS: usize = 4;
-/// Where `_PyRuntime` says, from 3.13, that the build has no GIL and so other layouts.
-const FREE_THREADED: u64 = 16;
+/// py-spy gives up on more, and only after a long search.
+const MOST_THREADS: usize = 4096;
+/// From 3.13, `_PyRuntime` begins with this, the version, and whether the build has no GIL.
+const COOKIE: u64 = u64::from_ne_bytes(*b"xdebugpy");
+const DAMAGED: &str = "Python's binary is damaged";
 
 pub struct Interpreter {
     /// The 11 of 3.11.
@@ -37,7 +35,7 @@ pub struct Interpreter {
     pub image: PathBuf,
     /// Where its static variables are.
     pub statics: Vec<Range<u64>>,
-    /// The address of `_PyRuntime`.
+    /// The address of `_PyRuntime`, from 3.13.
     pub runtime: Option<u64>,
     /// The address of its `PyInterpreterState`.
     pub state: u64,
@@ -49,10 +47,8 @@ pub struct Interpreter {
 
 impl Interpreter {
     pub fn read(target: &Target) -> Result<Option<Self>> {
-        let Some(image) = image(target) else { return Ok(None) };
-        // py-spy's arithmetic on what it reads is unchecked.
-        let read = panic::catch_unwind(AssertUnwindSafe(|| Self::read_from(target, image)))
-            .unwrap_or_else(|_| Err(anyhow!("Python's memory makes no sense")));
+        let Some(image) = image::find(target) else { return Ok(None) };
+        let read = Self::read_from(target, image);
         // An exit makes any step fail, each for a reason that would mislead.
         let is_gone = || fs::read_link(format!("/proc/{}/exe", target.pid)).is_err();
         ensure!(read.is_ok() || !is_gone(), "it has exited");
@@ -60,104 +56,71 @@ impl Interpreter {
     }
 
     fn read_from(target: &Target, image: &Path) -> Result<Option<Self>> {
-        const DAMAGED: &str = "Python's binary is damaged";
-        // py-spy opens a library by its name, whatever kind of file has that now.
-        if image != target.exe {
-            target.file(image).ok().context("its libpython has been deleted or replaced")?;
-        }
-        let pid = target.pid.cast_signed();
-        let process = remoteprocess::Process::new(pid)?;
-        let info = PythonProcessInfo::new(&process).ok().context(DAMAGED)?;
-        // It also copies whole sections, of whatever size their headers claim.
-        let mut binaries = info.python_binary.iter().chain(&info.libpython_binary);
-        ensure!(binaries.all(|it| it.bss_size.max(it.pyruntime_size) < LARGEST_SECTION), DAMAGED);
-
-        let runtime = info.get_symbol("_PyRuntime").copied();
-        let version = get_python_version(&info, &process);
-        let version = version.ok().context("this build of Python is not known")?;
-        // Layouts still change between the alphas and betas of a version.
-        let is_settled = version.major == 3 && !version.release_flags.starts_with(['a', 'b']);
-        let minor = u8::try_from(version.minor).ok().filter(|it| is_settled && MINORS.contains(it));
-        let minor = minor.with_context(|| format!("Python {version} is not known"))?;
-        if minor >= 13 {
-            let flag = runtime.context(DAMAGED)?.wrapping_add(FREE_THREADED);
-            ensure!(target.memory.get::<u64>(flag)? == 0, "free-threaded Python is not known");
-        }
-
-        let config = Config {
-            blocking: LockingStrategy::NonBlocking,
-            dump_locals: 0,
-            lineno: LineNo::LastInstruction,
-            full_filenames: true,
-            collect_thread_names: false,
-            ..Config::default()
-        };
-        let walked = (0..ATTEMPTS).find_map(|_| {
-            let mut spy = PythonSpy::new(pid, &config).ok()?;
-            Some((spy.get_stack_traces().ok()?, spy.addresses))
-        });
-        let statics = statics(target, image);
-        let Some((traces, addresses)) = walked else {
-            // A program may link to Python and never start it.
-            let is_unused = !is_python(&target.exe)
-                && !Handlers::find(&Objects::new(&*target.memory, minor), &statics).exist;
-            ensure!(is_unused, "Python's threads could not be followed");
+        let runtime = vet(target, image)?;
+        let statics = image::statics(target, image);
+        let Some((spy, traces)) = (0..ATTEMPTS).find_map(|_| walk(target.pid)) else {
+            // A program may link to Python and never start it. Any version's layout finds the table.
+            let objects = Objects::new(&*target.memory, *MINORS.end());
+            let is_started =
+                image::is_python(&target.exe) || Handlers::find(&objects, &statics).exist;
+            ensure!(!is_started, "Python's threads could not be followed");
             return Ok(None);
         };
-        let modules = target.memory.get(addresses.imports_modules_address as u64).unwrap_or(0);
-        let state = addresses.interpreter_address as u64;
+        let version = spy.version;
+        let minor =
+            known(version.major, version.minor, !version.release_flags.starts_with(['a', 'b']))?;
+        ensure!(minor < 13 || runtime.is_some(), DAMAGED);
+        let modules = target.memory.get(spy.addresses.imports_modules_address as u64).unwrap_or(0);
+        let state = spy.addresses.interpreter_address as u64;
         Ok(Some(Self { minor, image: image.into(), statics, runtime, state, modules, traces }))
     }
 }
 
-/// The file that has the interpreter in it, if there is one.
-fn image(target: &Target) -> Option<&Path> {
-    let mut code = target
-        .mappings
-        .iter()
-        .filter(|it| it.permissions.contains(MMPermissions::EXECUTE))
-        .filter_map(|it| it.path.as_deref());
-    let is_library = |path: &&Path| {
-        let version = file_name(path).strip_prefix("libpython").unwrap_or_default();
-        // `libpython3.so` only forwards to the real one.
-        matches!(version.as_bytes(), [b'2'..=b'9', b'.', b'0'..=b'9', ..])
+/// Refuses what py-spy would misread or choke on. Gives the address of `_PyRuntime`, from 3.13.
+fn vet(target: &Target, image: &Path) -> Result<Option<u64>> {
+    ensure!(target.tasks.len() <= MOST_THREADS, "it has more than {MOST_THREADS} threads");
+    let program = image::sections(target, &target.exe, target.file(&target.exe)?);
+    // py-spy copies whole sections, of whatever size their headers claim.
+    ensure!(program.as_ref().is_none_or(|it| it.largest < LARGEST_SECTION), DAMAGED);
+    let sections = if image == target.exe {
+        program
+    } else {
+        // It also opens a library by its name, whatever kind of file has that now.
+        let file = target.file(image).ok().context("its libpython has been deleted or replaced")?;
+        image::sections(target, image, file)
     };
-    code.clone().find(is_library).or_else(|| {
-        // Only its extension modules give away a program that has Python linked in.
-        let is_inside =
-            is_python(&target.exe) || code.any(|it| file_name(it).contains(".cpython-"));
-        is_inside.then_some(&target.exe)
-    })
+    let sections = sections.filter(|it| it.largest < LARGEST_SECTION).context(DAMAGED)?;
+    let Some(runtime) = sections.runtime else { return Ok(None) };
+    let [COOKIE, version, free_threaded] = target.memory.get::<[u64; 3]>(runtime)? else {
+        return Ok(None);
+    };
+    known(version >> 24, version >> 16 & 0xff, version & 0xf0 >= 0xc0)?;
+    ensure!(free_threaded == 0, "free-threaded Python is not known");
+    Ok(Some(runtime))
 }
 
-fn is_python(exe: &Path) -> bool {
-    let version = file_name(exe).trim_end_matches(" (deleted)").strip_prefix("python");
-    version.is_some_and(|it| it.chars().next().is_none_or(|first| first.is_ascii_digit()))
+/// Gives the minor version. Layouts still change between the alphas and betas of one.
+fn known(major: u64, minor: u64, is_past_beta: bool) -> Result<u8> {
+    let known = u8::try_from(minor).ok().filter(|it| major == 3 && MINORS.contains(it));
+    let known = known.with_context(|| format!("Python {major}.{minor} is not known"))?;
+    ensure!(is_past_beta, "this preview of Python {major}.{minor} is not known");
+    Ok(known)
 }
 
-pub fn file_name(path: &Path) -> &str {
-    path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
-}
-
-/// The writable mappings of `image`, the last with the nameless one that holds the rest of `.bss`.
-fn statics(target: &Target, image: &Path) -> Vec<Range<u64>> {
-    let mut ranges: Vec<Range<u64>> = Vec::new();
-    let mut follows_image = false;
-    for mapping in target.mappings.iter().filter(|it| it.permissions.contains(MMPermissions::WRITE))
-    {
-        let Range { start, end } = mapping.addresses;
-        let is_image = mapping.path.as_deref() == Some(image);
-        let is_rest = follows_image && mapping.path.is_none();
-        match ranges.last_mut() {
-            Some(last) if last.end == start && (is_image || is_rest) => last.end = end,
-            _ if is_image => ranges.push(start..end),
-            _ => {}
-        }
-        follows_image = is_image;
-    }
-    ranges.truncate(4);
-    for range in &mut ranges {
-        range.end = range.end.min(range.start.saturating_add(LARGEST_SEGMENT));
-    }
-    ranges
+fn walk(pid: u32) -> Option<(PythonSpy, Vec<StackTrace>)> {
+    let config = Config {
+        blocking: LockingStrategy::NonBlocking,
+        dump_locals: 0,
+        lineno: LineNo::LastInstruction,
+        full_filenames: true,
+        collect_thread_names: false,
+        ..Config::default()
+    };
+    let walk = || {
+        let mut spy = PythonSpy::new(pid.cast_signed(), &config).ok()?;
+        let traces = spy.get_stack_traces().ok()?;
+        Some((spy, traces))
+    };
+    // py-spy's arithmetic on what it reads is unchecked.
+    panic::catch_unwind(AssertUnwindSafe(walk)).ok()?
 }

@@ -5,6 +5,7 @@
 
 mod asyncio;
 mod code;
+mod image;
 mod interpreter;
 mod library;
 mod objects;
