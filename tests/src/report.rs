@@ -152,6 +152,8 @@ pub struct Sample {
     pub connections: Option<usize>,
     pub threads: Vec<Threads>,
     pub children: Vec<serde_json::Value>,
+    #[serde(default)]
+    pub look: serde_json::Value,
 }
 
 #[derive(Deserialize, Debug, Clone)]
@@ -264,6 +266,14 @@ impl Sent {
 }
 
 impl Stop {
+    /// Those on the stacks of the last look into its drain.
+    #[must_use]
+    pub fn functions(&self) -> Vec<&str> {
+        let stacks = self.sample.iter().filter_map(|it| it.look["stacks"].as_array()).flatten();
+        let frames = stacks.filter_map(|stack| stack["frames"].as_array()).flatten();
+        frames.filter_map(|frame| frame["function"].as_str()).collect()
+    }
+
     /// The ending, then the findings by name, such as `killed, error grace-overrun`.
     pub fn verdict(&self) -> String {
         let mut findings: Vec<_> = self.findings.iter().collect();

@@ -104,7 +104,10 @@ pub fn main(workspace: &Workspace, args: &Args) -> Result<()> {
     if args.tool.is_empty() {
         measure.arg("--tool").arg(workspace.build_tool()?);
     }
-    if args.part.is_some() {
+    if let Some(Part::Interfaces { rows }) = &args.part {
+        if or_all(rows).contains(&interfaces::Row::Stacks) {
+            interfaces::stacks::prepare(workspace)?;
+        }
         // They land beside this program.
         cmd!(workspace.sh, "cargo build --quiet --package {TESTS} --bin storm --bin fixture")
             .quiet()

@@ -6,7 +6,7 @@ use xshell::{Shell, cmd};
 use crate::{
     ebpf::Toolchain,
     host::apt::{self, Need},
-    workspace::Workspace,
+    workspace::{HANGS, Workspace},
 };
 
 const NEEDS: &[Need] = &[
@@ -91,7 +91,7 @@ fn go_vet(sh: &Shell) -> Result<()> {
 }
 
 fn pyflakes(sh: &Shell) -> Result<()> {
-    Ok(cmd!(sh, "pyflakes3 {FAULTS} {SERVICES} tests/fixtures/hangs").run()?)
+    Ok(cmd!(sh, "pyflakes3 {FAULTS} {SERVICES} {HANGS}").run()?)
 }
 
 /// With the recommended rules. The configuration lives beside the packages that it imports.
@@ -102,7 +102,7 @@ fn eslint(workspace: &Workspace) -> Result<()> {
         cmd!(sh, "npm install --ignore-scripts --prefix {prefix} eslint@9 @eslint/js@9").run()?;
     }
     sh.write_file(&config, "module.exports = [require('@eslint/js').configs.recommended];")?;
-    Ok(cmd!(sh, "{eslint} --config {config} --max-warnings 0 {FAULTS} {SERVICES}").run()?)
+    Ok(cmd!(sh, "{eslint} --config {config} --max-warnings 0 {FAULTS} {SERVICES} {HANGS}").run()?)
 }
 
 fn javac(workspace: &Workspace) -> Result<()> {
@@ -112,7 +112,7 @@ fn javac(workspace: &Workspace) -> Result<()> {
     let javac =
         || cmd!(workspace.sh, "javac -XDignore.symbol.file -Xlint:all -Werror -d {classes}");
     javac().args(["Launcher", "Service"].map(|name| format!("{FAULTS}/{name}.java"))).run()?;
-    javac().arg("tests/fixtures/hangs/Orders.java").run()?;
+    javac().arg(format!("{HANGS}/Orders.java")).run()?;
     Ok(javac().arg(format!("{SERVICES}/Service.java")).run()?)
 }
 
@@ -123,14 +123,11 @@ fn yamllint(sh: &Shell) -> Result<()> {
 
 /// Checks the workflow in the guide.
 fn actionlint(workspace: &Workspace) -> Result<()> {
-    let (sh, prefix) = (&workspace.sh, workspace.cache()?.join("actionlint"));
-    let mut actionlint = prefix.join("bin/actionlint");
-    if cmd!(sh, "actionlint -version").output().is_ok() {
-        actionlint = "actionlint".into();
-    } else if !actionlint.exists() {
-        let install = cmd!(sh, "micromamba create -qy -p {prefix} -c conda-forge actionlint");
-        install.run().context("put actionlint on the path, or micromamba to fetch it")?;
-    }
+    let sh = &workspace.sh;
+    let actionlint = match cmd!(sh, "actionlint -version").output() {
+        Ok(_) => "actionlint".into(),
+        Err(_) => workspace.conda_prefix(&["actionlint"])?.join("bin/actionlint"),
+    };
     let guide = sh.read_file(CI_GUIDE)?;
     let workflow = guide
         .split("```")

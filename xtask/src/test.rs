@@ -17,6 +17,7 @@ use crate::{
 const NEEDS: &[Need] = &[
     apt::GO,
     apt::STATIC_BUSYBOX,
+    Need::program("objcopy", "binutils"),
     Need::program("bpftool", "bpftool"),
     Need::program("cc", "gcc"),
     Need::program("celery", "celery"),
@@ -55,6 +56,12 @@ const NEEDS: &[Need] = &[
     Need::script("command -v initdb || ls /usr/lib/postgresql/*/bin/initdb", "postgresql"),
 ];
 
+/// The current runtimes, whose stacks must be read as well as those of Debian's.
+const FROM_CONDA_FORGE: [&str; 3] = ["go-nocgo=1.26", "openjdk=25", "python=3.15"];
+
+/// Tells the tests where those are.
+const RUNTIMES: &str = "SIGNAL_TRACE_RUNTIMES";
+
 /// More than a small machine has cores: the tests mostly wait.
 const THREADS: &str = "6";
 
@@ -66,7 +73,7 @@ const KEPT: &[&str] = &[
     "RUST_BACKTRACE",
     "RUST_TEST_THREADS",
     "SIGNAL_TRACE_BIN",
-    "SIGNAL_TRACE_RUNTIMES",
+    RUNTIMES,
     "SIGNAL_TRACE_SOAK",
 ];
 
@@ -78,6 +85,9 @@ pub struct Args {
     /// Keep one core busy meanwhile
     #[arg(long)]
     busy: bool,
+    /// Also read the stacks of conda-forge's Go, Python and JDK; needs micromamba
+    #[arg(long)]
+    conda_forge: bool,
     #[command(flatten)]
     cargo_test: Passthrough,
 }
@@ -86,6 +96,9 @@ pub fn main(workspace: &Workspace, args: &Args) -> Result<()> {
     let sh = &workspace.sh;
     apt::require(sh, NEEDS)?;
     sh.set_var("SIGNAL_TRACE_BIN", workspace.static_tool(None)?);
+    if args.conda_forge {
+        sh.set_var(RUNTIMES, workspace.conda_prefix(&FROM_CONDA_FORGE)?);
+    }
     if sh.var_os("RUST_TEST_THREADS").is_none() {
         sh.set_var("RUST_TEST_THREADS", THREADS);
     }
@@ -126,7 +139,8 @@ pub fn runner(args: &RunnerArgs) -> Result<()> {
         // The tool acts on these, and the tests must see one behaviour with sudo and without.
         let mut env = host::as_root("env", KEPT);
         env.args(["-uSUDO_UID", "-uSUDO_GID", "-uSUDO_USER"]);
-        env.arg(&args.executable);
+        // A test is ignored only if it needs those runtimes.
+        env.arg(&args.executable).args(env::var_os(RUNTIMES).map(|_| "--include-ignored"));
         env
     } else {
         Command::new(&args.executable)

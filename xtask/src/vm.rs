@@ -31,6 +31,7 @@ use crate::{
 };
 
 const NEEDS: &[Need] = &[
+    apt::GO,
     apt::STATIC_BUSYBOX,
     Need::program("mke2fs", "e2fsprogs"),
     Need::program("mmdebstrap", "mmdebstrap"),

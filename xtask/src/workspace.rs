@@ -14,6 +14,8 @@ use xshell::{Cmd, Shell, cmd};
 pub const TOOL: &str = "signal-trace";
 /// The package of the end-to-end tests.
 pub const TESTS: &str = "signal-trace-tests";
+/// The fixtures whose drains hang.
+pub const HANGS: &str = "tests/fixtures/hangs";
 /// What makes rustc link statically.
 pub const STATIC: &str = "-Ctarget-feature=+crt-static";
 
@@ -53,6 +55,15 @@ impl Workspace {
         Executables::build(cargo.env("CARGO_ENCODED_RUSTFLAGS", STATIC))?.get(TOOL)
     }
 
+    /// Builds the Go program that hangs into `folder`, static and stripped as an image would have it.
+    pub fn build_go_fixture(&self, folder: &Path) -> Result<PathBuf> {
+        let (_in_module, program) =
+            (self.sh.push_dir(format!("{HANGS}/go")), folder.join("orders"));
+        let build = cmd!(self.sh, "go build -buildvcs=false -trimpath -ldflags=-s -o {program}");
+        build.env("CGO_ENABLED", "0").quiet().run()?;
+        Ok(program)
+    }
+
     /// A directory for downloads, which all of a user's checkouts share.
     pub fn cache(&self) -> Result<PathBuf> {
         let base = env::var_os("XDG_CACHE_HOME")
@@ -61,6 +72,20 @@ impl Workspace {
             .or_else(|| Some(env::home_dir()?.join(".cache")))
             .context("no place for a cache: set HOME or XDG_CACHE_HOME")?;
         Ok(self.sh.create_dir(base.join(TOOL))?)
+    }
+
+    /// A prefix in the cache that has these packages of conda-forge's.
+    pub fn conda_prefix(&self, packages: &[&str]) -> Result<PathBuf> {
+        let prefix = self.cache()?.join(packages.join("_").replace('=', "-"));
+        let complete = prefix.join("complete");
+        if !complete.exists() {
+            self.sh.remove_path(&prefix)?;
+            let create = cmd!(self.sh, "micromamba create -qy -p {prefix} -c conda-forge");
+            let what = packages.join(" ");
+            create.args(packages).run().with_context(|| format!("micromamba must fetch {what}"))?;
+            self.sh.write_file(complete, "")?;
+        }
+        Ok(prefix)
     }
 
     /// A directory for temporary files, removed when it is dropped.

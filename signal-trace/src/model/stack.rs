@@ -57,7 +57,8 @@ impl Stack {
         // The line that started an event loop says less than the tasks that it runs.
         let only_runs_tasks =
             self.own_frame().is_some() && matches!(self.wait, Wait::EventLoop { .. });
-        (whose, only_runs_tasks, self.duty, Reverse(self.wait.weight()), Reverse(self.count))
+        let likelihood = (self.wait.weight(), self.wait.is_for_other_work(), self.count);
+        (whose, only_runs_tasks, self.duty, Reverse(likelihood))
     }
 
     /// "main thread", "thread flusher" or "3 threads".

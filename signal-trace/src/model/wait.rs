@@ -113,6 +113,12 @@ impl Wait {
         }
     }
 
+    /// Whether it is for other work of its own to end, as a drain's own wait is.
+    #[must_use]
+    pub fn is_for_other_work(&self) -> bool {
+        matches!(self, Self::WaitGroup | Self::Thread | Self::Future)
+    }
+
     /// "waits for a lock", or "is busy".
     #[must_use]
     pub fn present(&self) -> String {

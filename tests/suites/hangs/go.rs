@@ -73,7 +73,7 @@ fn program(build: Build, linking: Linking) -> PathBuf {
 /// Hangs each build in turn.
 fn each(linkings: &[Linking], arguments: &str, check: impl Fn(&Lab, &mut Process)) {
     let lab = Lab::open();
-    for build in Build::BOTH {
+    for build in Build::all() {
         for &linking in linkings {
             eprintln!("{build:?}, {linking:?}");
             let line = format!("{} {arguments}", program(build, linking).display());
@@ -299,12 +299,13 @@ fn position(bytes: &[u8], text: &[u8]) -> usize {
 fn a_deleted_executable_with_damaged_section_headers_is_read() {
     let lab = Lab::open();
     // Their offset, which the kernel does not need.
-    let process = hang_edited(&lab, Build::CondaForge, |bytes| bytes[0x28..0x30].fill(0xff));
+    let process = hang_edited(&lab, Build::newest(), |bytes| bytes[0x28..0x30].fill(0xff));
     fs::remove_file(fs::read_link(format!("/proc/{}/exe", process.pid())).unwrap()).unwrap();
     assert_at(&stack_in(&lab, process.pid(), "main.consume"), MAIN, "waitgroup", "other");
 }
 
 #[test]
+#[ignore = "needs `cargo xtask test --conda-forge`"]
 fn another_version_is_read_only_if_it_is_later_and_verifies() {
     let lab = Lab::open();
     let claiming = |build, version: &str| {
@@ -367,7 +368,7 @@ fn garbage_costs_stacks_and_nothing_else() {
 #[test]
 fn a_clean_drain_is_not_disturbed() {
     let lab = Lab::open();
-    let mut process = hang(&lab, &command(&lab, Build::CondaForge, "clean"));
+    let mut process = hang(&lab, &command(&lab, Build::newest(), "clean"));
     // Some look may meet the exit, and must then fail in good order.
     let status = eventually("the drain to end", || {
         let finished = lab.command(&format!("signal-trace look {}", process.pid())).finish();

@@ -160,7 +160,7 @@ fn held_by(holder: &str) -> Value {
 
 #[test]
 fn a_hook_awaits_a_pool_whose_task_never_ends() {
-    for build in Build::BOTH {
+    for build in Build::all() {
         let jvm = Hung::start(build, "", "pool");
         assert_guilty(&jvm.thread("drain-the-order-pool", "handler", &waits("thread")), "pool");
         jvm.thread("SIGTERM handler", "handler", &waits("shutdown-hooks"));
@@ -184,7 +184,7 @@ fn assert_blocked(jvm: &Hung, hook: &str, hang: &str) {
 
 #[test]
 fn a_hook_is_blocked_on_the_monitor_of_a_thread_that_reads() {
-    for build in Build::BOTH {
+    for build in Build::all() {
         let jvm = Hung::start(build, "-Xint", "monitor");
         assert_blocked(&jvm, "flush", "monitor");
         jvm.assert_agrees_with_jstack();
@@ -193,13 +193,16 @@ fn a_hook_is_blocked_on_the_monitor_of_a_thread_that_reads() {
 
 #[test]
 fn a_lock_has_its_holder_however_objects_are_laid_out() {
-    for (build, flags) in [
-        (Build::Debian, ""),
-        (Build::Debian, "-XX:-UseCompressedOops -XX:-UseCompressedClassPointers"),
-        (Build::CondaForge, "-XX:+UseCompactObjectHeaders"),
-        (Build::CondaForge, "-XX:+UseZGC -Xmx64m"),
-    ] {
-        assert_blocked(&Hung::start(build, flags, "lock"), "rotate", "lock");
+    for flags in ["", "-XX:-UseCompressedOops -XX:-UseCompressedClassPointers"] {
+        assert_blocked(&Hung::start(Build::Debian, flags, "lock"), "rotate", "lock");
+    }
+}
+
+#[test]
+#[ignore = "needs `cargo xtask test --conda-forge`"]
+fn a_lock_has_its_holder_in_the_newest_layouts() {
+    for flags in ["-XX:+UseCompactObjectHeaders", "-XX:+UseZGC -Xmx64m"] {
+        assert_blocked(&Hung::start(Build::CondaForge, flags, "lock"), "rotate", "lock");
     }
 }
 
@@ -215,7 +218,7 @@ fn a_hook_waits_for_a_future_in_compiled_code() {
     // Each compiler by itself, and nothing but compiled code.
     let only_c1 = "-Xcomp -XX:TieredStopAtLevel=1";
     let only_c2 = "-Xcomp -XX:-TieredCompilation -XX:CompileCommand=compileonly,com.acme.*::*";
-    for build in Build::BOTH {
+    for build in Build::all() {
         for flags in [only_c1, only_c2] {
             let jvm = Hung::start(build, flags, "future");
             assert_settles(&jvm.thread("settle", "handler", &waits("future")));
@@ -226,7 +229,7 @@ fn a_hook_waits_for_a_future_in_compiled_code() {
 
 #[test]
 fn inlined_frames_are_read_though_their_code_has_been_given_up() {
-    for build in Build::BOTH {
+    for build in Build::all() {
         let jvm = Hung::start(build, "-Xbatch -XX:TieredStopAtLevel=1", "deoptimized");
         assert_settles(&jvm.thread("settle", "other", &waits("future")));
     }
@@ -234,7 +237,7 @@ fn inlined_frames_are_read_though_their_code_has_been_given_up() {
 
 #[test]
 fn every_hook_is_a_handler_and_a_thread_that_one_starts_is_not() {
-    for build in Build::BOTH {
+    for build in Build::all() {
         let jvm = Hung::start(build, "", "hooks");
         jvm.thread("first", "handler", &waits("condition"));
         jvm.thread("second-λ", "handler", &waits("condition"));
@@ -246,7 +249,7 @@ fn every_hook_is_a_handler_and_a_thread_that_one_starts_is_not() {
 
 #[test]
 fn threads_that_are_no_daemons_hold_a_jvm_whose_main_has_returned() {
-    for build in Build::BOTH {
+    for build in Build::all() {
         let jvm = Hung::start(build, "", "non-daemon");
         jvm.thread("DestroyJavaVM", "main", &waits("non-daemon-threads"));
         assert_guilty(&jvm.thread("consumer", "non-daemon", &waits("queue")), "non-daemon");
@@ -259,7 +262,7 @@ fn threads_that_are_no_daemons_hold_a_jvm_whose_main_has_returned() {
 fn a_busy_hook_is_placed() {
     let compiled = marked("com.acme.Orders.compact", "busy");
     let interpreted = format!("com.acme.Orders.compact {FIXTURE}:null");
-    for build in Build::BOTH {
+    for build in Build::all() {
         for (flags, expected) in [("", &compiled), ("-Xint", &interpreted)] {
             let jvm = Hung::start(build, flags, "busy");
             until(expected, || {
@@ -272,7 +275,7 @@ fn a_busy_hook_is_placed() {
 
 #[test]
 fn many_threads_are_all_read() {
-    let jvm = Hung::start(Build::CondaForge, "", "many 300");
+    let jvm = Hung::start(Build::newest(), "", "many 300");
     let expected = marked("com.acme.Orders.await", "many");
     until("every worker and the hook", || {
         let stacks = jvm.stacks().into_iter().filter(|it| own_places(it).contains(&expected));
@@ -359,7 +362,7 @@ fn an_unknown_version_and_a_damaged_library_are_said_to_be() {
 
 #[test]
 fn a_ruined_stack_costs_only_its_thread() {
-    let frozen = Frozen::start(Build::CondaForge);
+    let frozen = Frozen::start(Build::newest());
     let tasks = fs::read_dir(format!("/proc/{}/task", frozen.jvm.process.pid())).expect("tasks");
     let read = |task: &fs::DirEntry, file| fs::read_to_string(task.path().join(file)).ok();
     let hook = tasks.flatten().find(|it| read(it, "comm").is_some_and(|it| it == "settle\n"));
@@ -377,7 +380,7 @@ fn a_ruined_stack_costs_only_its_thread() {
 #[test]
 fn garbage_costs_only_stacks() {
     let mut random = fastrand::Rng::with_seed(1);
-    for build in Build::BOTH {
+    for build in Build::all() {
         let frozen = Frozen::start(build);
         let mappings = [frozen.mappings(" rw-p "), frozen.mappings(" rwxp ")].concat();
         for round in 0..12 {

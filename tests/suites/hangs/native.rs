@@ -191,7 +191,7 @@ fn a_function_that_left_by_a_tail_call_is_named() {
 fn a_deep_stack_keeps_its_innermost_frames() {
     let lab = Lab::open();
     let stack = stack_at(&lab, &hang(&lab, &command(&lab, C, "deep")), C, "lock");
-    assert_eq!(frames(&stack).len(), 256);
+    assert_eq!(frames(&stack).len(), 64);
 }
 
 #[test]

@@ -46,6 +46,12 @@ fn describe(stack: &Value) -> String {
     words.join(" ") + &place.unwrap_or_default()
 }
 
+/// How many threads have a description that ends like this.
+fn threads_at(look: &Value, end: &str) -> u64 {
+    let there = stacks(look).iter().filter(|it| describe(it).ends_with(end));
+    there.filter_map(|it| it["count"].as_u64()).sum()
+}
+
 /// The first look whose stacks are these, in any order. A `<mark>` stands for its line.
 fn settled(lab: &Lab, pid: i32, expected: &[&str]) -> Value {
     let with_line = |text: &&str| match text.split_once('<') {
@@ -88,7 +94,7 @@ fn assert_python_agrees(process: &mut Process, look: &Value) {
 fn assert_hangs(name: &str, expected: &[&str]) {
     let (_, guilty) = HANGS.iter().find(|(hang, _)| *hang == name).expect("a listed hang");
     assert!(expected.iter().any(|it| it.ends_with(&format!(" {guilty}:<{name}>"))));
-    for build in Build::BOTH {
+    for build in Build::all() {
         let lab = Lab::open();
         let mut process = hang(&lab, &command(&lab, build, name));
         let look = settled(&lab, process.pid(), expected);
@@ -104,15 +110,15 @@ fn a_thread_that_is_no_daemon_holds_the_exit() {
         &[
             "MainThread main non-daemon-threads",
             "consumer non-daemon queue consume:<non-daemon>",
-            "métriques→ other unknown report_metrics:<daemon>",
+            "métriques→ other time report_metrics:<daemon>",
         ],
     );
 }
 
 #[test]
 fn a_handler_is_due_from_the_signal_until_a_c_call_returns() {
-    const EXPECTED: &[&str] = &["MainThread main unknown save_order:<c-call>"];
-    for build in Build::BOTH {
+    const EXPECTED: &[&str] = &["MainThread main time save_order:<c-call>"];
+    for build in Build::all() {
         let lab = Lab::open();
         let mut process = lab.start(&command(&lab, build, "c-call"));
         let before = settled(&lab, process.pid(), EXPECTED);
@@ -125,7 +131,7 @@ fn a_handler_is_due_from_the_signal_until_a_c_call_returns() {
 
 const LOCK: &[&str] = &[
     "MainThread handler lock Cache.flush:<lock>",
-    "refresher other unknown Cache.refresh:<lock-holder>",
+    "refresher other io Cache.refresh:<lock-holder>",
 ];
 
 #[test]
@@ -136,7 +142,7 @@ fn a_handler_waits_for_a_lock() {
 /// An idle worker is told by its system call, so it shows that its kernel thread was found.
 #[test]
 fn threads_are_found_in_a_pid_namespace() {
-    for build in Build::BOTH {
+    for build in Build::all() {
         let lab = Lab::open();
         let line = command(&lab, build, "future");
         let _unshare = lab.start(&format!("unshare --pid --fork --mount-proc {line}"));
@@ -153,8 +159,8 @@ fn a_queue_is_never_done() {
 
 const FUTURE: &[&str] = &[
     "MainThread main future finish_uploads:<future>",
-    "ThreadPoolExecutor-0_0 non-daemon unknown upload:<future-worker>",
-    "ThreadPoolExecutor-0_1 idle unknown",
+    "ThreadPoolExecutor-0_0 non-daemon io upload:<future-worker>",
+    "ThreadPoolExecutor-0_1 idle futex",
 ];
 
 #[test]
@@ -168,7 +174,7 @@ fn an_atexit_callback_is_a_handler() {
         "atexit",
         &[
             "MainThread handler thread stop_reporter:<atexit>",
-            "reporter other unknown report_metrics:<daemon>",
+            "reporter other time report_metrics:<daemon>",
         ],
     );
 }
@@ -178,7 +184,7 @@ fn suspended_tasks_show_what_they_await() {
     assert_hangs(
         "asyncio",
         &[
-            "MainThread main unknown run_loop:<asyncio-loop>",
+            "MainThread main event-loop run_loop:<asyncio-loop>",
             "asyncio task other future close_streams:<asyncio>",
             "asyncio task other queue events:<asyncio-stream>",
         ],
@@ -187,11 +193,11 @@ fn suspended_tasks_show_what_they_await() {
 
 #[test]
 fn a_wait_for_the_gil_is_none_for_a_lock() {
-    for build in Build::BOTH {
+    for build in Build::all() {
         let lab = Lab::open();
         let process = hang(&lab, &command(&lab, build, "busy"));
-        let spinner = "spinner other unknown spin:<busy>";
-        settled(&lab, process.pid(), &["MainThread main unknown spin:<busy>", spinner, spinner]);
+        let spinning = format!(" spin:{}", line_of(FIXTURE, "busy"));
+        until("three threads to spin", || threads_at(&look(&lab, process.pid()), &spinning) == 3);
         for _ in 0..5 {
             let look = look(&lab, process.pid());
             assert!(stacks(&look).iter().all(|it| it["wait"]["for"] != "lock"), "{look}");
@@ -204,10 +210,7 @@ fn each_of_many_threads_is_read() {
     let lab = Lab::open();
     let process = hang(&lab, &command(&lab, Build::Debian, "many 300"));
     let parked = format!(" non-daemon condition park:{}", line_of(FIXTURE, "many"));
-    until("300 threads", || {
-        let look = look(&lab, process.pid());
-        stacks(&look).iter().filter(|it| describe(it).ends_with(&parked)).count() == 300
-    });
+    until("300 threads", || threads_at(&look(&lab, process.pid()), &parked) == 300);
 }
 
 #[test]
@@ -224,6 +227,7 @@ fn memory_of(process: &Process) -> File {
 }
 
 #[test]
+#[ignore = "needs `cargo xtask test --conda-forge`"]
 fn an_unknown_build_is_not_guessed_at() {
     let lab = Lab::open();
     let script = lab.write(
@@ -268,7 +272,7 @@ fn a_damaged_binary_says_so_and_a_deleted_one_is_read() {
 #[test]
 fn garbage_in_its_memory_costs_only_the_stacks() {
     let mut random = fastrand::Rng::with_seed(1);
-    for (build, name) in Build::BOTH.into_iter().flat_map(|it| [(it, "asyncio"), (it, "lock")]) {
+    for (build, name) in Build::all().into_iter().flat_map(|it| [(it, "asyncio"), (it, "lock")]) {
         let lab = Lab::open();
         let process = lab.start(&command(&lab, build, name));
         process.suspend();

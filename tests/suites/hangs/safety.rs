@@ -1,11 +1,11 @@
 //! A look only reads, keeps nothing of a healthy stop, and fails alone.
 
-use std::fs;
+use std::{fs, iter, time::Instant};
 
-use signal_trace_tests::{Lab, NOBODY, Signal, pause, until};
+use signal_trace_tests::{Lab, NOBODY, Signal, pause, send, until};
 
 use crate::{
-    postmortem::{CAPTURE, Postmortem, assert_has, looks},
+    postmortem::{CAPTURE, Postmortem, assert_has, looks, record},
     python,
     support::{Build, look},
 };
@@ -104,4 +104,35 @@ fn a_process_that_exits_as_it_is_read_gives_a_look_all_the_same() {
         service.wait();
         assert_eq!(look(&lab, service.pid())["unread"], "it exited as it was read");
     }
+}
+
+#[test]
+fn a_reader_that_dies_costs_the_stacks_and_not_the_waits() {
+    let lab = Lab::open();
+    let service = lab.start(&python::command(&lab, Build::Debian, "many 2000"));
+    let trace = record(&lab, service.pid());
+    let tool = trace.tool.pid();
+    service.signal(Signal::SIGTERM);
+    // A reader lives for milliseconds, so there is no pause between the searches.
+    let began = Instant::now();
+    let reader =
+        iter::repeat_with(|| reader_of(tool)).take_while(|_| began.elapsed().as_secs() < 60);
+    send(Signal::SIGKILL, reader.flatten().next().expect("a reader"));
+    let postmortem = Postmortem::after(&lab, trace, service.pid());
+    postmortem.leads_with(&["No stacks: its memory or its files are damaged"]);
+    assert_eq!(postmortem.stop["sample"]["look"]["stacks"][0]["wait"]["for"], "futex");
+}
+
+fn reader_of(tool: i32) -> Option<i32> {
+    let threads = fs::read_dir(format!("/proc/{tool}/task")).ok()?.flatten();
+    let lists = threads.filter_map(|it| fs::read_to_string(it.path().join("children")).ok());
+    lists.collect::<String>().split_whitespace().next()?.parse().ok()
+}
+
+#[test]
+fn a_tool_that_is_allowed_less_memory_than_a_reader_would_take_still_reads() {
+    let lab = Lab::open();
+    let service = lab.start(&python::command(&lab, Build::Debian, "lock"));
+    let look = lab.run(&format!("prlimit --data=300000000 signal-trace look {}", service.pid()));
+    assert_has(&look, &["Cache.refresh"]);
 }

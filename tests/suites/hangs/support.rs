@@ -29,15 +29,24 @@ pub enum Build {
     CondaForge,
 }
 
+/// Set by `cargo xtask test --conda-forge`, to the prefix that has those builds.
+const RUNTIMES: &str = "SIGNAL_TRACE_RUNTIMES";
+
 impl Build {
-    pub const BOTH: [Self; 2] = [Self::Debian, Self::CondaForge];
+    /// Those that this run was asked to cover, the newest last.
+    pub fn all() -> Vec<Self> {
+        [Self::Debian].into_iter().chain(env::var_os(RUNTIMES).map(|_| Self::CondaForge)).collect()
+    }
+
+    pub fn newest() -> Self {
+        *Self::all().last().expect("Debian's")
+    }
 
     pub fn program(self, name: &str) -> PathBuf {
         match self {
             Self::Debian => Path::new("/usr/bin").join(name),
             Self::CondaForge => {
-                let prefix = env::var_os("SIGNAL_TRACE_RUNTIMES");
-                Path::new(&prefix.expect("SIGNAL_TRACE_RUNTIMES is set")).join("bin").join(name)
+                Path::new(&env::var_os(RUNTIMES).expect("--conda-forge")).join("bin").join(name)
             }
         }
     }

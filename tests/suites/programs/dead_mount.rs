@@ -19,3 +19,11 @@ fn its_stop_and_others_are_sampled_and_the_tool_exits() {
         assert_eq!(report.stop(pid).sample.as_ref().expect("a sample").listening.len(), 1);
     }
 }
+
+#[test]
+fn a_look_keeps_its_waits_and_says_why_it_has_no_stacks() {
+    let lab = Lab::open();
+    let server = lab.start("wrapper --dead-mount mount -- mount/server --drain forever");
+    let look = lab.run(&format!("signal-trace look {}", server.pid()));
+    assert!(look.contains("its code is on a FUSE mount") && look.contains(r#""wait""#), "{look}");
+}

@@ -3,7 +3,7 @@
 use std::fs;
 
 use serde_json::json;
-use signal_trace_tests::{programs, report::Stop};
+use signal_trace_tests::{programs, report::Stop, until};
 
 use crate::{
     guest::{self, grace},
@@ -45,13 +45,28 @@ fn a_pre_stop_hook_uses_part_of_the_grace() {
 fn a_shell_entry_point_as_pid_1() {
     let service = Service::under(Docker).grace(SHORT);
     let server = service.start_command(&format!("sh -c '{}; true'", service.fixture("")));
-    let shell = service.order("inspect --format {{.State.Pid}}").trim().parse().expect("a pid");
+    let shell = service.pid();
     service.stop();
     let stop = guest::stop_of(shell);
     assert!(stop.verdict().contains("error stop-ignored"), "{stop:?}");
     service.assert_judged(&stop, &stop.verdict());
     assert_eq!(stop.signals[0].outline(), "SIGTERM shielded");
     assert_eq!(server.stop().signals[0].cause.as_deref(), Some("namespace-exit"));
+}
+
+#[test]
+fn a_hung_go_service_is_named_to_its_line() {
+    let options = "--user 65534 -v /opt/guest/orders:/bin/orders:ro";
+    let service = Service::under(Docker).grace(SHORT).with(options);
+    guest::in_turn(|| service.lab.run(&Docker.start(&service, "orders mutex")));
+    until("it to be ready", || service.order("logs").contains("ready"));
+    let pid = service.pid();
+    service.stop();
+    let stop = guest::stop_of(pid);
+    service.assert_judged(&stop, "killed, error grace-overrun");
+    assert!(stop.findings[0].message.contains("store.(*Client).Close (store.go:"), "{stop:?}");
+    let holder = "example.com/orders/store.(*Client).Query";
+    assert!(stop.functions().contains(&holder), "{stop:?}");
 }
 
 #[test]

@@ -57,6 +57,7 @@ fn its_pod_reports_the_overrun_of_another() {
         stops.find(|stop| stop.process.pid == server.pid && stop.exit.is_some())
     });
     victim.assert_judged(&stop, "killed, error grace-overrun");
+    assert!(!stop.functions().is_empty(), "the pod may not read stacks: {stop:?}");
     assert_eq!(stop.host, "guest");
     lab.run(&Kubernetes.stop("recorder"));
 }

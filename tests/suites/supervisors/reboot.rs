@@ -91,6 +91,7 @@ fn second_the_report_names_what_held_up_the_reboot() {
         format!("killed, error grace-overrun; {SHORT} s by systemd")
     );
     assert_eq!(report.with_errors().len(), 1, "{:?}", report.with_errors());
+    assert!(!report.with_errors()[0].functions().is_empty(), "the unit may not read stacks");
     let text = lab.run(&format!("signal-trace report {RECORDINGS} --boot -1"));
     assert!(text.contains("hangs.service"), "{text}");
 }

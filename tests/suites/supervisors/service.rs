@@ -127,6 +127,12 @@ impl Service {
         self.lab.run(&self.supervisor.order(verb, &self.name))
     }
 
+    /// The first process of its container.
+    #[track_caller]
+    pub fn pid(&self) -> i32 {
+        self.order("inspect --format {{.State.Pid}}").trim().parse().expect("a pid")
+    }
+
     pub fn label(&self) -> String {
         self.supervisor.label(&self.name)
     }

@@ -2,6 +2,7 @@
 
 mod captures;
 mod live;
+pub mod stacks;
 mod tui;
 
 use std::{
@@ -19,7 +20,7 @@ use super::{
     value_name,
 };
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Row {
     /// `record`, `report` and `replay`, with 100,000 signals and 500 stops
     Captures,
@@ -35,6 +36,10 @@ pub enum Row {
     Metrics,
     /// `audit` of 300 processes
     Audit,
+    /// A look into a hung drain with 3 threads, and with 200 threads or 10,000 goroutines
+    Stacks,
+    /// 50 drains that hang at once
+    Hung,
 }
 
 #[derive(Clone, Copy)]
@@ -80,6 +85,8 @@ pub fn measure(rows: &[Row], tool: &Path) -> Result<()> {
             Row::Check => live::check,
             Row::Metrics => live::metrics,
             Row::Audit => live::audit,
+            Row::Stacks => stacks::measure,
+            Row::Hung => stacks::crowd,
         };
         let [usual, large] = [1, 10].map(|scale| {
             let scratch = tempfile::tempdir()?;

@@ -6,6 +6,7 @@ use std::{
     io::{self, BufRead, BufReader, PipeReader, Write as _},
     process::{Child, Command, Stdio},
     thread,
+    time::Duration,
 };
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -65,6 +66,13 @@ impl Running {
     pub fn resident_kib(&self) -> Result<u32> {
         let resident = Process::new(self.pid().as_raw())?.status()?.vmrss;
         Ok(resident.context("it ended early")?.try_into()?)
+    }
+
+    /// The time that it has run, with that of the children that it has waited for.
+    pub fn cpu_seconds(&self) -> Result<f64> {
+        let stat = Process::new(self.pid().as_raw())?.stat()?;
+        let ticks = (stat.utime + stat.stime).saturating_add_signed(stat.cutime + stat.cstime);
+        Ok(Duration::from_millis(ticks * 1000 / procfs::ticks_per_second()).as_secs_f64())
     }
 
     /// How often its threads have gone to sleep.

@@ -16,6 +16,8 @@ pub struct Programs {
     pub deb: PathBuf,
     pub busybox: PathBuf,
     pub fixture: PathBuf,
+    /// A Go service whose drain hangs.
+    pub orders: PathBuf,
     pub kernel_tests: PathBuf,
     pub supervisor_tests: PathBuf,
 }
@@ -37,6 +39,7 @@ impl Programs {
             deb,
             busybox: cmd!(sh, "sh -c 'command -v busybox'").read()?.into(),
             fixture: tests.get("fixture")?,
+            orders: workspace.build_go_fixture(scratch)?,
             kernel_tests: tests.get("kernel")?,
             supervisor_tests: tests.get("supervisors")?,
         })

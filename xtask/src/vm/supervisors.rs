@@ -56,6 +56,7 @@ pub fn boots(
         ("run.sh", run.as_path()),
         ("busybox", &programs.busybox),
         ("fixture", &programs.fixture),
+        ("orders", &programs.orders),
         ("signal-trace.deb", &programs.deb),
         ("signal-trace.tar.gz", &programs.tarball),
         ("supervisor-tests", &programs.supervisor_tests),

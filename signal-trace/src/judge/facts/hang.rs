@@ -221,7 +221,7 @@ fn cause_of(wait: &Wait) -> Option<HangCause> {
         Wait::EventLoop { .. } if wait.connections().any(Connections::await_their_peer) => {
             HangCause::SilentPeer
         }
-        Wait::WaitGroup | Wait::Thread | Wait::Future => HangCause::Threads,
+        _ if wait.is_for_other_work() => HangCause::Threads,
         _ => return None,
     })
 }

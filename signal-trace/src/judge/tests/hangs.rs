@@ -6,8 +6,8 @@ use super::prelude::*;
 use crate::{
     judge::{Engine, Output, rules::GraceOverrun},
     model::{
-        Connections, Direction, Duty, Event, Finding, Flow, Frame, Look, Observation, Origin, Party,
-        Resource, Stack, Wait,
+        Connections, Direction, Duty, Event, Finding, Flow, Frame, Look, Observation, Origin,
+        Party, Resource, Stack, Wait,
     },
 };
 
@@ -35,7 +35,8 @@ fn event_loop(on: impl Into<Vec<Resource>>) -> Stack {
 
 /// Asked at 0, and looked into each second.
 fn looked(runtime: Runtime, looks: &[Look]) -> Script {
-    let asked = Script::new().term(0, systemd(), &api()).sample(9, &api(), written_in(runtime, &api()));
+    let asked =
+        Script::new().term(0, systemd(), &api()).sample(9, &api(), written_in(runtime, &api()));
     looks.iter().zip((1_000..).step_by(1_000)).fold(asked, |script, (look, at)| {
         let look = Arc::new(look.clone());
         script.at(at + 5, Observation::Looked { process: api().id, began: ms(at), look })
@@ -117,10 +118,14 @@ fn a_handler_never_ran_only_if_it_was_due_from_the_first_look() {
 
 #[test]
 fn what_is_left_in_an_event_loop_chooses_the_reading() {
-    let (client, request) =
-        (connection(Direction::Inbound, Flow::Open), connection(Direction::Inbound, Flow::Unanswered));
-    let (pool, query) =
-        (connection(Direction::Outbound, Flow::Open), connection(Direction::Outbound, Flow::Unanswered));
+    let (client, request) = (
+        connection(Direction::Inbound, Flow::Open),
+        connection(Direction::Inbound, Flow::Unanswered),
+    );
+    let (pool, query) = (
+        connection(Direction::Outbound, Flow::Open),
+        connection(Direction::Outbound, Flow::Unanswered),
+    );
     for (on, reading, advice) in [
         (vec![], "Only a timer", "unref()"),
         (vec![pool.clone()], "kept alive by 1 connection to 10.0.3.7", "Close those"),

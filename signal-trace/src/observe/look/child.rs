@@ -15,7 +15,7 @@ use foldhash::HashMap;
 use nix::{
     sys::{
         prctl,
-        resource::{Resource, setrlimit},
+        resource::{Resource, getrlimit, setrlimit},
     },
     time::{ClockId, clock_gettime},
 };
@@ -51,7 +51,8 @@ pub fn serve(pid: u32, with_stacks: bool) -> Result<()> {
     prctl::set_name(c"st-look")?;
     // A core file would hold the target's memory.
     prctl::set_dumpable(false)?;
-    setrlimit(Resource::RLIMIT_DATA, MEMORY_LIMIT, MEMORY_LIMIT)?;
+    let limit = getrlimit(Resource::RLIMIT_DATA)?.0.min(MEMORY_LIMIT);
+    setrlimit(Resource::RLIMIT_DATA, limit, limit)?;
     // Where memory is short, as in the tool's own container, this is the process to lose.
     let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
     std::thread::Builder::new().spawn(keep_time)?;
