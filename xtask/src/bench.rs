@@ -106,7 +106,7 @@ pub fn main(workspace: &Workspace, args: &Args) -> Result<()> {
     }
     if let Some(Part::Interfaces { rows }) = &args.part {
         if or_all(rows).contains(&interfaces::Row::Stacks) {
-            interfaces::stacks::prepare(workspace)?;
+            interfaces::prepare_stacks(workspace)?;
         }
         // They land beside this program.
         cmd!(workspace.sh, "cargo build --quiet --package {TESTS} --bin storm --bin fixture")

@@ -3,6 +3,7 @@
 use std::{
     ffi::OsStr,
     io::{self, IsTerminal as _},
+    net::TcpListener,
     path::{Path, PathBuf},
     process::Command,
     thread,
@@ -26,10 +27,14 @@ use crate::{
 };
 
 const GRACE: &str = "8s";
+const FIXTURE: &str = "fixture";
+/// Stands for the port of a database that never answers.
+const DATABASE: &str = "DATABASE";
 
 struct Service {
     name: &'static str,
-    /// For the fixture.
+    /// One of the tests' programs.
+    program: &'static str,
     arguments: &'static str,
     /// Each signal follows a pause of so many milliseconds.
     signals: &'static [(u64, Signal)],
@@ -38,36 +43,43 @@ struct Service {
 const SERVICES: [Service; 7] = [
     Service {
         name: "edge-proxy",
+        program: FIXTURE,
         arguments: "--drain 400ms --workers 2 --listen 0",
         signals: &[(1000, SIGTERM)],
     },
     Service {
         name: "web",
+        program: FIXTURE,
         arguments: "--drain 6700ms --workers 4 --worker-drain 200ms",
         signals: &[(1600, SIGTERM)],
     },
     Service {
         name: "billing",
-        arguments: "--drain forever --threads 3 --listen 0 --connections 5",
+        program: "billing",
+        arguments: DATABASE,
         signals: &[(2200, SIGTERM), (8000, SIGKILL)],
     },
     Service {
         name: "scheduler",
+        program: FIXTURE,
         arguments: "--on-hup fail --listen 0",
         signals: &[(3500, SIGHUP)],
     },
     Service {
         name: "search",
+        program: FIXTURE,
         arguments: "--drain 6s --abort-with 3",
         signals: &[(5000, SIGTERM), (1500, SIGTERM)],
     },
     Service {
         name: "cache",
+        program: FIXTURE,
         arguments: "--handler ignore",
         signals: &[(6000, SIGTERM), (8000, SIGKILL)],
     },
     Service {
         name: "queued",
+        program: FIXTURE,
         arguments: "--drain 6s --threads 6 --listen 0 --keep-listening --connections 2",
         signals: &[(9000, SIGTERM), (1400, SIGTERM)],
     },
@@ -81,7 +93,7 @@ pub struct Args {
 
 #[derive(clap::Args)]
 pub struct SupervisorArgs {
-    /// Holds a link to the fixture under each service's name
+    /// Holds a link to each service's program, under its name
     directory: PathBuf,
     /// Keep the run open when the services have stopped
     #[arg(long)]
@@ -91,13 +103,13 @@ pub struct SupervisorArgs {
 pub fn main(workspace: &Workspace, args: &Args) -> Result<()> {
     let sh = &workspace.sh;
     let tool = workspace.build_tool()?;
-    let fixture = Executables::build(cmd!(sh, "cargo build --package {TESTS} --bin fixture"))?
-        .get("fixture")?;
+    let programs = SERVICES.map(|service| format!("--bin={}", service.program));
+    let programs = Executables::build(cmd!(sh, "cargo build --package {TESTS} {programs...}"))?;
     let directory = workspace.target.join("demo");
     sh.remove_path(&directory)?;
     sh.create_dir(&directory)?;
     for service in SERVICES {
-        sh.hard_link(&fixture, directory.join(service.name))?;
+        sh.hard_link(programs.get(service.program)?, directory.join(service.name))?;
     }
     let supervisor = directory.join("supervisor");
     sh.copy_file(std::env::current_exe()?, &supervisor)?;
@@ -112,8 +124,10 @@ pub fn main(workspace: &Workspace, args: &Args) -> Result<()> {
 }
 
 pub fn supervise(args: &SupervisorArgs) -> Result<()> {
+    let database = TcpListener::bind("127.0.0.1:0")?;
+    let port = database.local_addr()?.port().to_string();
     thread::scope(|scope| {
-        let runs = SERVICES.each_ref().map(|service| scope.spawn(|| service.run(&args.directory)));
+        let runs = SERVICES.each_ref().map(|it| scope.spawn(|| it.run(&args.directory, &port)));
         runs.into_iter().try_for_each(|run| run.join().expect("a service's thread does not panic"))
     })?;
     println!("Every service has stopped.");
@@ -126,9 +140,10 @@ pub fn supervise(args: &SupervisorArgs) -> Result<()> {
 }
 
 impl Service {
-    fn run(&self, directory: &Path) -> Result<()> {
+    fn run(&self, directory: &Path, database: &str) -> Result<()> {
+        let arguments = self.arguments.replace(DATABASE, database);
         let mut child =
-            Command::new(directory.join(self.name)).args(self.arguments.split(' ')).spawn()?;
+            Command::new(directory.join(self.name)).args(arguments.split(' ')).spawn()?;
         for &(pause, signal) in self.signals {
             thread::sleep(Duration::from_millis(pause));
             kill(Pid::from_raw(child.id().cast_signed()), signal)?;

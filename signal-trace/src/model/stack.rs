@@ -1,6 +1,6 @@
 //! Where the threads of a process are in its code. Names and lines only, and never a value.
 
-use std::{cmp::Reverse, fmt};
+use std::{cmp::Reverse, fmt, path::Path};
 
 use serde::{Deserialize, Serialize};
 
@@ -86,6 +86,15 @@ pub struct Frame {
 }
 
 impl Frame {
+    /// Its function, less the import path that Go puts before a package.
+    #[must_use]
+    pub fn short_function(&self) -> Name {
+        let (name, file) = (self.function.raw(), self.file.as_ref().map(|it| Path::new(it.raw())));
+        let is_go = file.and_then(Path::extension).is_some_and(|it| it == "go");
+        let package = name.split(['(', '[']).next().filter(|_| is_go).unwrap_or_default();
+        name[package.rfind('/').map_or(0, |slash| slash + 1)..].into()
+    }
+
     /// "main.go:41", with no directory.
     #[must_use]
     pub fn source(&self) -> Option<String> {
@@ -104,7 +113,7 @@ impl Frame {
 /// "main.main (main.go:41)".
 impl fmt::Display for Frame {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.function.fmt(f)?;
+        self.short_function().fmt(f)?;
         self.source().iter().try_for_each(|source| write!(f, " ({source})"))
     }
 }
@@ -133,8 +142,33 @@ pub enum Duty {
     Main,
     /// The runtime does not exit before it has ended.
     NonDaemon,
+    /// It is answering a client, which a server's shutdown waits for.
+    Request,
     #[default]
     Other,
     /// The runtime's own, such as a collector, or a pool's worker with nothing to do.
     Idle,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Frame;
+
+    #[test]
+    fn only_a_go_function_loses_its_import_path() {
+        for (function, file, short) in [
+            (
+                "example.com/a/pool.Each[go.shape.net/url.URL]",
+                "a.go",
+                "pool.Each[go.shape.net/url.URL]",
+            ),
+            ("net/http.(*Server).Shutdown", "server.go", "http.(*Server).Shutdown"),
+            ("main.main", "main.go", "main.main"),
+            ("Money::operator/", "money.cpp", "Money::operator/"),
+        ] {
+            let frame =
+                Frame { function: function.into(), file: Some(file.into()), ..Frame::default() };
+            assert_eq!(frame.short_function().raw(), short);
+        }
+    }
 }

@@ -137,7 +137,7 @@ fn a_shutdown_held_by_a_stream() {
     each(EVERY_WAY, "stream", |lab, process| {
         assert_at(&waiting(lab, process, "main.shutDown", "select"), MAIN, "shut-down", "main");
         let handler = waiting(lab, process, HANGS[1].1, "select");
-        assert_at(&handler, MAIN, "stream", "other");
+        assert_at(&handler, MAIN, "stream", "request");
         let serve = frames(&handler).iter().find(|it| it["function"] == "net/http.(*conn).serve");
         assert_eq!(serve.unwrap().get("origin"), None);
     });

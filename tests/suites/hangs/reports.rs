@@ -13,8 +13,8 @@ use crate::{
 /// The hangs run side by side, since each spends its time waiting out the grace.
 fn each(hangs: &[(&str, &str)], command: impl Fn(&Lab, &str) -> String + Sync) {
     let test = |(hang, guilty): &(&str, &str)| {
-        let lab = Lab::open();
-        Postmortem::of(&lab, &lab.start(&command(&lab, hang))).leads_with(&[guilty]);
+        let (lab, short) = (Lab::open(), guilty.rsplit('/').next().expect("a name"));
+        Postmortem::of(&lab, &lab.start(&command(&lab, hang))).leads_with(&[short]);
     };
     for few in hangs.chunks(3) {
         std::thread::scope(|scope| few.iter().for_each(|hang| _ = scope.spawn(|| test(hang))));
@@ -75,8 +75,12 @@ fn each_reading_of_a_go_program_chooses_its_advice() {
         go::command,
         &[
             ("waitgroup", "stuck in main.awaitConsumers", "Tell the work that it waits for to end"),
-            ("stream", "A client's stream or open connection held the drain", "RegisterOnShutdown"),
-            ("mutex", "store.(*Client).Close (store.go", "Do not hold that lock"),
+            (
+                "stream",
+                "open connection held the drain, in main.streamEvents",
+                "RegisterOnShutdown",
+            ),
+            ("mutex", "in store.(*Client).Close (store.go", "Do not hold that lock"),
         ],
     );
 }

@@ -2,7 +2,7 @@
 
 mod captures;
 mod live;
-pub mod stacks;
+mod stacks;
 mod tui;
 
 use std::{
@@ -14,6 +14,7 @@ use std::{
 
 use anyhow::{Context, Result};
 
+pub use self::stacks::prepare as prepare_stacks;
 use super::{
     estimate::sorted,
     table::{Table, judged},

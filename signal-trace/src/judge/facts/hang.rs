@@ -155,7 +155,8 @@ impl Scene<'_> {
         if wait.resources().iter().any(|it| matches!(it, Resource::Listener { .. })) {
             return None;
         }
-        let in_call = self.lead.own_frame().map(|it| format!(", in {it}")).unwrap_or_default();
+        let handler = self.look.telling().find(|it| it.duty == Duty::Request).unwrap_or(self.lead);
+        let in_call = handler.own_frame().map(|it| format!(", in {it}")).unwrap_or_default();
         Some(match (clients.flow, open.iter().find(|it| it.await_their_peer())) {
             (Flow::Unanswered, Some(peer)) => (
                 HangCause::SilentPeer,

@@ -19,13 +19,15 @@ pub struct Looks {
 impl Looks {
     pub fn take(&mut self, at: Moment, time: jiff::Timestamp, look: Arc<Look>, is_repeated: bool) {
         self.taken = self.taken.saturating_add(1);
-        // A look that failed, as when the process died under it, must not cost one that did not.
-        if look.unread.is_some() && self.last.as_ref().is_some_and(|it| it.look.unread.is_none()) {
+        // A look that failed, as when the process died under it, must not cost one that saw more.
+        let depth = |look: &Look| (look.unread.is_none(), !look.stacks.is_empty());
+        if self.last.as_ref().is_some_and(|it| depth(&it.look) > depth(&look)) {
             return;
         }
-        let before = self.last.take().filter(|it| {
-            it.look.unread.is_some() == look.unread.is_some() && !look.stacks.is_empty()
-        });
+        let before = self
+            .last
+            .take()
+            .filter(|it| depth(&it.look) == depth(&look) && !look.stacks.is_empty());
         self.handler_was_due |= before.is_none() && look.handler_is_due;
         let unchanged_for = before.as_ref().map(|before| {
             if is_alike(&before.look, &look) {

@@ -105,6 +105,10 @@ fn stuck_and_slow_get_different_fixes() {
 fn a_look_that_fails_does_not_cost_the_one_before() {
     let looks = [of([stack("main", Duty::Main, Wait::WaitGroup)]), Look::unread("it exited")];
     assert_says(overrun(Runtime::Go, &looks), "in main (api.x:7)", "Tell the work");
+    let busy = Stack { count: 1, duty: Duty::Main, wait: Wait::Nothing, ..Stack::default() };
+    let looks =
+        [Look { stacks: vec![busy], ..Look::unread("no rights") }, Look::unread("it exited")];
+    assert_says(overrun(Runtime::Go, &looks), "busy", "whether the drain has begun");
 }
 
 #[test]
@@ -135,6 +139,17 @@ fn what_is_left_in_an_event_loop_chooses_the_reading() {
     ] {
         assert_says(overrun(Runtime::Node, &[of([event_loop(on)])]), reading, advice);
     }
+}
+
+#[test]
+fn a_requests_handler_is_named_ahead_of_any_number_of_idle_loops() {
+    let mut main = stack("main", Duty::Main, Wait::Select);
+    main.frames.insert(0, Frame { function: "http.(*Server).Shutdown".into(), ..Frame::default() });
+    let loops = Stack { count: 9, ..stack("tick", Duty::Other, Wait::Select) };
+    let mut look = of([loops, stack("stream", Duty::Request, Wait::Select), main]);
+    let client = Connections { count: 1, direction: Direction::Inbound, ..Connections::default() };
+    look.connections = vec![client];
+    assert_says(overrun(Runtime::Go, &[look]), "held the drain, in stream", "RegisterOnShutdown");
 }
 
 #[test]

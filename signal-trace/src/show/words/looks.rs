@@ -73,8 +73,8 @@ pub fn look_line(look: &Look) -> String {
 
 fn row(stack: &Stack) -> [String; 3] {
     let who = match stack.place() {
-        Some(place) if stack.count > 1 => format!("{} ×{}", place.function, stack.count),
-        Some(place) => place.function.to_string(),
+        Some(place) if stack.count > 1 => format!("{} ×{}", place.short_function(), stack.count),
+        Some(place) => place.short_function().to_string(),
         None => stack.who(),
     };
     // The call says more than a wait that a library has made on the program's behalf.
@@ -85,10 +85,11 @@ fn row(stack: &Stack) -> [String; 3] {
     });
     let role = match stack.duty {
         Duty::NonDaemon => Some(format!("non-daemon {}", stack.who())),
+        Duty::Request => Some("answering a client".into()),
         Duty::Handler | Duty::Main | Duty::Other | Duty::Idle => None,
     };
     let notes = [
-        callee.map(|it| format!("in {}", it.function)),
+        callee.map(|it| format!("in {}", it.short_function())),
         role,
         stack.process.as_ref().map(|it| format!("child {}, pid {}", it.name, it.pid)),
     ];
@@ -110,6 +111,7 @@ pub fn whole_stacks(look: &Look) -> Vec<StackLine> {
         let duty = match stack.duty {
             Duty::Handler => ", handling the stop,",
             Duty::NonDaemon => ", no daemon,",
+            Duty::Request => ", answering a client,",
             Duty::Idle => ", idle,",
             Duty::Main | Duty::Other => "",
         };

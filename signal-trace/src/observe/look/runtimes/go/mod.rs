@@ -35,6 +35,10 @@ const MOST_PLACES: usize = 4096;
 /// How the functions begin in which the runtime starts goroutines of its own.
 const HOUSEKEEPING: [&str; 3] = ["runtime.", "os/signal.loop", "unique.runtime_"];
 
+/// How the functions end that call a server's handlers.
+const SERVERS: [&str; 3] =
+    ["http.serverHandler.ServeHTTP", "serverConn).runHandler", "grpc.(*Server).handleStream"];
+
 pub fn dump(target: &Target) -> Result<Option<Dump>> {
     let data = variables(target);
     let Some(build) = data.iter().find_map(|it| BuildInfo::find(bytemuck::cast_slice(it))) else {
@@ -123,11 +127,20 @@ impl Namer<'_> {
             start.is_some_and(|name| HOUSEKEEPING.iter().any(|it| name.starts_with(it)));
         // The runtime also starts the goroutines that run finalizers and iterators.
         let is_idle = is_housekeeping && frames.iter().all(|it| it.origin == Origin::Runtime);
-        let duty = if is_idle { Duty::Idle } else { Duty::Other };
+        let serves = |frame: &Frame| SERVERS.iter().any(|it| frame.function.raw().ends_with(it));
+        let duty = if place.is_main {
+            Duty::Main
+        } else if is_idle {
+            Duty::Idle
+        } else if frames.iter().any(serves) {
+            Duty::Request
+        } else {
+            Duty::Other
+        };
         Thread {
             count: count.try_into().unwrap_or(u32::MAX),
             tid: place.tid,
-            duty: if place.is_main { Duty::Main } else { duty },
+            duty,
             wait: match place.state {
                 State::Busy => Some(Wait::Nothing),
                 State::Parked => wait_of(&frames),
