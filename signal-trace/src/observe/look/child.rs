@@ -2,11 +2,15 @@
 
 use std::{
     io::{self, Read as _, Write as _},
+    mem,
     os::{
         fd::OwnedFd,
-        unix::{net::UnixStream, process::CommandExt as _},
+        unix::{
+            net::UnixStream,
+            process::{CommandExt as _, ExitStatusExt as _},
+        },
     },
-    process::{Child, Command, Stdio},
+    process::{Child, Command, ExitStatus, Stdio},
     time::{Duration, Instant},
 };
 
@@ -16,10 +20,10 @@ use nix::{
     sys::{
         prctl,
         resource::{Resource, getrlimit, setrlimit},
+        time::{TimeVal, TimeValLike as _},
     },
     time::{ClockId, clock_gettime},
 };
-use serde::{Deserialize, Serialize};
 
 use super::inspect;
 use crate::model::{Look, json};
@@ -39,13 +43,6 @@ const REMEMBERED: usize = 1024;
 /// The status of a child that has run out of time.
 const TIMED_OUT: i32 = 124;
 
-#[derive(Serialize, Deserialize)]
-struct Answer {
-    #[serde(flatten)]
-    look: Look,
-    cpu_us: u64,
-}
-
 /// The child's side: prints a look into `pid`.
 pub fn serve(pid: u32, with_stacks: bool) -> Result<()> {
     prctl::set_name(c"st-look")?;
@@ -56,9 +53,8 @@ pub fn serve(pid: u32, with_stacks: bool) -> Result<()> {
     // Where memory is short, as in the tool's own container, this is the process to lose.
     let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
     std::thread::Builder::new().spawn(keep_time)?;
-    let look = inspect::process(pid, with_stacks);
     let mut line = Vec::new();
-    json::write_line(&Answer { look, cpu_us: cpu_time().as_micros().try_into()? }, &mut line)?;
+    json::write_line(&inspect::process(pid, with_stacks), &mut line)?;
     Ok(io::stdout().write_all(&line)?)
 }
 
@@ -105,22 +101,28 @@ impl Children {
         if self.stuck.len() >= MOST_STUCK {
             return Err("earlier readings are stuck in the kernel");
         }
-        let (mut child, mut socket) =
+        let (child, mut socket) =
             start(pid, with_stacks).map_err(|_| "no process could be started to read them")?;
         let mut line = Vec::new();
         if socket.read_to_end(&mut line).is_err() {
             self.stuck.push(child);
             return Err(TOO_LONG);
         }
-        let status = child.wait().ok().and_then(|status| status.code());
-        let Ok(Answer { look, cpu_us }) = serde_json::from_slice(&line) else {
-            let has_timed_out = status == Some(TIMED_OUT);
-            self.spent += if has_timed_out { CPU_LIMIT } else { CPU_LIMIT / 10 };
-            return Err(if has_timed_out { TOO_LONG } else { FAILED });
-        };
-        self.spent += Duration::from_micros(cpu_us);
-        Ok(look)
+        let (status, spent) = reap(&child);
+        self.spent += spent;
+        let why = if status.code() == Some(TIMED_OUT) { TOO_LONG } else { FAILED };
+        serde_json::from_slice(&line).map_err(|_| why)
     }
+}
+
+/// Waits for a child, and gives the time that it ran, its start and its exit included.
+fn reap(child: &Child) -> (ExitStatus, Duration) {
+    // SAFETY: it is a structure of integers.
+    let (mut status, mut usage) = (0, unsafe { mem::zeroed::<libc::rusage>() });
+    // SAFETY: both pointers are to variables of the right types.
+    unsafe { libc::wait4(child.id().cast_signed(), &raw mut status, 0, &raw mut usage) };
+    let spent = TimeVal::from(usage.ru_utime) + TimeVal::from(usage.ru_stime);
+    (ExitStatus::from_raw(status), Duration::from_micros(spent.num_microseconds().unsigned_abs()))
 }
 
 const TOO_LONG: &str = "reading them took too long";

@@ -20,9 +20,9 @@ use crate::{
 };
 
 /// Looks take at most one part in this many of a core…
-const SHARE: u32 = 20;
+const SHARE: u32 = 30;
 /// …after a first burst of this much work.
-const BURST: Duration = Duration::from_secs(2);
+const BURST: Duration = Duration::from_secs(1);
 /// The descendants that a look takes in, and the time that it gives them.
 const DESCENDANTS: usize = 64;
 const FOR_DESCENDANTS: Duration = Duration::from_millis(500);

@@ -84,7 +84,7 @@ pub fn prepare(workspace: &Workspace) -> Result<()> {
     sh.remove_path(&folder)?;
     sh.create_dir(&folder)?;
     workspace.build_go_fixture(&folder)?;
-    cmd!(sh, "javac -d {folder} {HANGS}/Orders.java").run()?;
+    cmd!(sh, "javac -XDignore.symbol.file -d {folder} {HANGS}/Orders.java").run()?;
     cmd!(sh, "cc -O2 -g -pthread -o {folder}/hangs {HANGS}/native/hangs.c").run()?;
     sh.copy_file(format!("{HANGS}/service.py"), &folder)?;
     Ok(symlink(workspace.conda_prefix(&["py-spy"])?.join("bin/py-spy"), folder.join("py-spy"))?)
