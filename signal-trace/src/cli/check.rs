@@ -227,8 +227,8 @@ async fn conduct(
         rounds.push(round);
     }
     check.finish()?;
-    if check.summary.lost_critical > 0 {
-        bail!("cannot judge: {} stop events were lost", check.summary.lost_critical);
+    if let Some(doubt) = Gate::doubt(check.summary, has_passed(rounds)) {
+        bail!("cannot judge: {doubt}");
     }
     printer.text(&(text::verdict(rounds, check.summary) + "\n"))?;
     printer.json(|out| json::summary(rounds, check.summary, out))?;

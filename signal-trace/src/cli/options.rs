@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::{Args, ValueEnum};
 use globset::Glob;
 
@@ -160,15 +160,23 @@ impl Gate {
         }
     }
 
+    /// Why a run's result cannot be trusted, for `--fail-on` and `check` alike.
+    pub fn doubt(summary: Summary, would_pass: bool) -> Option<String> {
+        if summary.lost_critical > 0 {
+            return Some(format!("{} stop events were lost", summary.lost_critical));
+        }
+        (would_pass && summary.uncertain > 0).then(|| {
+            format!("the verdict on {} is uncertain", words::count(summary.uncertain, "stop"))
+        })
+    }
+
     /// Whether a run passes. It is an error if the run has not seen enough to say.
     fn passes(self, summary: Summary) -> Result<bool> {
         let failures = self.failures(summary);
         ensure!(summary.stops > 0, "--fail-on has nothing to judge: no stop was seen");
-        ensure!(
-            summary.lost_critical == 0,
-            "--fail-on cannot judge: {} stop events were lost",
-            summary.lost_critical
-        );
+        if let Some(doubt) = Self::doubt(summary, failures == 0) {
+            bail!("--fail-on cannot judge: {doubt}");
+        }
         ensure!(
             failures > 0 || summary.undecided == 0,
             "--fail-on cannot judge: the run ended with {} still under way",

@@ -126,6 +126,9 @@ pub struct Summary {
     /// The stops that were still running when observation ended.
     #[serde(skip)]
     pub undecided: u64,
+    /// The stops whose verdicts may be wrong.
+    #[serde(skip)]
+    pub uncertain: u64,
 }
 
 impl Summary {
@@ -144,6 +147,7 @@ impl Summary {
     pub fn count(&mut self, verdict: &Verdict) {
         self.stops += 1;
         self.undecided += u64::from(verdict.ending == Ending::Running);
+        self.uncertain += u64::from(verdict.uncertain);
         self.count_findings(&verdict.findings);
     }
 

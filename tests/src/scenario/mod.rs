@@ -124,6 +124,7 @@ impl Scenario {
             let judged = self.stops.iter().any(|(who, expected)| expected.judges(stop, who, main));
             let quiet = stop.findings.iter().all(|finding| finding.severity == Severity::Note);
             assert!(judged || quiet, "{} is blamed: {}", stop.process.name, stop.verdict());
+            assert!(!stop.uncertain, "no gate would pass {stop:#?}");
             if let Some(limit) = self.drains_below {
                 assert!(stop.drain_s.is_none_or(|drain| drain < limit), "too long: {stop:#?}");
             }
