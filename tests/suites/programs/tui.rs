@@ -107,6 +107,30 @@ fn a_fatal_signal_restores_the_terminal() {
 }
 
 #[test]
+fn a_save_on_a_full_disk_says_so_and_can_be_tried_again() {
+    let lab = Lab::open();
+    let mut server = lab.start("server --exit 1");
+    let fill = "mount -t tmpfs -o size=64k tmpfs disk; cd disk; cat /dev/zero >filler";
+    lab.write("full.sh", &format!("mkdir disk; {fill}; exec signal-trace --pid {}", server.pid()));
+    let tmux = Tmux(&lab);
+    tmux.run("-f /dev/null new-session -d -x 160 -y 24 unshare --mount sh full.sh");
+    tmux.shows(&["No stops yet"]);
+    let disk = format!("/proc/{}/cwd/", lab.pid_of("signal-trace"));
+    server.terminate();
+    tmux.shows(&["dirty-exit"]);
+    tmux.press("s");
+    tmux.shows(&["No space left"]);
+    assert_eq!(lab.run(&format!("ls {disk}")), "filler\n");
+
+    lab.run(&format!("rm {disk}filler"));
+    tmux.press("s");
+    tmux.shows(&["Saved to"]);
+    let name = lab.run(&format!("ls {disk}"));
+    let report = Report::parse(&lab.run(&format!("signal-trace replay --json {disk}{name}")));
+    assert_eq!(report.stop(server.pid()).verdict(), "failed, warning dirty-exit");
+}
+
+#[test]
 fn s_saves_a_capture_that_replays_in_the_tui() {
     let lab = Lab::open();
     let mut server = lab.start("server --exit 1");

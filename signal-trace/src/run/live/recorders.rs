@@ -60,6 +60,14 @@ impl Recorders {
             force: false,
             owner: Owner::caller(),
         };
-        recent.save(&output).map(|()| output.path)
+        let Err(error) = recent.save(&output) else {
+            return Ok(output.path);
+        };
+        // A part of a capture still opens, but an empty file would only be taken for one.
+        if output.path.metadata().is_ok_and(|it| it.len() == 0) {
+            std::fs::remove_file(&output.path)?;
+            anyhow::bail!("{}", error.root_cause());
+        }
+        Err(error)
     }
 }
