@@ -20,10 +20,10 @@ pub fn any(facts: &Facts<'_>, findings: &[Finding]) -> bool {
         || may_have_a_manager(facts)
 }
 
-/// Whether a child was left running and the sampler never came to it, so that it may be a server.
+/// Whether a child was left running and no sample read its sockets, so that it may be a server.
 fn has_unread_orphan(facts: &Facts<'_>) -> bool {
     let mut orphans = facts.family.unasked_orphans().filter(|it| !stock::is_utility(&it.name));
-    facts.is_final && orphans.any(|it| it.gone.is_none() && it.ignores.is_none())
+    facts.is_final && orphans.any(|it| it.gone.is_none() && !it.is_searched)
 }
 
 /// Whether it was excused for listening on nothing, when not all its descriptors were searched.

@@ -1,20 +1,36 @@
 //! The tool as users run it: with capabilities alone, under sudo, or in a namespace.
 
-use signal_trace_tests::{Lab, NOBODY, Signal::SIGTERM, pause, report::Severity};
+use signal_trace_tests::{Lab, NOBODY, Signal::SIGTERM, Trace, pause, report::Severity};
+
+/// The tool as another user, who may trace and do no more.
+fn watch_with_capabilities(lab: &Lab, options: &str) -> Trace {
+    lab.share("signal-trace");
+    let user = format!("--reuid {NOBODY} --regid {NOBODY} --clear-groups");
+    let capabilities = "--inh-caps +bpf,+perfmon --ambient-caps +bpf,+perfmon";
+    lab.command(&format!("setpriv {user} {capabilities} ./signal-trace --json {options}")).trace()
+}
 
 #[test]
 fn capabilities_alone_are_enough() {
     let lab = Lab::open();
-    lab.share("signal-trace");
     let server = lab.start("server --drain forever");
-    let user = format!("--reuid {NOBODY} --regid {NOBODY} --clear-groups");
-    let capabilities = "--inh-caps +bpf,+perfmon --ambient-caps +bpf,+perfmon";
-    let tool = format!("./signal-trace --json --grace 1s --pid {}", server.pid());
-    let mut trace = lab.command(&format!("setpriv {user} {capabilities} {tool}")).trace();
+    let mut trace = watch_with_capabilities(&lab, &format!("--grace 1s --pid {}", server.pid()));
     assert!(trace.tool.status("Uid").starts_with(&NOBODY.to_string()));
     server.signal(SIGTERM);
     trace.finding("grace-overrun");
     assert_eq!(trace.end().stop(server.pid()).verdict(), "running, error grace-overrun");
+}
+
+#[test]
+fn a_child_that_is_left_with_unreadable_sockets_makes_the_stop_uncertain() {
+    let lab = Lab::open();
+    let mut shell = lab.start("sh -c 'server; true'");
+    let options = format!("--pid {}", shell.pid());
+    let mut traces = [watch_with_capabilities(&lab, &options), lab.watch(&options)];
+    shell.terminate();
+    let stops = traces.each_mut().map(|trace| trace.stop(shell.pid()));
+    assert!(stops.iter().all(|stop| stop.verdict().contains("note not-forwarded")), "{stops:#?}");
+    assert_eq!(stops.map(|stop| stop.uncertain), [true, false]);
 }
 
 #[test]

@@ -42,6 +42,8 @@ pub struct Orphan {
     /// The signals that it ignored in every sample, once there is one.
     pub ignores: Option<SignalSet>,
     pub pipes: Pipes,
+    /// A sample could read its descriptors, which takes privileges for another user's.
+    pub is_searched: bool,
 }
 
 /// A signal that the process sent to one of its children.
@@ -221,6 +223,7 @@ impl Stop {
                 gone: None,
                 ignores: None,
                 pipes: Pipes::default(),
+                is_searched: false,
             });
         }
         has_room
@@ -269,6 +272,7 @@ impl Stop {
         if orphan.ignores.is_none() {
             orphan.pipes = sample.pipes;
         }
+        orphan.is_searched |= sample.connections.is_some();
         orphan.ignores =
             Some(SignalSet(orphan.ignores.unwrap_or(SignalSet::ALL).0 & sample.ignored.0));
         self.is_incomplete |= sample.partial;

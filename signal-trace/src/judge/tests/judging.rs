@@ -318,8 +318,9 @@ fn a_stop_that_meets_a_bound_is_uncertain() {
     let asked = || Script::new().term(0, systemd(), &api());
     let children = |count: u32| (0..count).map(|index| child(&api(), 100 + index, "job"));
     for (count, is_over) in [(4_096, false), (4_097, true)] {
+        let read = |it: &_| Sample { connections: Some(0), ..deep(it) };
         let left =
-            children(count).fold(asked(), |script, it| script.leave(200, &api(), &it, deep(&it)));
+            children(count).fold(asked(), |script, it| script.leave(200, &api(), &it, read(&it)));
         assert_eq!(is_uncertain(left), is_over);
         let told = children(count)
             .fold(asked(), |script, it| script.handled(100, signal("USR1"), from(&api()), &it));
@@ -328,6 +329,9 @@ fn a_stop_that_meets_a_bound_is_uncertain() {
     assert!(is_uncertain(asked().sample(100, &api(), Sample { partial: true, ..deep(&api()) })));
     let unread = Observation::Orphaned { parent: api().id, child: id(100), name: "job".into() };
     assert!(is_uncertain(asked().at(200, unread)));
+    let job = child(&api(), 100, "job");
+    let unreadable = Sample { connections: None, ..deep(&job) };
+    assert!(is_uncertain(asked().leave(200, &api(), &job, unreadable)));
 }
 
 #[test]
