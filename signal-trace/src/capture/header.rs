@@ -51,6 +51,12 @@ pub struct Header {
     /// Stops that began before this file were still open.
     #[serde(default, skip_serializing_if = "is_default")]
     pub mid_stop: bool,
+    /// When the run began. Older captures lack it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    began: Option<Moment>,
+    /// How long the host had been suspended by then.
+    #[serde(default, skip_serializing_if = "is_default")]
+    suspended_us: u64,
     /// One moment, by both clocks.
     pub at: Moment,
     #[serde(serialize_with = "utc")]
@@ -129,6 +135,8 @@ impl Header {
             through: 0,
             resumed: None,
             mid_stop: false,
+            began: Some(at),
+            suspended_us: ready.suspended_us,
             at,
             time: ready.time,
             unreached: ready.unreached.clone(),
@@ -238,6 +246,9 @@ impl Header {
 
     /// The event that it stands for.
     pub fn start(&self) -> Event {
+        // A later file that does not say when its run began is taken to have missed nothing.
+        let is_first = self.segment == 0 && !self.mid_stop;
+        let began = self.began.unwrap_or(if is_first { self.at } else { Moment::default() });
         let ready = Ready {
             time: self.time,
             host: self.host.clone(),
@@ -245,6 +256,8 @@ impl Header {
             kernel: self.kernel.clone(),
             watching: self.filter.watching.clone(),
             unreached: self.unreached.clone(),
+            began: (began < self.at).then_some(began),
+            suspended_us: self.suspended_us,
         };
         Event { at: self.at, what: Observation::Start(ready) }
     }

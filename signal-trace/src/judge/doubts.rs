@@ -13,6 +13,7 @@ pub fn any(facts: &Facts<'_>, findings: &[Finding]) -> bool {
         || facts.stop.is_incomplete
         || (facts.terms().is_some() && facts.family.is_line_cut())
         || has_unread_orphan(facts)
+        || is_because(findings, "asked-before-the-run")
         || may_be_no_helper(facts, findings)
         || may_have_lost_a_server(facts, findings)
         || may_be_named(facts, findings)
@@ -28,8 +29,11 @@ fn has_unread_orphan(facts: &Facts<'_>) -> bool {
 
 /// Whether it was excused for listening on nothing, when not all its descriptors were searched.
 fn may_be_no_helper(facts: &Facts<'_>, findings: &[Finding]) -> bool {
-    let mut reasons = findings.iter().flat_map(|finding| &finding.because);
-    facts.first.more_descriptors && reasons.any(|reason| reason.name == "helper-hung-up")
+    facts.first.more_descriptors && is_because(findings, "helper-hung-up")
+}
+
+fn is_because(findings: &[Finding], adjustment: &str) -> bool {
+    findings.iter().flat_map(|finding| &finding.because).any(|reason| reason.name == adjustment)
 }
 
 /// Whether a child was killed unasked with descriptors unsearched, and no other was as bad a loss.
@@ -93,6 +97,17 @@ mod tests {
             ..Program::default()
         };
         Observation::Runs { process: process.id, program: Box::new(program) }
+    }
+
+    #[test]
+    fn a_main_process_that_was_asked_before_the_run_may_have_overrun() {
+        let killed = |by, process| {
+            let old = forked_at(1, process);
+            is_uncertain(Script::beginning(2_000).kill(3_000, by, &old), &old)
+        };
+        assert!(killed(runc(20), container(Supervisor::Docker)));
+        assert!(!killed(operator(), container(Supervisor::Docker)));
+        assert!(!killed(runc(20), Process { main: false, ..container(Supervisor::Docker) }));
     }
 
     #[test]

@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{
-    Disposition, Ending, Finding, Name, ProcessId, Severity, Signal, Source, Subject, Supervisor,
-    Verdict, process::pid, time::utc,
+    Disposition, Ending, Finding, Moment, Name, ProcessId, Severity, Signal, Source, Subject,
+    Supervisor, Verdict, process::pid, time::utc,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -68,6 +68,12 @@ pub struct Ready {
     /// The supervisors that have services here and did not answer.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unreached: Vec<Supervisor>,
+    /// When the run began, if a capture takes it up later than that.
+    #[serde(skip)]
+    pub began: Option<Moment>,
+    /// How long the host had been suspended by then. A process's start counts that time.
+    #[serde(skip)]
+    pub suspended_us: u64,
 }
 
 /// A signal and what became of it.

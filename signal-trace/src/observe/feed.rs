@@ -65,6 +65,7 @@ impl Feed {
         (self.horizon, ready.time) = (self.now(), Timestamp::now());
         self.wall = (self.horizon, ready.time);
         self.suspended_us = suspended_us(self.tracer.clock);
+        ready.suspended_us = self.suspended_us;
         (Event { at: self.horizon, what: Observation::Start(ready.clone()) }, ready)
     }
 

@@ -1,6 +1,10 @@
 //! The judging options, and the exit status that they lead to.
 
-use signal_trace_tests::{Lab, Signal::SIGINT, pause};
+use signal_trace_tests::{
+    Lab,
+    Signal::{SIGINT, SIGKILL, SIGTERM},
+    pause,
+};
 
 /// Stops a server under these options, and asserts its verdict and the tool's status.
 #[track_caller]
@@ -130,4 +134,20 @@ fn a_stop_that_is_still_under_way_passes_no_gate() {
     let pid = server.pid();
     let run = lab.tool(&format!("--fail-on error --pid {pid} -- kill {pid}")).finish();
     assert!(run.status.code() == Some(2) && run.stderr.contains("still under way"), "{run:#?}");
+}
+
+#[test]
+fn a_kill_after_a_request_from_before_the_run_neither_fails_nor_passes() {
+    let lab = Lab::open();
+    let server = lab.start("server");
+    server.suspend();
+    server.signal(SIGTERM);
+    let mut trace = lab.watch(&format!("--fail-on warning --pid {}", server.pid()));
+    server.signal(SIGKILL);
+    let stop = trace.stop(server.pid());
+    assert_eq!(stop.verdict(), "killed, note killed-without-warning");
+    assert!(stop.findings[0].message.contains("SIGTERM still pending"), "{stop:#?}");
+    assert!(stop.uncertain);
+    trace.tool.signal(SIGINT);
+    trace.ends_with(2);
 }

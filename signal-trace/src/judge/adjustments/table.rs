@@ -39,6 +39,13 @@ pub const ALL: &[Adjustment] = &[
         sentence: "It is a main process, and no helper.",
     },
     Adjustment {
+        name: "asked-before-the-run",
+        touches: Only(&[&KilledWithoutWarning::KIND]),
+        when: |case| case.evidence(|it: &KilledWithoutWarning| it.earlier.is_some()),
+        effect: AtMost(Note),
+        sentence: "Its stop seems to have begun before tracing did, so the request could not be seen.",
+    },
+    Adjustment {
         name: "handler-not-seen",
         touches: Only(&[&SwallowedRepeat::KIND]),
         when: |case| case.evidence(|it: &SwallowedRepeat| it.may_have_armed_the_third),

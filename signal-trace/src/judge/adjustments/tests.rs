@@ -85,6 +85,10 @@ const EXAMPLES: &[Example] = &[
     ("main-process", |fires| {
         live(Script::new().kill(0, systemd(), &Process { main: fires, ..api() }))
     }),
+    ("asked-before-the-run", |fires| {
+        let old = forked_at(1, container(Supervisor::Docker));
+        live(Script::beginning(1_000).kill(either(fires, 5_999, 6_000), runc(20), &old))
+    }),
     ("handler-not-seen", |fires| {
         live(asked(&api()).term(300, systemd(), &api()).sample(
             either(fires, 799, 800),

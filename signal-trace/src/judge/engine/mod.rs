@@ -18,7 +18,7 @@ use self::pending_signals::PendingSignals;
 pub use self::wall_clock::Clock;
 use super::{
     Policy, Trial,
-    facts::RunContext,
+    facts::{Beginning, RunContext},
     stops::{Sighting, Stop, Stops},
 };
 use crate::model::{
@@ -56,6 +56,7 @@ pub struct Engine {
     clock: Clock,
     host: Name,
     boot: Name,
+    began: Beginning,
     now: Moment,
     pending_signals: PendingSignals,
     stops: Stops,
@@ -77,6 +78,7 @@ impl Engine {
             clock: Clock::default(),
             host: Name::default(),
             boot: Name::default(),
+            began: Beginning::default(),
             now: Moment::default(),
             pending_signals: PendingSignals::default(),
             stops: Stops::default(),
@@ -104,7 +106,8 @@ impl Engine {
     }
 
     fn context(&self) -> RunContext<'_> {
-        RunContext { stops: &self.stops, policy: &self.policy, host: &self.host, boot: &self.boot }
+        let Self { stops, policy, host, boot, began, .. } = self;
+        RunContext { stops, policy, host, boot, began: *began }
     }
 
     pub fn handle(&mut self, event: Event, out: &mut Output) {
@@ -113,6 +116,8 @@ impl Engine {
         match event.what {
             Observation::Start(ready) => {
                 self.clock = Clock { at, reads: ready.time };
+                self.began =
+                    Beginning { at: ready.began.unwrap_or(at), suspended_us: ready.suspended_us };
                 (self.host, self.boot) = (ready.host.clone(), ready.boot.clone());
                 out.updates.push(Update::Ready { schema: SCHEMA, ready });
             }
@@ -123,6 +128,9 @@ impl Engine {
             }
             Observation::Exited { process, exit, pending } => {
                 self.learn(at, process, Sighting::Exited(pending), false, out);
+                if let Some(stop) = self.stops.get_mut(process) {
+                    stop.untaken = pending;
+                }
                 self.gone(at, process, Some(exit));
             }
             Observation::Runs { process, program } => {

@@ -10,6 +10,7 @@ mod launch;
 mod repeat;
 mod timer;
 mod trial;
+mod unwatched;
 
 use std::time::Duration;
 
@@ -24,6 +25,7 @@ pub use self::{
     repeat::ThirdSignal,
     timer::{DEADLINE_TOLERANCE, MOST_OF_THE_GRACE, SpentTimeout, Timer},
     trial::{Baseline, Leftover, Reload, RoundFacts, Trial, UnderTest, Work},
+    unwatched::{Beginning, EarlierRequest},
 };
 use super::{
     Policy,
@@ -42,6 +44,7 @@ pub struct RunContext<'a> {
     pub policy: &'a Policy,
     pub host: &'a Name,
     pub boot: &'a Name,
+    pub began: Beginning,
 }
 
 pub struct Facts<'a> {

@@ -69,6 +69,8 @@ pub struct Stop {
     pub basis: Basis,
     pub timeline: Timeline,
     pub life: Life,
+    /// The signals that were still queued at its exit.
+    pub untaken: SignalSet,
     /// The last moment at which something showed it alive.
     pub seen_alive: Moment,
     /// The end of the last loss that may have touched it.
@@ -113,6 +115,7 @@ impl Stop {
             seen_alive: timeline.first().at,
             timeline,
             life: Life::Alive,
+            untaken: SignalSet::default(),
             loss: None,
             is_incomplete: false,
             has_reloaded: false,

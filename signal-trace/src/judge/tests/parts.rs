@@ -75,6 +75,11 @@ pub fn main(process: Process) -> Process {
     Process { main: true, ..process }
 }
 
+pub fn forked_at(at: u64, mut process: Process) -> Process {
+    process.id.start = ms(at).0;
+    process
+}
+
 /// PID 1 of a container.
 pub fn init(process: Process) -> Process {
     Process { ns_pid: Some(1), ..main(process) }

@@ -59,8 +59,25 @@ impl Script {
             kernel: "6.12.9".into(),
             watching: crate::model::WHOLE_HOST.into(),
             unreached: Vec::new(),
+            began: None,
+            suspended_us: 0,
         };
         Self(Vec::new()).at(0, Observation::Start(ready))
+    }
+
+    /// A run that begins then, so that a process can be older than it.
+    pub fn beginning(at: u64) -> Self {
+        let mut script = Self::new();
+        script.0[0].at = ms(at);
+        script
+    }
+
+    /// The host had been suspended so long before the run.
+    pub fn after_sleeping(mut self, millis: u64) -> Self {
+        if let Observation::Start(ready) = &mut self.0[0].what {
+            ready.suspended_us = millis * 1_000;
+        }
+        self
     }
 
     pub fn at(mut self, at: u64, what: Observation) -> Self {

@@ -91,6 +91,8 @@ pub fn describe(targets: &Targets) -> Result<Ready> {
         kernel: Name::from_bytes(system.release().as_encoded_bytes()),
         watching: targets.to_string().as_str().into(),
         unreached: Vec::new(),
+        began: None,
+        suspended_us: 0,
     })
 }
 
