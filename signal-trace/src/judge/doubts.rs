@@ -11,6 +11,7 @@ use crate::model::Finding;
 pub fn any(facts: &Facts<'_>, findings: &[Finding]) -> bool {
     facts.stop.loss.is_some()
         || facts.stop.is_incomplete
+        || facts.stop.awaits_terms()
         || (facts.terms().is_some() && facts.family.is_line_cut())
         || has_unread_orphan(facts)
         || is_because(findings, "asked-before-the-run")

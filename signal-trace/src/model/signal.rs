@@ -140,6 +140,8 @@ impl SignalSet {
     pub const ALL: Self = Self(u64::MAX);
     /// What can ask for a stop or a reload without being declared: HUP, INT, QUIT and TERM.
     pub const REQUESTS: Self = Self::of(&[1, 2, 3, 15]);
+    /// What else a service is known to be stopped with: USR1, USR2, WINCH, PWR, and RTMIN and up.
+    pub const DECLARABLE: Self = Self(Self::of(&[10, 12, 28, 30]).0 | u64::MAX << 33);
     /// CHLD, CONT, URG and WINCH, whose default action leaves a process running.
     pub const IGNORED_BY_DEFAULT: Self = Self::of(&[17, 18, 23, 28]);
     /// CONT, STOP, TSTP, TTIN and TTOU, which only hold a process or let it go.

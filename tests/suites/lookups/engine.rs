@@ -26,26 +26,27 @@ fn name(id: &str) -> String {
 pub type Engine = Arc<RwLock<()>>;
 
 /// `PROJECT-*` containers belong to that Compose project, `winch` stops on SIGWINCH, and `removed` is unknown.
+/// So is any container while a file beside the socket is called `NAME.unknown`.
 pub fn serve(socket: &Path) -> Engine {
     let (listener, engine) = (UnixListener::bind(socket).expect("a socket"), Engine::default());
-    let gate = Arc::clone(&engine);
+    let (gate, socket) = (Arc::clone(&engine), socket.to_owned());
     thread::spawn(move || {
         for client in listener.incoming().flatten() {
             drop(gate.read());
-            answer(client);
+            answer(client, &socket);
         }
     });
     engine
 }
 
-fn answer(mut client: UnixStream) {
+fn answer(mut client: UnixStream, socket: &Path) {
     let lines = BufReader::new(&client).lines().map_while(Result::ok);
     let request: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
     let Some(id) = request.first().and_then(|line| line.strip_prefix("GET /containers/")) else {
         return;
     };
     let name = name(id);
-    if name == "removed" {
+    if name == "removed" || socket.with_file_name(format!("{name}.unknown")).exists() {
         let _ = write!(client, "HTTP/1.1 404 Not Found\r\nContent-Length: 0\r\n\r\n");
         return;
     }

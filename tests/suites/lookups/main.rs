@@ -5,7 +5,7 @@ mod engine;
 
 use signal_trace_tests::{
     Cgroup, Lab, Launch, Process, Report,
-    Signal::{self, SIGCONT, SIGKILL, SIGTERM, SIGWINCH},
+    Signal::{self, SIGCONT, SIGKILL, SIGTERM, SIGUSR1, SIGWINCH},
     Trace, pause,
     report::Stop,
 };
@@ -171,6 +171,78 @@ fn a_declared_signal_is_a_request_for_its_container_alone() {
     let report = host.end(trace);
     report.assert_only([declared.pid]);
     assert_eq!(report.stop(declared.pid).verdict(), "killed, error grace-overrun");
+}
+
+#[test]
+fn a_declared_signal_may_come_before_the_first_answer() {
+    let host = Host::new();
+    let engine = host.engine();
+    let mut trace = host.watch("--container '*'");
+    let busy = engine.write();
+    let mut members =
+        ["winch", "plain"].map(|name| host.container(name, "--signal WINCH --exit 1"));
+    pause("200ms");
+    for member in &mut members {
+        host.signal(SIGWINCH, member);
+        member.process.wait();
+    }
+    drop(busy);
+    let stop = trace.stop(members[0].pid);
+    assert_eq!((stop.verdict().as_str(), stop.uncertain), ("failed, warning dirty-exit", false));
+    assert_eq!(grace(&stop), (Some(7.0), "docker"));
+    pause("500ms");
+    assert_eq!(host.end(trace).stops.len(), 1);
+}
+
+#[test]
+fn with_no_answer_such_a_stop_is_uncertain_and_passes_no_gate() {
+    let host = Host::new();
+    let mut member = host.container("web", "--signal USR1");
+    let mut trace = host.watch("--fail-on error");
+    host.signal(SIGUSR1, &member);
+    member.process.wait();
+    assert!(trace.stop(member.pid).uncertain);
+    trace.tool.signal(Signal::SIGINT);
+    trace.tool.expect("1 stop is uncertain");
+    trace.ends_with(2);
+}
+
+#[test]
+fn a_container_that_its_runtime_does_not_know_yet_is_watched() {
+    let host = Host::new();
+    let _engine = host.engine();
+    let mut trace = host.watch("--container web");
+    let unknown = host.lab.write("web.unknown", "");
+    let (mut web, mut sandbox) = (host.container("web", ""), host.container("removed", ""));
+    // This falls between the second lookup and the third.
+    pause("1s");
+    std::fs::remove_file(unknown).expect("its removal");
+    for member in [&mut sandbox, &mut web] {
+        host.signal(SIGTERM, member);
+        member.process.wait();
+    }
+    assert_eq!(grace(&trace.stop(web.pid)), (Some(7.0), "docker"));
+    assert_eq!(host.end(trace).stops.len(), 1);
+}
+
+#[test]
+fn a_kill_is_a_note_if_its_grace_may_have_begun_before_the_run() {
+    let host = Host::new();
+    let _engine = host.engine();
+    let [asked, by_hand] = ["web", "db"].map(|name| host.container(name, "--drain forever"));
+    host.signal(SIGTERM, &asked);
+    // A name makes each a main process, as the stand-in gives no pid.
+    let mut trace = host.watch("--grace 1m --name server");
+    let young = host.container("job", "");
+    host.signal(SIGKILL, &asked);
+    host.signal(SIGKILL, &young);
+    by_hand.process.signal(SIGKILL);
+    for (member, severity) in [(&asked, "note"), (&by_hand, "warning"), (&young, "warning")] {
+        let verdict = format!("killed, {severity} killed-without-warning");
+        let stop = trace.stop(member.pid);
+        assert_eq!((stop.verdict(), stop.uncertain), (verdict, severity == "note"));
+    }
+    host.end(trace);
 }
 
 #[test]

@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use super::{
     Engine, Output,
+    late_terms::{may_be_declared, may_end_an_unknown_grace},
     roles::{Effect, shares_interrupt},
 };
 use crate::{
@@ -61,11 +62,20 @@ impl Engine {
 
     fn file(&mut self, entry: Entry, sent: &Sent, out: &mut Output) {
         let (id, at) = (sent.to.id, entry.at);
-        let stop = self.stops.get(id);
-        if stop.is_some_and(|stop| stop.life != Life::Alive) {
+        if self.stops.get(id).is_some_and(|stop| stop.life != Life::Alive) {
             return;
         }
-        let role = match self.effect(stop, &entry, sent) {
+        let lacks_terms = |stop: &&mut Stop| stop.process.terms().is_none();
+        if let Some(stop) = self.stops.get_mut(id).filter(lacks_terms)
+            && let Some(service) = &sent.to.service
+        {
+            stop.process.join(Arc::clone(service));
+            self.apply_late_terms(id);
+        }
+        if let Some(signals) = self.stops.get_mut(id).and_then(|it| it.before_terms.as_mut()) {
+            signals.push(entry.clone(), Role::Other);
+        }
+        let role = match self.effect(self.stops.get(id), &entry, sent) {
             None => return,
             Some(Effect::Open(basis, role)) => {
                 self.open(Stop::new(sent.to.clone(), basis, Timeline::new(entry, role)), out);
@@ -80,11 +90,11 @@ impl Engine {
             }
         };
         if let Some(stop) = self.stops.get_mut(id) {
-            if let Some(service) =
-                sent.to.service.as_ref().filter(|_| stop.process.terms().is_none())
-            {
-                stop.process.join(Arc::clone(service));
+            let is_settled = stop.is_certain() && role != Role::Other;
+            if !is_settled && may_be_declared(sent) {
+                stop.before_terms.get_or_insert_with(|| stop.timeline.clone());
             }
+            stop.is_incomplete |= stop.basis == Basis::Kill && may_end_an_unknown_grace(sent);
             stop.enquiry = sent.enquiry.then_some(at).or(stop.enquiry);
         }
         if let Some(sender) = sent.from.sender().filter(|_| role != Role::Other) {
@@ -106,6 +116,7 @@ impl Engine {
         if let Some(earlier) = self.stops.get_mut(id) {
             stop.program = earlier.program.take();
             stop.process.lineage = stop.process.lineage.or(earlier.process.lineage.take());
+            stop.before_terms = earlier.before_terms.take();
         }
         for earlier in self.stops.predecessors(id) {
             self.gone(stop.began(), earlier, None);
@@ -137,7 +148,7 @@ impl Engine {
 
     /// Numbers a stop that is now certain. A group's signal reaches children before their parent,
     /// so theirs may have been waiting for this one.
-    fn confirm(&mut self, id: ProcessId) {
+    pub(super) fn confirm(&mut self, id: ProcessId) {
         let mut confirmed = vec![id];
         while let Some(id) = confirmed.pop() {
             self.number(id);
@@ -176,7 +187,9 @@ impl Engine {
     ) {
         self.pending_signals.learn(id, sighting, out);
         if let Some(stop) = self.stops.get_mut(id).filter(|stop| stop.life == Life::Alive) {
-            stop.timeline.learn(at, sighting, one_shot);
+            for signals in stop.before_terms.iter_mut().chain([&mut stop.timeline]) {
+                signals.learn(at, sighting, one_shot);
+            }
             self.touch(id);
         }
     }
@@ -194,6 +207,7 @@ impl Engine {
         }
         stop.process.join(service);
         stop.enquiry = None;
+        self.apply_late_terms(id);
         self.touch(id);
     }
 
@@ -244,7 +258,8 @@ impl Engine {
         let Some(stop) = self.stops.get_mut(parent) else {
             return;
         };
-        if stop.basis == Basis::Firm && !stop.is_reported() && is_new && stop.leave(id, name) {
+        let may_be_firm = stop.basis == Basis::Firm || stop.awaits_terms();
+        if may_be_firm && !stop.is_reported() && is_new && stop.leave(id, name) {
             self.stops.adopt(id, parent);
             out.probes.insert(place, Probe { process: id, deep: true });
         }

@@ -4,6 +4,7 @@
 //! on the kernel's timestamps however late they were read.
 
 mod intake;
+mod late_terms;
 mod looks;
 mod pending_signals;
 mod review;

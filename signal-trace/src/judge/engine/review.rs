@@ -131,6 +131,7 @@ impl Engine {
     fn counts(&self, stop: &Stop) -> bool {
         match (stop.basis, stop.exit()) {
             (Basis::Firm | Basis::Kill, _) => true,
+            (_, Some(_)) if stop.awaits_terms() => true,
             (Basis::Tentative, Some((at, _))) => !self.has_survived_its_request(stop, at),
             (Basis::Reload, Some((at, exit))) => {
                 let soon = at - stop.timeline.first().landed() <= self.policy.react;

@@ -1,6 +1,6 @@
 //! Decides the part that a signal plays: whether it opens a stop, joins one, or neither.
 
-use super::Engine;
+use super::{Engine, late_terms::may_be_declared};
 use crate::{
     judge::{
         facts::Family,
@@ -26,7 +26,9 @@ impl Engine {
     }
 
     fn can_ask(&self, sent: &Sent) -> bool {
-        SignalSet::REQUESTS.contains(sent.signal) || self.is_stop_signal(sent)
+        SignalSet::REQUESTS.contains(sent.signal)
+            || self.is_stop_signal(sent)
+            || may_be_declared(sent)
     }
 
     pub(super) fn effect(&self, stop: Option<&Stop>, entry: &Entry, sent: &Sent) -> Option<Effect> {
@@ -71,7 +73,7 @@ impl Engine {
         if is_watchdog(sent) {
             return Some(Effect::Open(Basis::Watchdog, Role::Kill));
         }
-        if sent.disposition.is_discarded() {
+        if sent.disposition.is_discarded() && !may_be_declared(sent) {
             return bystander(stop);
         }
         if stop.is_some_and(|stop| self.supersedes(stop, sent)) {
@@ -128,7 +130,10 @@ fn effect_of_a_kill(stop: Option<&Stop>, sent: &Sent) -> Option<Effect> {
     }
     let was_asked = stop.is_some_and(|stop| match stop.basis {
         Basis::Firm => true,
-        Basis::Tentative => stop.timeline.first().from.is_same_party(&sent.from),
+        Basis::Tentative => {
+            stop.timeline.first().from.is_same_party(&sent.from)
+                || (stop.awaits_terms() && sent.is_from_supervisor())
+        }
         Basis::Reload | Basis::Kill | Basis::Watchdog => false,
     });
     Some(if was_asked { Effect::Join(Role::Kill) } else { Effect::Open(Basis::Kill, Role::Kill) })

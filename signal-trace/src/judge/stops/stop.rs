@@ -100,6 +100,8 @@ pub struct Stop {
     pub probed: Option<Moment>,
     /// When its supervisor was asked about it, until the answer comes.
     pub enquiry: Option<Moment>,
+    /// Every signal since one that may be its stop signal, until its supervisor says.
+    pub before_terms: Option<Timeline>,
     /// It is far past its deadline, and nobody waits for it any more.
     pub is_long_overdue: bool,
     /// When its verdict came out. It stays a while longer, as evidence about its family.
@@ -131,6 +133,7 @@ impl Stop {
             alerted: Vec::new(),
             probed: None,
             enquiry: None,
+            before_terms: None,
             is_long_overdue: false,
             reported_at: None,
         }
@@ -169,6 +172,10 @@ impl Stop {
     /// Whether it is a stop whatever happens next.
     pub fn is_certain(&self) -> bool {
         matches!(self.basis, Basis::Firm | Basis::Kill)
+    }
+
+    pub fn awaits_terms(&self) -> bool {
+        self.before_terms.is_some()
     }
 
     /// Whether it is a stop whose verdict is to be expected soon.

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::Sighting;
 use crate::model::{
-    Disposition, Moment, Network, Role, SAME_REQUEST, Sample, Sent, Signal, SignalSet, Step,
-    ThreadState,
+    Disposition, Moment, Network, Process, Role, SAME_REQUEST, Sample, Sent, Signal, SignalSet,
+    Step, ThreadState,
 };
 
 /// What a process sends this soon after a request, it sends because of that request.
@@ -79,6 +79,22 @@ impl Entry {
             bare: sent.bare,
             intercepted: false,
             to_thread: sent.to_thread,
+        }
+    }
+
+    /// The signal again, as it would be seen with what is now known of its receiver.
+    pub fn sent_to(&self, to: Process) -> Sent {
+        Sent {
+            signal: self.signal,
+            from: self.from.clone(),
+            to,
+            disposition: self.disposition,
+            to_thread: self.to_thread,
+            hangup: self.hangup,
+            network: self.network,
+            more_descriptors: self.more_descriptors,
+            bare: self.bare,
+            enquiry: false,
         }
     }
 

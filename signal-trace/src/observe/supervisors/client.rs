@@ -37,6 +37,8 @@ pub(super) struct Answer {
     /// A moment before the lookup began.
     pub after: Moment,
     pub service: Result<Option<Service>>,
+    /// The answer lacks something, so the lookup will be repeated.
+    pub is_wanting: bool,
 }
 
 impl Default for Client {
@@ -82,7 +84,7 @@ impl Client {
                 let main = service.as_ref().and_then(Service::main);
                 main.is_none() && !place.is_scope() && retry <= LAST_LOOK_FOR_MAIN
             });
-            if answers.send(Answer { place: place.clone(), after, service }).is_err() {
+            if answers.send(Answer { place: place.clone(), after, service, is_wanting }).is_err() {
                 return;
             }
             sleep(pause).await;

@@ -21,6 +21,10 @@ pub(super) struct Tracked {
     pub cgroups: Vec<u64>,
     /// Its supervisor has said what it knows of it, which may be nothing.
     pub is_answered: bool,
+    /// Its supervisor may yet give its names and its terms.
+    is_awaited: bool,
+    /// When its supervisor first signalled it, and so must have known of it.
+    signalled: Option<Moment>,
     /// Why no lookup has succeeded.
     failure: Option<Name>,
     /// One failure is no news while a supervisor or a service is starting. It is once an answer is needed.
@@ -38,6 +42,8 @@ impl Tracked {
             service: Arc::new(service),
             cgroups: Vec::new(),
             is_answered: false,
+            is_awaited: true,
+            signalled: None,
             failure: None,
             is_overdue: false,
             asked,
@@ -56,15 +62,18 @@ impl Tracked {
 
     /// A container is one until its supervisor says otherwise, so that a slow answer costs no event.
     pub fn is_target(&self, targets: &Containers) -> bool {
-        if self.is_answered {
-            targets.select(&self.service.names)
-        } else {
+        if self.is_awaited {
             targets.may_select(self.service.supervisor)
+        } else {
+            targets.select(&self.service.names)
         }
     }
 
-    /// Its stop signals that the kernel would not otherwise take for requests.
+    /// Its stop signals that the kernel would not otherwise take for requests, or all that may be.
     pub fn declared(&self) -> SignalSet {
+        if self.is_awaited {
+            return SignalSet::DECLARABLE;
+        }
         self.service
             .terms
             .as_ref()
@@ -95,16 +104,19 @@ impl Tracked {
     pub fn annotate(&mut self, at: Moment, sent: &mut Sent, is_via_container: bool) {
         let service = Arc::clone(&self.service);
         let matters = sent.signal == Signal::KILL
-            || SignalSet::REQUESTS.contains(sent.signal)
+            || (SignalSet::REQUESTS | self.declared()).contains(sent.signal)
             || service.terms.as_ref().is_some_and(|terms| terms.mentions(sent.signal));
         if matters || sent.to.lineage.is_some() {
             sent.to.join(Arc::clone(&service));
         }
-        if matters && is_via_container && !self.is_answered {
+        if matters && is_via_container && self.is_awaited {
             self.trust(sent.to.id);
         }
         if !matters || sent.from.is(sent.to.id) {
             return;
+        }
+        if sent.is_from_supervisor() {
+            self.signalled.get_or_insert(at);
         }
         // Only systemd can tell whether it is stopping the service, and its settings can be reloaded.
         let may_have_changed = service.terms.as_ref().is_none_or(|terms| {
@@ -135,7 +147,7 @@ impl Tracked {
     /// Takes an answer, and returns it for each process that was waiting for it.
     pub fn learn(
         &mut self,
-        Answer { after, service, .. }: Answer,
+        Answer { after, service, is_wanting, .. }: Answer,
         targets: &Containers,
     ) -> Vec<Observation> {
         match service {
@@ -148,9 +160,15 @@ impl Tracked {
                         (new.stopping, new.stopped) = (old.stopping, old.stopped.or(Some(after)));
                     }
                 }
-                (self.service, self.is_answered) = (Arc::new(new), true);
+                (self.service, self.is_answered, self.is_awaited) = (Arc::new(new), true, false);
             }
-            Ok(None) => self.is_answered = true,
+            // A container may be too new to be known, or be what never is, such as a pod's sandbox.
+            Ok(None) => {
+                self.is_answered = true;
+                let may_be_too_new = self.service.supervisor != Supervisor::Systemd
+                    && self.signalled.is_none_or(|at| after < at);
+                self.is_awaited &= is_wanting && may_be_too_new;
+            }
             Err(error) => self.fail(&error),
         }
         let mut facts = Vec::new();
@@ -159,7 +177,7 @@ impl Tracked {
         if !self.is_target(targets) && !is_forgotten {
             facts.extend(self.on_trust.iter().copied().map(Observation::Withdrawn));
         }
-        if self.is_answered {
+        if !self.is_awaited {
             self.on_trust = HashSet::default();
         }
         for (process, _) in self.waiting.extract_if(|_, asked| *asked <= after) {
@@ -187,7 +205,8 @@ mod tests {
         assert!(tracked.on_trust.len() < 15_000);
 
         let targets = Containers(vec![ContainerTarget::container("web").unwrap()]);
-        let answer = Answer { place, after: Moment::default(), service: Ok(None) };
+        let answer =
+            Answer { place, after: Moment::default(), service: Ok(None), is_wanting: false };
         let facts = tracked.learn(answer, &targets);
         assert!(live.chain([awaited]).all(|id| facts.contains(&Observation::Withdrawn(id))));
     }
