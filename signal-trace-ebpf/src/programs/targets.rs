@@ -26,8 +26,8 @@ fn fork(ctx: &BtfTracePointContext, parent: Task, child: Task) -> Option<()> {
     }
     let pid = child.process()?.pid()?;
     let flags = match parent.process()?.pid() {
-        // The tool starts nothing but the command that it was asked to watch.
-        Some(parent) if parent == loaded!(CONFIG.own_pid) => Some(Mark::MAIN),
+        // The tool's main thread starts the command that is to be watched, and others its readers.
+        Some(pid) if pid == loaded!(CONFIG.own_pid) => parent.is_leader().then_some(Mark::MAIN),
         parent => parent
             .and_then(marks::get)
             .filter(|mark| mark.flags & Mark::VIA_CONTAINER == 0)

@@ -19,6 +19,7 @@ pub enum Wait {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         holder: Option<Name>,
     },
+    #[expect(clippy::enum_variant_names, reason = "it is Go's own name")]
     WaitGroup,
     ChannelReceive,
     ChannelSend,

@@ -43,7 +43,7 @@ pub fn command(_: &Lab, build: Build, hang: &str) -> String {
 /// Builds the fixture on first use, into a cache beside the other fixtures.
 fn program(build: Build, linking: Linking) -> PathBuf {
     static BUILT: [[OnceLock<PathBuf>; 3]; 2] = [const { [const { OnceLock::new() }; 3] }; 2];
-    let built = BUILT[build as usize][linking as usize].get_or_init(|| {
+    let path = BUILT[build as usize][linking as usize].get_or_init(|| {
         let cache = programs::fixture().with_file_name("go");
         let program = cache.join(format!("{build:?}-{linking:?}/orders"));
         let (cgo, flags): (_, &[_]) = match linking {
@@ -67,7 +67,7 @@ fn program(build: Build, linking: Linking) -> PathBuf {
         assert!(status.expect("Go is installed").success(), "the Go fixture does not build");
         program
     });
-    built.clone()
+    path.clone()
 }
 
 /// Hangs each build in turn.

@@ -84,9 +84,7 @@ time.sleep(600)"#;
     for command in commands.into_iter().chain(["replay --plain".into()]) {
         let output = lab.run(&format!("signal-trace {command} {CAPTURE}"));
         let is_markup = ["markdown", "html", "junit"].iter().any(|it| command.ends_with(it));
-        assert!(
-            !output.contains('\x1b') && !(is_markup && output.contains("<script>")),
-            "{output}"
-        );
+        assert!(!output.contains('\x1b'), "{output}");
+        assert!(!(is_markup && output.contains("<script>")), "{output}");
     }
 }

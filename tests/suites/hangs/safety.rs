@@ -120,6 +120,7 @@ fn a_reader_that_dies_costs_the_stacks_and_not_the_waits() {
     send(Signal::SIGKILL, reader.flatten().next().expect("a reader"));
     let postmortem = Postmortem::after(&lab, trace, service.pid());
     postmortem.leads_with(&["No stacks: its memory or its files are damaged"]);
+    assert_has(&postmortem.report, &["1 stop,"]);
     assert_eq!(postmortem.stop["sample"]["look"]["stacks"][0]["wait"]["for"], "futex");
 }
 

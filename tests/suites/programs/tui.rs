@@ -73,6 +73,25 @@ fn shows_a_stop_live_and_leaves_a_recap() {
 }
 
 #[test]
+fn names_the_line_of_a_drain_while_it_ticks_and_in_the_recap() {
+    let lab = Lab::open();
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/hangs/service.py");
+    let mut server = lab.start(&format!("/usr/bin/python3 '{script}' lock"));
+    let tmux = Tmux::start(&lab, &format!("--pid {} --grace 5m", server.pid()));
+    tmux.shows(&["No stops yet"]);
+    server.signal(Signal::SIGTERM);
+    tmux.shows(&["draining", "Cache.flush", "service.py:", "waits for a lock"]);
+    tmux.press("Enter");
+    tmux.run("resize-window -x 120 -y 60");
+    tmux.shows(&["Whole stacks", "Cache.on_term"]);
+    server.signal(Signal::SIGKILL);
+    server.wait();
+    tmux.shows(&["killed"]);
+    tmux.press("q");
+    assert!(tmux.is_restored(0).contains("Cache.flush"));
+}
+
+#[test]
 fn ctrl_c_goes_to_the_command_whose_output_is_shown() {
     let lab = Lab::open();
     let tmux = Tmux::start(&lab, "-- server --drain forever --abort-with 3");

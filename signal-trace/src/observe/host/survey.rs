@@ -44,8 +44,8 @@ pub fn survey_some(root: u32, most: usize) -> Vec<Member> {
     let mut members: Vec<_> = children_of(root).into_iter().filter_map(member).take(most).collect();
     let mut next = 0;
     while let Some(parent) = members.get(next).map(|member| member.pid) {
-        let room = most - members.len();
-        members.extend(children_of(parent).into_iter().filter_map(member).take(room));
+        let left = most - members.len();
+        members.extend(children_of(parent).into_iter().filter_map(member).take(left));
         next += 1;
     }
     members

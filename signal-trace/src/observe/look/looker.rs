@@ -60,7 +60,9 @@ fn run(
     let mut budget = Budget::new(SHARE, BURST);
     loop {
         budget.wait();
-        wanted.try_iter().for_each(|request| queue.push(request));
+        for request in wanted.try_iter() {
+            queue.push(request);
+        }
         let Some(process) = queue.pop().or_else(|| Some(wanted.recv().ok()?.process)) else {
             return;
         };

@@ -27,21 +27,32 @@ use crate::{
 
 /// The width of the timeline's first column.
 const WHEN: usize = 12;
+const THE_REST: &str = "enter shows the rest";
 
-/// Under the list. The timeline gives way to the findings when there is no room for both.
+/// The rows that [`pane`] would fill at the width of `area`.
+pub(super) fn height(area: Rect, app: &App) -> usize {
+    Detail::of(app, area).map_or(0, |detail| {
+        let findings: usize = detail.findings().iter().map(|lines| lines.len() + 1).sum();
+        1 + detail.steps().len() + detail.state().len() + findings
+    })
+}
+
+/// Under the list. The signals, and then the stacks, give way to the first finding.
 pub(super) fn pane(frame: &mut Frame<'_>, area: Rect, app: &App) {
     let Some(detail) = Detail::of(app, area) else {
         return;
     };
     let height = usize::from(area.height).saturating_sub(1);
-    let findings: Vec<_> =
-        detail.stop.verdict.faults().iter().map(|fault| detail.fault(fault, false)).collect();
-    let (mut steps, state) = (detail.steps(), detail.state());
-    let needed = state.len() + findings.first().map_or(0, Vec::len);
-    let room = height.saturating_sub(needed).max(3);
+    let (mut steps, mut state, findings) = (detail.steps(), detail.state(), detail.findings());
+    let for_timeline = height.saturating_sub(findings.first().map_or(0, Vec::len));
+    let room = for_timeline.saturating_sub(state.len()).max(3);
     if steps.len() > room {
         let hidden = steps.len() - room + 1;
         steps.splice(1..=hidden, [more(words::count(hidden, "more signal"))]);
+    }
+    let room = for_timeline.saturating_sub(steps.len()).max(3);
+    if state.len() > room && detail.stop.verdict.look().is_some() {
+        state.splice(room - 1.., [more(THE_REST.into())]);
     }
 
     let mut lines = [steps, state].concat();
@@ -53,7 +64,7 @@ pub(super) fn pane(frame: &mut Frame<'_>, area: Rect, app: &App) {
     }
     if lines.len() > height {
         lines.truncate(height.saturating_sub(1));
-        lines.push(more("enter shows the rest".into()));
+        lines.push(more(THE_REST.into()));
     }
     put(frame, area, [detail.title()].into_iter().chain(lines));
 }
@@ -128,6 +139,10 @@ impl<'a> Detail<'a> {
         ];
         let about: Vec<_> = about.into_iter().flatten().map(|part| format!("· {part}")).collect();
         rule(process, &about.join(" "), self.width)
+    }
+
+    fn findings(&self) -> Vec<Vec<Line<'static>>> {
+        self.stop.verdict.faults().iter().map(|fault| self.fault(fault, false)).collect()
     }
 
     fn steps(&self) -> Vec<Line<'static>> {

@@ -55,8 +55,11 @@ fn stops_tab(frame: &mut Frame<'_>, body: Rect, app: &mut App) {
     let [list, pane] = if body.width >= SIDE_BY_SIDE {
         Layout::horizontal([Constraint::Fill(3), Constraint::Fill(2)]).spacing(2).areas(body)
     } else {
-        Layout::vertical([Constraint::Fill(1), Constraint::Length((body.height * 11 / 21).min(18))])
-            .areas(body)
+        // The detail may take the rows that the list, with its heading and a gap, leaves empty.
+        let spare = usize::from(body.height).saturating_sub(app.list().rows.len() + 2);
+        let wanted = u16::try_from(detail::height(body, app).min(spare)).unwrap_or(body.height);
+        let height = wanted.max((body.height * 11 / 21).min(18));
+        Layout::vertical([Constraint::Fill(1), Constraint::Length(height)]).areas(body)
     };
     if is_empty {
         empty::draw(frame, list, app);

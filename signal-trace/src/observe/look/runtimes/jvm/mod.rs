@@ -121,8 +121,10 @@ impl JavaThread {
     }
 
     fn duty(&self, threads: &Threads, exit: &Exit) -> Duty {
-        let began_in_main =
-            self.frames.last().is_some_and(|it| it.function.raw().ends_with(".main"));
+        let began_in_main = self
+            .frames
+            .last()
+            .is_some_and(|it| it.function.raw().rsplit('.').next() == Some("main"));
         if exit.hooks.contains(&self.address) || is_in(&self.frames, HANDLES_SIGNAL) {
             Duty::Handler
         } else if self.is_after_main() && !exit.waits_for_threads {
