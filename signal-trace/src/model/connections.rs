@@ -68,7 +68,14 @@ impl Connections {
     /// Whether they are outbound, and it is the peer's turn.
     #[must_use]
     pub fn await_their_peer(&self) -> bool {
-        self.direction == Direction::Outbound && self.flow <= Flow::Unanswered
+        self.direction == Direction::Outbound && self.flow <= Flow::Unanswered && !self.is_lively()
+    }
+
+    /// Whether one of them has just carried data.
+    #[must_use]
+    pub fn is_lively(&self) -> bool {
+        const JUST_MS: u32 = 500;
+        self.flow >= Flow::Unanswered && self.silent_ms.is_some_and(|it| it < JUST_MS)
     }
 }
 

@@ -44,7 +44,7 @@ impl Look {
     }
 
     /// The stacks that can tell why the drain lasts, the most telling first.
-    pub fn telling(&self) -> impl Iterator<Item = &Stack> {
+    pub fn telling(&self) -> impl Iterator<Item = &Stack> + Clone {
         self.stacks.iter().filter(|stack| stack.tells())
     }
 }

@@ -57,7 +57,8 @@ impl Stack {
         // The line that started an event loop says less than the tasks that it runs.
         let only_runs_tasks =
             self.own_frame().is_some() && matches!(self.wait, Wait::EventLoop { .. });
-        let likelihood = (self.wait.weight(), self.wait.is_for_other_work(), self.count);
+        let wait = &self.wait;
+        let likelihood = (wait.weight(), wait.is_for_other_work(), !wait.is_passive(), self.count);
         (whose, only_runs_tasks, self.duty, Reverse(likelihood))
     }
 

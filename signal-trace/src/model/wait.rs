@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Connections, Name, Party, is_default};
+use super::{Connections, Flow, Name, Party, is_default};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(tag = "for", rename_all = "kebab-case")]
@@ -46,6 +46,9 @@ pub enum Wait {
         on: Vec<Resource>,
         #[serde(default, skip_serializing_if = "is_default")]
         timer: bool,
+        /// These are all that keeps it alive, and it ends without them.
+        #[serde(default, skip_serializing_if = "is_default")]
+        exact: bool,
     },
     FileLock {
         path: Name,
@@ -80,6 +83,13 @@ pub enum Resource {
     File {
         path: Name,
     },
+    Child {
+        process: Party,
+    },
+    /// Something else that an event loop has, in words.
+    Handle {
+        what: Name,
+    },
     #[serde(other)]
     Other,
 }
@@ -112,6 +122,20 @@ impl Wait {
             Self::Time | Self::Futex | Self::Signal | Self::Kernel { .. } | Self::Unknown => 0,
             _ => 1,
         }
+    }
+
+    /// Whether it only listens to connections on which nothing is owed, as a subscriber does.
+    #[must_use]
+    pub fn is_passive(&self) -> bool {
+        let is_quiet =
+            |it: &Resource| matches!(it, Resource::Connections(it) if it.flow == Flow::Open);
+        !self.resources().is_empty() && self.resources().iter().all(is_quiet)
+    }
+
+    /// Whether a thread that is found in it time and again may yet be getting somewhere.
+    #[must_use]
+    pub fn may_be_moving(&self) -> bool {
+        matches!(self, Self::Nothing | Self::Time) || self.connections().any(Connections::is_lively)
     }
 
     /// Whether it is for other work of its own to end, as a drain's own wait is.
@@ -159,7 +183,10 @@ impl fmt::Display for Object<'_> {
             Wait::Signal => "for a signal",
             Wait::Io { on } if on.is_empty() => "for input or output",
             Wait::Io { on } => &format!("on {}", Resource::list(on)),
-            Wait::EventLoop { on, timer } => match (on.is_empty(), timer) {
+            Wait::EventLoop { on, timer, exact } => match (on.is_empty(), timer) {
+                (false, true) if *exact => {
+                    &format!("in an event loop, on a timer and {}", Resource::list(on))
+                }
                 (true, true) => "in an event loop, for a timer",
                 (true, false) => "in an event loop",
                 (false, _) => &format!("in an event loop, on {}", Resource::list(on)),
@@ -197,6 +224,8 @@ impl fmt::Display for Resource {
             Self::Pipe { process: Some(process) } => write!(f, "a pipe to {process}"),
             Self::Pipe { process: None } => f.write_str("a pipe"),
             Self::File { path } => path.fmt(f),
+            Self::Child { process } => write!(f, "its child {process}"),
+            Self::Handle { what } => what.fmt(f),
             Self::Other => f.write_str("a descriptor"),
         }
     }

@@ -6,6 +6,7 @@ mod native;
 mod outputs;
 mod postmortem;
 mod python;
+mod readings;
 mod reports;
 mod safety;
 mod servers;

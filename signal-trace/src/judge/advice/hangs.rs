@@ -6,7 +6,7 @@ use crate::{judge::facts::HangCause, model::Runtime};
 pub fn cure(cause: HangCause, runtime: Option<Runtime>) -> Option<&'static str> {
     Some(match (cause, runtime) {
         (HangCause::NonDaemonThread, Some(Runtime::Python)) => {
-            "Have the drain tell that thread to end, or start it with daemon=True if its work can be dropped."
+            "Have the drain tell that thread to end, or start it with daemon=True if its work can be dropped and it is no executor's."
         }
         (HangCause::NonDaemonThread, _) => {
             "Have the drain end that thread, or make it a daemon if its work can be dropped."
@@ -31,15 +31,26 @@ pub fn cure(cause: HangCause, runtime: Option<Runtime>) -> Option<&'static str> 
         }
         (HangCause::SlowRequest, _) => "Give requests a timeout below the grace.",
         (HangCause::OpenHandles, _) => {
-            "Close those in the drain: Node exits only when nothing is left open."
+            "Close those in the drain, or unref() them: Node exits only when nothing is left."
         }
-        (HangCause::Timer, _) => "Clear the interval or timeout in the drain, or unref() it.",
+        (HangCause::Timer, _) => {
+            "Clear the interval or timeout in the drain, or unref() it. If the drain itself awaits it, raise the grace."
+        }
         (HangCause::Child, _) => "Have the drain stop that child before it waits for it.",
-        (HangCause::Busy, _) => "Have that code check whether the drain has begun, and return.",
+        (HangCause::Busy, _) => {
+            "If that code loops without end, have it return once the drain has begun. If it is working through a backlog, raise the grace."
+        }
         (HangCause::Slow, _) => {
             "It is slow and not stuck: raise the grace, or take on less work at a time."
         }
-        (HangCause::Threads, _) => "Tell the work that it waits for to end, before waiting for it.",
+        (HangCause::Threads, _) => {
+            "Tell the work that it waits for to end, and give its blocking calls a timeout. If it is working through a backlog, raise the grace."
+        }
+        (HangCause::Accepting, _) => {
+            "Have the drain shut that listener down: a flag does not wake a call that waits for a client."
+        }
+        (HangCause::ExitInHook, _) => "Return from the hook, or call Runtime.halt.",
+        (HangCause::ShutdownOnServingThread, _) => "Call shutdown() from another thread.",
         (HangCause::HandlerNeverRan | HangCause::Elsewhere, _) => return None,
     })
 }

@@ -37,7 +37,14 @@ pub enum HangCause {
     /// Node's event loop has only a timer.
     Timer,
     Child,
+    /// It computes, sleeps or talks to a peer: a loop with no end, or a long backlog.
     Busy,
+    /// It still waits for a new client.
+    Accepting,
+    /// A shutdown hook has called `System.exit`.
+    ExitInHook,
+    /// Python's `shutdown` was called on the thread of `serve_forever`.
+    ShutdownOnServingThread,
     /// It is getting through its work, too slowly.
     Slow,
     /// It waits for other threads of its own.
@@ -54,12 +61,22 @@ impl Hang {
 
     pub fn of(facts: &Facts<'_>, timed: &TimedLook) -> Option<Self> {
         let scene = Scene { facts, timed, look: &timed.look, lead: timed.look.telling().next()? };
-        let readings =
-            [Scene::handler, Scene::non_daemon, Scene::event_loop, Scene::clients, Scene::place];
+        let readings = [
+            Scene::handler,
+            Scene::deadlock,
+            Scene::non_daemon,
+            Scene::event_loop,
+            Scene::clients,
+            Scene::place,
+        ];
         let (cause, sentence) = readings.iter().find_map(|read| read(&scene))?;
         let is_work = matches!(
             cause,
-            HangCause::Clients | HangCause::SlowRequest | HangCause::Threads | HangCause::Elsewhere
+            HangCause::Clients
+                | HangCause::SlowRequest
+                | HangCause::Threads
+                | HangCause::Busy
+                | HangCause::Elsewhere
         );
         let (cause, sentence) = if is_work && timed.progressing {
             (HangCause::Slow, format!("{sentence} It was still getting through its work."))
@@ -110,6 +127,31 @@ impl Scene<'_> {
         Some((HangCause::HandlerNeverRan, sentence))
     }
 
+    /// The well-known calls that wait for their own caller.
+    fn deadlock(&self) -> Reading {
+        let is_in = |end: &str| self.lead.frames.iter().any(|it| it.function.raw().ends_with(end));
+        let place = self.lead.own_frame()?;
+        match self.lead.wait {
+            Wait::Lock { .. }
+                if self.lead.duty == Duty::Handler && is_in("java.lang.Shutdown.exit") =>
+            {
+                Some((
+                    HangCause::ExitInHook,
+                    format!(
+                        "A shutdown hook called System.exit, in {place}, and that waits for the hooks."
+                    ),
+                ))
+            }
+            Wait::Condition if is_in("shutdown") && is_in("serve_forever") => Some((
+                HangCause::ShutdownOnServingThread,
+                format!(
+                    "It called shutdown() in {place}, and that waits for serve_forever(), which is on the same thread."
+                ),
+            )),
+            _ => None,
+        }
+    }
+
     fn non_daemon(&self) -> Reading {
         let main = self.look.stacks.iter().find(|it| it.wait == Wait::NonDaemonThreads)?;
         let mut threads = self.look.telling().filter(|it| it.process == main.process);
@@ -118,25 +160,34 @@ impl Scene<'_> {
         let sentence = format!(
             "A non-daemon thread held the exit after the program had ended: {who}, {whereabouts}."
         );
-        Some((HangCause::NonDaemonThread, sentence))
+        // A thread that is blocked on something outside would not hear a request to end.
+        let is_outside = |it: &HangCause| {
+            matches!(it, HangCause::SilentPeer | HangCause::FileLock | HangCause::Child)
+        };
+        Some((
+            cause_of(&thread.wait).filter(is_outside).unwrap_or(HangCause::NonDaemonThread),
+            sentence,
+        ))
     }
 
     /// Node exits when its loop has nothing left, so what is left is the answer.
     fn event_loop(&self) -> Reading {
-        let Wait::EventLoop { on, timer } = &self.lead.wait else { return None };
-        if !self.facts.is_written_in(Runtime::Node) || self.lead.duty != Duty::Main {
-            return None;
-        }
+        let Wait::EventLoop { on, timer, exact: true } = &self.lead.wait else { return None };
         let listens = on.iter().any(|it| matches!(it, Resource::Listener { .. }));
         let is_working = self.lead.wait.connections().any(|it| it.direction == Direction::Inbound);
         match (on.is_empty(), timer) {
             (true, true) => {
                 Some((HangCause::Timer, "Only a timer kept its event loop alive.".into()))
             }
-            (false, _) if listens || !is_working => Some((
-                HangCause::OpenHandles,
-                format!("Its event loop was kept alive by {}.", Resource::list(on)),
-            )),
+            (false, _) if listens || !is_working => {
+                let is_owed = self.lead.wait.connections().any(Connections::await_their_peer);
+                let cause = if is_owed { HangCause::SilentPeer } else { HangCause::OpenHandles };
+                let timer = if *timer { "a timer and " } else { "" };
+                Some((
+                    cause,
+                    format!("Its event loop was kept alive by {timer}{}.", Resource::list(on)),
+                ))
+            }
             _ => None,
         }
     }
@@ -191,7 +242,7 @@ impl Scene<'_> {
         if lead.place().is_none() && lead.wait.weight() == 0 {
             return None;
         }
-        let cause = [&lead.wait, self.awaited()]
+        let cause = [self.awaited(), &lead.wait]
             .into_iter()
             .find_map(cause_of)
             .unwrap_or(HangCause::Elsewhere);
@@ -203,18 +254,37 @@ impl Scene<'_> {
             (None, Duty::Handler) => "Its handler".into(),
             (None, _) => "It".into(),
         };
-        // A loop that sleeps or computes is at one place whether or not it gets anywhere.
-        let is_stuck = self.timed.unchanged_for.is_some_and(|it| !it.is_zero())
-            && !matches!(lead.wait, Wait::Nothing | Wait::Time | Wait::EventLoop { .. });
+        // A loop is at one place whether or not it gets anywhere, and so is whoever waits for it.
+        let waits_for_others =
+            lead.wait.is_for_other_work() || matches!(lead.wait, Wait::Lock { .. });
+        let mut others =
+            self.look.telling().skip(1).filter(|it| waits_for_others && it.own_frame().is_some());
+        let may_be_moving = lead.wait.may_be_moving()
+            || matches!(lead.wait, Wait::EventLoop { .. })
+            || others.clone().any(|it| it.duty != Duty::Main && it.wait.may_be_moving());
+        let is_stuck = !may_be_moving && self.timed.unchanged_for.is_some_and(|it| !it.is_zero());
         let was = if is_stuck { "was stuck" } else { "was last seen" };
-        Some((cause, format!("{who} {was} {}.", whereabouts(lead))))
+        let meanwhile =
+            others.find(|it| it.wait.weight() > 1).and_then(meanwhile).unwrap_or_default();
+        Some((cause, format!("{who} {was} {}.{meanwhile}", whereabouts(lead))))
     }
+}
+
+/// The likeliest of those that the first may be waiting for, in a sentence with a space before it.
+fn meanwhile(stack: &Stack) -> Option<String> {
+    Some(match &stack.wait {
+        Wait::EventLoop { on, .. } => {
+            format!(" Meanwhile its event loop was waiting on {}.", Resource::list(on))
+        }
+        wait => format!(" Meanwhile {} was {}.", stack.own_frame()?, wait.ongoing()),
+    })
 }
 
 fn cause_of(wait: &Wait) -> Option<HangCause> {
     let is_outbound = |it: &Connections| it.direction == Direction::Outbound;
     Some(match wait {
-        Wait::Nothing => HangCause::Busy,
+        Wait::Io { on } if matches!(on[..], [Resource::Listener { .. }]) => HangCause::Accepting,
+        Wait::Nothing | Wait::Time | Wait::Io { .. } if wait.may_be_moving() => HangCause::Busy,
         Wait::Lock { .. } => HangCause::Lock,
         Wait::FileLock { .. } => HangCause::FileLock,
         Wait::Child { .. } => HangCause::Child,

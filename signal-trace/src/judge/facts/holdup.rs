@@ -70,7 +70,7 @@ impl Holdup {
                 format!(" Its child {child} had not been asked to stop.")
             }
             Self::DeferredTrap(child) => format!(
-                " Its child {child} was still running, and a shell runs no trap before a foreground command ends."
+                " Its child {child} was still running, and had not been asked to stop. A shell runs no trap before a foreground command ends."
             ),
             Self::Child(child) => format!(" Its child {child} had not finished stopping."),
             Self::InheritedHandler => {

@@ -29,7 +29,8 @@ fn connection(direction: Direction, flow: Flow) -> Resource {
 }
 
 fn event_loop(on: impl Into<Vec<Resource>>) -> Stack {
-    let wait = Wait::EventLoop { on: on.into(), timer: true };
+    let on = on.into();
+    let wait = Wait::EventLoop { timer: on.is_empty(), on, exact: true };
     Stack { count: 1, duty: Duty::Main, wait, ..Stack::default() }
 }
 
@@ -94,8 +95,22 @@ fn stuck_and_slow_get_different_fixes() {
         let workers = Stack { count, ..stack("work", Duty::Other, Wait::Time) };
         of([stack("main", Duty::Main, Wait::WaitGroup), workers])
     };
-    let stuck = overrun(Runtime::Go, &[left(9), left(3), left(3)]);
-    assert_says(stuck, "It was stuck in main (api.x:7), waiting for a WaitGroup.", "Tell the work");
+    let sleeping = overrun(Runtime::Go, &[left(9), left(3), left(3)]);
+    assert_says(
+        sleeping,
+        "It was last seen in main (api.x:7), waiting for a WaitGroup.",
+        "Tell the work",
+    );
+    let blocked = of([
+        stack("main", Duty::Main, Wait::WaitGroup),
+        stack("publish", Duty::Other, Wait::ChannelSend),
+    ]);
+    let finding = overrun(Runtime::Go, &[blocked.clone(), blocked]);
+    assert_says(
+        finding,
+        "stuck in main (api.x:7), waiting for a WaitGroup. Meanwhile publish (api.x:7) was",
+        "Tell the work",
+    );
     let slow = overrun(Runtime::Go, &[left(9), left(9), left(3)]);
     assert_says(slow, "still getting through its work", "raise the grace");
     assert_says(overrun(Runtime::Go, &[left(3)]), "was last seen in main", "Tell the work");
@@ -108,7 +123,7 @@ fn a_look_that_fails_does_not_cost_the_one_before() {
     let busy = Stack { count: 1, duty: Duty::Main, wait: Wait::Nothing, ..Stack::default() };
     let looks =
         [Look { stacks: vec![busy], ..Look::unread("no rights") }, Look::unread("it exited")];
-    assert_says(overrun(Runtime::Go, &looks), "busy", "whether the drain has begun");
+    assert_says(overrun(Runtime::Go, &looks), "busy", "once the drain has begun");
 }
 
 #[test]
@@ -153,8 +168,20 @@ fn a_requests_handler_is_named_ahead_of_any_number_of_idle_loops() {
 }
 
 #[test]
-fn other_runtimes_loops_do_not_end_when_they_are_empty() {
-    let finding = overrun(Runtime::Rust, &[of([event_loop([])])]).unwrap();
+fn a_hook_that_exits_is_not_told_of_the_jvms_own_lock() {
+    let mut hook = stack("close", Duty::Handler, Wait::Lock { holder: None });
+    hook.frames.insert(0, Frame { function: "java.lang.Shutdown.exit".into(), ..Frame::default() });
+    assert_says(
+        overrun(Runtime::Jvm, &[of([hook])]),
+        "called System.exit, in close",
+        "Runtime.halt",
+    );
+}
+
+#[test]
+fn an_epoll_alone_does_not_say_what_keeps_its_loop_alive() {
+    let wait = Wait::EventLoop { on: Vec::new(), timer: true, exact: false };
+    let finding = overrun(Runtime::Node, &[of([Stack { wait, ..event_loop([]) }])]).unwrap();
     assert!(finding.message.ends_with("the grace is 5s."), "{}", finding.message);
 }
 

@@ -29,8 +29,11 @@ pub fn process(pid: u32, with_stacks: bool) -> Look {
     };
     let mut waits = Waits::of(target.pid);
     // A thread's call and its stack agree best if they are read close together.
-    let blocked: HashMap<_, _> =
-        target.tasks.iter().map(|it| (it.tid, waits.blocked(it))).collect();
+    let of = |task: &Task| match waits.blocked(task) {
+        blocked if with_stacks && task.tid == pid => blocked.of_main_thread(&target),
+        blocked => blocked,
+    };
+    let blocked: HashMap<_, _> = target.tasks.iter().map(|it| (it.tid, of(it))).collect();
     let dump = if with_stacks { dump(&target) } else { Ok(Dump::default()) };
     let unread = dump.as_ref().err().map(|error| shortened(&format!("{error:#}").as_str().into()));
     let Dump { mut threads, handler_is_due } = dump.unwrap_or_default();
@@ -109,11 +112,15 @@ fn fold(
     let names: HashMap<_, _> = target.tasks.iter().map(|task| (task.tid, &task.name)).collect();
     let (mut places, mut groups) = (HashMap::default(), Vec::new());
     for Thread { count, tid, name, duty, wait, descriptors, frames } in threads {
+        let call = || tid.and_then(|it| calls.get(&it)).cloned().unwrap_or_default();
         let blocked = match wait {
-            Some(wait) => Blocked::Known(wait),
-            None if descriptors.is_empty() => {
-                tid.and_then(|it| calls.get(&it)).cloned().unwrap_or_default()
+            // A runtime that polls for a child's exit does not say which.
+            Some(Wait::Child { .. }) if !matches!(call(), Blocked::Child(_)) => {
+                Blocked::Child(None)
             }
+            Some(Wait::Child { .. }) => call(),
+            Some(wait) => Blocked::Known(wait),
+            None if descriptors.is_empty() => call(),
             None => Blocked::Io(descriptors),
         };
         let name = name.as_ref().or_else(|| names.get(&tid?).copied()).map(shortened);

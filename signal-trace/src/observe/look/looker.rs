@@ -86,7 +86,9 @@ fn with_descendants(process: ProcessId, children: &mut Children) -> Look {
     for member in members.into_iter().take_while(|_| Instant::now() < until) {
         let party = Party { pid: member.pid, name: member.name, wait: None };
         let stacks = children.look(member.pid).stacks.into_iter();
-        let own = stacks.filter(|it| it.duty != Duty::Idle && it.own_frame().is_some());
+        // A utility such as `sleep` has no lines, and its parent's wait has named it.
+        let has_a_line = |it: &Stack| it.own_frame().is_some_and(|frame| frame.line.is_some());
+        let own = stacks.filter(|it| it.duty != Duty::Idle && has_a_line(it));
         own.for_each(|stack| fold_in(&mut look, Stack { process: Some(party.clone()), ..stack }));
     }
     trim(&mut look);

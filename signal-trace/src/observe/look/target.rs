@@ -20,6 +20,10 @@ use super::{
 };
 use crate::model::Name;
 
+/// Several times the largest writable segment of a real interpreter.
+const LARGEST_SEGMENT: u64 = 16 << 20;
+const MOST_SEGMENTS: usize = 4;
+
 pub struct Target {
     /// The id of a thread that is alive, which is the process's unless its first thread has exited.
     pub pid: u32,
@@ -90,6 +94,32 @@ impl Target {
 
     pub fn task(&self, inner_tid: u32) -> Option<&Task> {
         self.tasks.iter().find(|task| task.inner_tid == inner_tid)
+    }
+
+    pub fn writable(&self) -> impl Iterator<Item = &Mapping> {
+        self.mappings.iter().filter(|it| it.permissions.contains(MMPermissions::WRITE))
+    }
+
+    /// Where the variables of a file are: its writable mappings, the last with the nameless one that holds the rest of `.bss`.
+    pub fn statics(&self, image: &Path) -> Vec<Range<u64>> {
+        let mut ranges: Vec<Range<u64>> = Vec::new();
+        let mut follows_image = false;
+        for mapping in self.writable() {
+            let Range { start, end } = mapping.addresses;
+            let is_image = mapping.path.as_deref() == Some(image);
+            let is_rest = follows_image && mapping.path.is_none();
+            match ranges.last_mut() {
+                Some(last) if last.end == start && (is_image || is_rest) => last.end = end,
+                _ if is_image => ranges.push(start..end),
+                _ => {}
+            }
+            follows_image = is_image;
+        }
+        ranges.truncate(MOST_SEGMENTS);
+        for range in &mut ranges {
+            range.end = range.end.min(range.start.saturating_add(LARGEST_SEGMENT));
+        }
+        ranges
     }
 
     /// Opens a regular file under the process's own root, which no link can lead out of. Its

@@ -22,8 +22,8 @@ std::thread::spawn(move || {
     ),
     snippet(
         Python,
-        "Start this timer as the drain begins, with a budget in seconds below the grace. It \
-         prints every thread's stack, and exits 1.",
+        "Start faulthandler's timer as the drain begins, with a budget in seconds below the grace. \
+         It prints every thread's stack, and exits 1.",
         "faulthandler.dump_traceback_later(budget, exit=True)",
     ),
     snippet(
@@ -55,7 +55,7 @@ trap on_stop TERM INT",
     ),
     snippet(
         C,
-        "Call this as the drain begins, with a budget below the grace.",
+        "As the drain begins, set an alarm whose handler exits, with a budget below the grace.",
         "\
 static void on_alarm(int number) { _exit(4); }
 
@@ -69,9 +69,9 @@ static void limit_drain(unsigned budget_seconds) {
 /// For a script whose trap waits for a foreground command.
 pub const DEFERRED_TRAP: &[Snippet] = &[snippet(
     Shell,
-    "Run each long command in the background and wait for it: no trap runs during a foreground \
-     command, but a signal ends a wait. Have the trap kill a command that must not outlive the \
-     script.",
+    "Have the trap kill a command that must not outlive the script, before it waits for that. Run \
+     each long command in the background and wait for it: no trap runs during a foreground \
+     command, but a signal ends a wait.",
     "\
 sleep 60 &
 wait \"$!\" || true",
@@ -81,8 +81,8 @@ wait \"$!\" || true",
 pub const FREE_MAIN_THREAD: &[Snippet] = &[snippet(
     Python,
     "Python runs handlers on the main thread, and not during a C call that blocks. Move the work \
-     to another thread, and give the drain a budget in seconds below the grace; this timer prints \
-     every thread's stack, and exits 1.",
+     to another thread, and give the drain a budget in seconds below the grace; faulthandler's \
+     timer prints every thread's stack, and exits 1.",
     "\
 threading.Thread(target=work, daemon=True).start()
 stopping.wait()  # The signal handler sets this event.

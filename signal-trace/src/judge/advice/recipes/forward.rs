@@ -67,7 +67,7 @@ System.exit(child.waitFor());",
     ),
     snippet(
         C,
-        "Exec the child, or pass every signal on and exit with the status that this returns.",
+        "Exec the child, or pass every signal on and exit with its status.",
         "\
 static pid_t child;
 

@@ -92,8 +92,8 @@ trap on_stop TERM INT",
     ),
     snippet(
         C,
-        "Call this as main begins, and drain once the main loop sees the flag. The signal makes \
-         accept and poll fail with EINTR.",
+        "As main begins, install a handler that sets a flag, and drain once the main loop sees \
+         that. The signal makes accept and poll fail with EINTR.",
         "\
 static volatile sig_atomic_t stopping;
 

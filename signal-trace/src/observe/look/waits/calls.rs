@@ -2,11 +2,12 @@
 
 use std::mem::{Discriminant, discriminant};
 
+use super::libuv::{self, Holders};
 use crate::{
     model::{Name, Wait},
     observe::look::{
         memory::Memory,
-        target::{Call, Task},
+        target::{Call, Target, Task},
     },
 };
 
@@ -22,6 +23,8 @@ pub enum Blocked {
         descriptors: Vec<i32>,
         timer: bool,
     },
+    /// In Node's main loop.
+    KeptAlive(Holders),
     FileLock(i32),
     /// For the child with this pid in its own namespace, or else for any.
     Child(Option<u32>),
@@ -48,6 +51,13 @@ impl Blocked {
                 None => Wait::Unknown,
             })
         })
+    }
+
+    /// The same for a main thread, with what keeps its event loop alive where that can be read.
+    pub fn of_main_thread(self, target: &Target) -> Self {
+        let Self::Epoll { descriptors, .. } = &self else { return self };
+        let holders = descriptors.first().and_then(|it| libuv::holders(target, *it));
+        holders.map_or(self, Self::KeptAlive)
     }
 
     /// What threads must share to be told of together.

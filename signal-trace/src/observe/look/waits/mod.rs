@@ -3,6 +3,7 @@
 mod calls;
 mod connections;
 mod diag;
+mod libuv;
 mod owners;
 mod sockets;
 
@@ -16,6 +17,7 @@ use procfs::process::{FDInfo, FDTarget, Process};
 
 pub use self::calls::Blocked;
 use self::{
+    libuv::Holders,
     owners::{End, Owners, party},
     sockets::{Socket, Sockets},
 };
@@ -68,7 +70,14 @@ impl Waits {
             Blocked::Epoll { descriptors, timer } => {
                 let loops: BTreeSet<_> = descriptors.into_iter().collect();
                 let polled = loops.into_iter().flat_map(|it| self.registered(it)).collect();
-                Wait::EventLoop { on: self.resources(polled, true), timer }
+                Wait::EventLoop { on: self.resources(polled, true), timer, exact: false }
+            }
+            Blocked::KeptAlive(Holders { descriptors, timer, children, others }) => {
+                let mut on = self.resources(descriptors, false);
+                let children = self.children_where(|it| children.contains(&it)).into_iter();
+                on.extend(children.map(|process| Resource::Child { process }));
+                on.extend(others.into_iter().map(|it| Resource::Handle { what: it.into() }));
+                Wait::EventLoop { on, timer, exact: true }
             }
             Blocked::FileLock(descriptor) => self.file_lock(descriptor).unwrap_or_default(),
             Blocked::Child(inner_pid) => self.children(inner_pid).unwrap_or_default(),
@@ -143,13 +152,16 @@ impl Waits {
     }
 
     fn children(&self, inner_pid: Option<u32>) -> Option<Wait> {
-        let is_awaited = |pid: &u32| {
-            target::task(*pid, *pid)
-                .is_some_and(|it| inner_pid.is_none_or(|inner| it.inner_tid == inner))
-        };
-        let pids = host::children_of(self.pid).into_iter().filter(is_awaited);
-        let children: Vec<_> = pids.filter_map(|pid| self.follow(pid)).take(LISTED).collect();
+        let children = self.children_where(|it| inner_pid.is_none_or(|inner| it == inner));
         (!children.is_empty()).then_some(Wait::Child { children })
+    }
+
+    /// The live ones, chosen by their pids in its own namespace.
+    fn children_where(&self, is_wanted: impl Fn(u32) -> bool) -> Vec<Party> {
+        let is_listed =
+            |pid: &u32| target::task(*pid, *pid).is_some_and(|it| is_wanted(it.inner_tid));
+        let pids = host::children_of(self.pid).into_iter().filter(is_listed);
+        pids.filter_map(|pid| self.follow(pid)).take(LISTED).collect()
     }
 
     /// Another process, with its main thread's wait where that says something.

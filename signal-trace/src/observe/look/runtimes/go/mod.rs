@@ -15,7 +15,6 @@ use std::ops::RangeInclusive;
 
 use anyhow::{Context as _, Result, ensure};
 use foldhash::HashMap;
-use procfs::process::MMPermissions;
 
 use self::{
     build_info::BuildInfo,
@@ -59,9 +58,7 @@ pub fn dump(target: &Target) -> Result<Option<Dump>> {
 /// The executable's writable mappings.
 fn variables(target: &Target) -> Vec<Vec<u64>> {
     let mut left = MOST_DATA;
-    let mappings = target.mappings.iter().filter(|it| {
-        it.permissions.contains(MMPermissions::WRITE) && it.path.as_ref() == Some(&target.exe)
-    });
+    let mappings = target.writable().filter(|it| it.path.as_ref() == Some(&target.exe));
     mappings
         .filter_map(|it| {
             let size = (it.addresses.end - it.addresses.start).min(left);

@@ -26,29 +26,29 @@ pub const HANDLES_SIGNAL: &str = "jdk.internal.misc.Signal$1.run";
 const PARKS: [&str; 3] =
     ["jdk.internal.misc.Unsafe.park", "java.lang.Object.wait", "java.lang.Thread.sleep"];
 
-const LOCK: Option<Wait> = Some(Wait::Lock { holder: None });
+const LOCK: Wait = Wait::Lock { holder: None };
 /// Parts of the names of the JDK's methods. Each is built on those after it, so the first counts.
-const WAITS: [(&str, Option<Wait>); 21] = [
+const WAITS: [(&str, Wait); 21] = [
     ("Lock.lock", LOCK),
     ("Lock.tryLock", LOCK),
     ("StampedLock.", LOCK),
     ("Semaphore.", LOCK),
-    (RUNS_HOOKS, Some(Wait::ShutdownHooks)),
-    ("ProcessImpl.waitFor", None),
-    ("Thread.join", Some(Wait::Thread)),
-    (".awaitTermination", Some(Wait::Thread)),
-    ("Thread.sleep", Some(Wait::Time)),
-    ("FutureTask.get", Some(Wait::Future)),
-    ("Future.get", Some(Wait::Future)),
-    ("Future.join", Some(Wait::Future)),
-    ("ForkJoinTask.awaitDone", Some(Wait::Future)),
-    ("ForkJoinTask.external", Some(Wait::Future)),
-    ("Queue.", Some(Wait::Queue)),
-    ("Deque.", Some(Wait::Queue)),
-    ("CountDownLatch.", Some(Wait::Condition)),
-    ("Phaser.", Some(Wait::Condition)),
-    ("ConditionObject.await", Some(Wait::Condition)),
-    ("Object.wait", Some(Wait::Condition)),
+    (RUNS_HOOKS, Wait::ShutdownHooks),
+    ("ProcessImpl.waitFor", Wait::Child { children: Vec::new() }),
+    ("Thread.join", Wait::Thread),
+    (".awaitTermination", Wait::Thread),
+    ("Thread.sleep", Wait::Time),
+    ("FutureTask.get", Wait::Future),
+    ("Future.get", Wait::Future),
+    ("Future.join", Wait::Future),
+    ("ForkJoinTask.awaitDone", Wait::Future),
+    ("ForkJoinTask.external", Wait::Future),
+    ("Queue.", Wait::Queue),
+    ("Deque.", Wait::Queue),
+    ("CountDownLatch.", Wait::Condition),
+    ("Phaser.", Wait::Condition),
+    ("ConditionObject.await", Wait::Condition),
+    ("Object.wait", Wait::Condition),
     ("Synchronizer.acquire", LOCK),
 ];
 
@@ -112,7 +112,7 @@ pub fn is_in(frames: &[Frame], prefix: &str) -> bool {
 pub fn wait(frames: &[Frame]) -> Option<Wait> {
     PARKS.iter().find(|park| is_in(frames.get(..1).unwrap_or_default(), park))?;
     let called = || frames.iter().take_while(|it| it.origin == Origin::Runtime);
-    WAITS.into_iter().find(|(part, _)| called().any(|it| it.function.raw().contains(part)))?.1
+    Some(WAITS.into_iter().find(|(part, _)| called().any(|it| it.function.raw().contains(part)))?.1)
 }
 
 pub fn waits_for_work(frames: &[Frame]) -> bool {

@@ -1,15 +1,11 @@
 //! The file that has the interpreter in it: the executable, or a libpython.
 
-use std::{fs::File, ops::Range, path::Path};
+use std::{fs::File, path::Path};
 
 use object::{Object as _, ObjectSection as _, ReadCache};
 use procfs::process::MMPermissions;
 
-use crate::observe::look::target::{Mapping, Target};
-
-/// Several times the largest writable segment of a real interpreter.
-const LARGEST_SEGMENT: u64 = 16 << 20;
-const MOST_SEGMENTS: usize = 4;
+use crate::observe::look::target::Target;
 
 /// `None` if the process is not Python.
 pub fn find(target: &Target) -> Option<&Path> {
@@ -40,28 +36,6 @@ pub fn file_name(path: &Path) -> &str {
     path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
 }
 
-/// The writable mappings of `image`, the last with the nameless one that holds the rest of `.bss`.
-pub fn statics(target: &Target, image: &Path) -> Vec<Range<u64>> {
-    let mut ranges: Vec<Range<u64>> = Vec::new();
-    let mut follows_image = false;
-    for mapping in writable(target) {
-        let Range { start, end } = mapping.addresses;
-        let is_image = mapping.path.as_deref() == Some(image);
-        let is_rest = follows_image && mapping.path.is_none();
-        match ranges.last_mut() {
-            Some(last) if last.end == start && (is_image || is_rest) => last.end = end,
-            _ if is_image => ranges.push(start..end),
-            _ => {}
-        }
-        follows_image = is_image;
-    }
-    ranges.truncate(MOST_SEGMENTS);
-    for range in &mut ranges {
-        range.end = range.end.min(range.start.saturating_add(LARGEST_SEGMENT));
-    }
-    ranges
-}
-
 /// What its section headers say.
 pub struct Sections {
     /// The size of the largest that holds variables.
@@ -77,14 +51,10 @@ pub fn sections(target: &Target, path: &Path, file: File) -> Option<Sections> {
     let variables = elf.sections().filter(|it| it.name().map_or(true, has_variables));
     let range = elf.section_by_name(".PyRuntime").and_then(|it| it.file_range());
     let runtime = range.and_then(|(offset, _)| {
-        writable(target).filter(|it| it.path.as_deref() == Some(path)).find_map(|it| {
+        target.writable().filter(|it| it.path.as_deref() == Some(path)).find_map(|it| {
             let address = it.addresses.start.checked_add(offset.checked_sub(it.offset)?)?;
             it.addresses.contains(&address).then_some(address)
         })
     });
     Some(Sections { largest: variables.map(|it| it.size()).max().unwrap_or(0), runtime })
-}
-
-fn writable(target: &Target) -> impl Iterator<Item = &Mapping> {
-    target.mappings.iter().filter(|it| it.permissions.contains(MMPermissions::WRITE))
 }

@@ -57,7 +57,7 @@ impl Interpreter {
 
     fn read_from(target: &Target, image: &Path) -> Result<Option<Self>> {
         let runtime = vet(target, image)?;
-        let statics = image::statics(target, image);
+        let statics = target.statics(image);
         let Some((spy, traces)) = (0..ATTEMPTS).find_map(|_| walk(target.pid)) else {
             // A program may link to Python and never start it. Any version's layout finds the table.
             let objects = Objects::new(&*target.memory, *MINORS.end());

@@ -13,6 +13,7 @@ const WAITS: &[(&str, &[&str], Wait)] = &[
     ("/threading.py", &["wait", "wait_for"], Wait::Condition),
     ("/threading.py", &["acquire", "__enter__", "_acquire_restore"], LOCK),
     ("/queue.py", &["get", "put", "join"], Wait::Queue),
+    ("/subprocess.py", &["wait", "_wait"], Wait::Child { children: Vec::new() }),
     ("/logging/__init__.py", &["acquire"], LOCK),
     ("/concurrent/futures/thread.py", &["_python_exit"], Wait::NonDaemonThreads),
     ("/concurrent/futures/process.py", &["_python_exit"], Wait::NonDaemonThreads),
