@@ -80,6 +80,30 @@ pub struct Sent {
     pub role: Option<String>,
 }
 
+/// Stops that were parts of one event, in a JSON report.
+#[derive(Deserialize, Debug)]
+pub struct Episode {
+    pub kind: String,
+    pub length_s: f64,
+    pub culprits: Vec<u64>,
+    pub chain: Vec<Link>,
+    pub members: Vec<Member>,
+}
+
+#[derive(Deserialize, Debug)]
+pub struct Link {
+    pub stop: u64,
+    pub held_s: f64,
+}
+
+#[derive(Deserialize, Debug)]
+pub struct Member {
+    pub stop: u64,
+    pub asked_by: Option<u64>,
+    pub after: Option<u64>,
+    pub waited_for: Option<u64>,
+}
+
 #[derive(Deserialize, Debug, Clone)]
 pub struct Finding {
     pub name: String,

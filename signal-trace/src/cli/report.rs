@@ -70,6 +70,8 @@ impl Report {
             jiff::tz::TimeZone::system(),
         );
         report.failing = gate.unwrap_or(Gate::Error).severity();
+        // The process is about to exit, and freeing each stop would only delay that.
+        let report = std::mem::ManuallyDrop::new(report);
         let status = Gate::status(gate, report.summary);
         let mut out = BufWriter::new(output.create()?);
         match report.write(format, &mut out).and_then(|()| out.flush()) {

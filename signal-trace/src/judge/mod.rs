@@ -14,6 +14,7 @@ mod audit;
 mod causes;
 mod doubts;
 mod engine;
+pub mod episodes;
 mod facts;
 mod policy;
 mod round;

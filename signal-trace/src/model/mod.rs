@@ -3,6 +3,7 @@
 mod audit;
 mod connections;
 mod coverage;
+mod episode;
 mod event;
 mod finding;
 pub mod interpreter;
@@ -25,6 +26,7 @@ mod wait;
 pub use audit::{Audit, Audited, Examined};
 pub use connections::{Connections, Direction, Flow, Party};
 pub use coverage::{Coverage, Gap, Narrowing, Period, Thinned};
+pub use episode::{Episode, Member, Occasion};
 pub use event::{EndReason, Event, Observation, SAME_REQUEST, Sent};
 pub use finding::{Fault, Finding, FindingKind, Fix, Follows, Reason, Severity};
 pub use look::{Look, LookRequest, TimedLook};

@@ -1,6 +1,7 @@
 //! Formats verdicts: as lines, a TUI, reports and metrics. Nothing here decides one.
 
 pub mod audit;
+mod axis;
 pub mod check;
 pub mod explain;
 mod lines;

@@ -7,6 +7,7 @@ mod descriptors;
 mod html;
 mod privileges;
 mod scripts;
+mod stack;
 mod stalled;
 mod tui;
 

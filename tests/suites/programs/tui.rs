@@ -6,10 +6,10 @@ use signal_trace_tests::{Lab, Report, Signal, eventually, pause, send};
 const SESSION: &str =
     "signal-trace \"$@\"; echo \"status $?\"; stty -a | grep -o -w -e '-\\?echo'; exec cat";
 
-struct Tmux<'a>(&'a Lab);
+pub struct Tmux<'a>(&'a Lab);
 
 impl<'a> Tmux<'a> {
-    fn start(lab: &'a Lab, arguments: &str) -> Self {
+    pub fn start(lab: &'a Lab, arguments: &str) -> Self {
         lab.write("session.sh", SESSION);
         let tmux = Self(lab);
         tmux.run(&format!("-f /dev/null new-session -d -x 80 -y 24 sh session.sh {arguments}"));
@@ -20,13 +20,13 @@ impl<'a> Tmux<'a> {
         self.0.run(&format!("tmux -u -S tmux.socket {arguments}"))
     }
 
-    fn press(&self, keys: &str) {
+    pub fn press(&self, keys: &str) {
         self.run(&format!("send-keys {keys}"));
     }
 
     /// Waits until the screen has all of `texts`, and returns it.
     #[track_caller]
-    fn shows(&self, texts: &[&str]) -> String {
+    pub fn shows(&self, texts: &[&str]) -> String {
         eventually(format_args!("a screen with {texts:?}"), || {
             Some(self.run("capture-pane -p -J"))
                 .filter(|screen| texts.iter().all(|text| screen.contains(text)))

@@ -6,22 +6,25 @@ use std::fs;
 use serde::Deserialize;
 use signal_trace_tests::{
     Lab, pause,
-    report::{Severity, Stop},
+    report::{Episode, Severity, Stop},
     until,
 };
 
 use crate::{
     audit,
     guest::{self, RECORDINGS, TESTER, grace},
-    service::{SHORT, Service},
+    service::Service,
     supervisor::Supervisor::{self, Docker, Kubernetes, Podman, Systemd, UserSystemd},
 };
 
+/// A grace that outlasts the rest of the shutdown, even in an emulated guest.
+const HANG: u32 = 20;
 const ALL: [Supervisor; 5] = [Systemd, UserSystemd, Docker, Podman, Kubernetes];
 
 #[derive(Deserialize)]
 struct Postmortem {
     coverage: Vec<Stretch>,
+    episodes: Vec<Episode>,
     stops: Vec<Stop>,
 }
 
@@ -45,6 +48,18 @@ impl Postmortem {
     fn with_errors(&self) -> Vec<&Stop> {
         let is_error = |stop: &&Stop| stop.findings.iter().any(|it| it.severity == Severity::Error);
         self.stops.iter().filter(is_error).collect()
+    }
+
+    #[track_caller]
+    fn shutdown(&self) -> &Episode {
+        let shutdown = self.episodes.iter().find(|episode| episode.kind == "shutdown");
+        shutdown.unwrap_or_else(|| panic!("no shutdown in {:?}", self.episodes))
+    }
+
+    /// The service, or else the program, of the stop with this id.
+    fn name(&self, id: u64) -> &str {
+        let process = &self.stops.iter().find(|stop| stop.id == id).expect("a stop").process;
+        process.service.as_deref().unwrap_or(&process.name)
     }
 
     /// The verdict and the grace of the first stop of a service.
@@ -75,10 +90,11 @@ fn named(supervisor: Supervisor, name: &str) -> Service {
 
 #[test]
 fn first_a_service_is_left_to_hang() {
-    let service = named(Systemd, "hangs").grace(SHORT);
+    let service = named(Systemd, "hangs").grace(HANG).with("-p After=store.service");
     service.lab.run(&format!("rm -rf {RECORDINGS}"));
     service.lab.run("systemctl enable --now signal-trace");
     await_recorder(&service.lab);
+    named(Systemd, "store").start("--drain 500ms");
     service.start("--drain forever");
 }
 
@@ -88,12 +104,21 @@ fn second_the_report_names_what_held_up_the_reboot() {
     let report = Postmortem::of_last_boot(&lab);
     assert_eq!(
         report.outline("hangs.service"),
-        format!("killed, error grace-overrun; {SHORT} s by systemd")
+        format!("killed, error grace-overrun; {HANG} s by systemd")
     );
     assert_eq!(report.with_errors().len(), 1, "{:?}", report.with_errors());
     assert!(!report.with_errors()[0].functions().is_empty(), "the unit may not read stacks");
     let text = lab.run(&format!("signal-trace report {RECORDINGS} --boot -1"));
-    assert!(text.contains("hangs.service"), "{text}");
+    let blame = text.lines().find(|line| line.contains("held it up for"));
+    assert!(blame.is_some_and(|line| line.contains("hangs.service")), "{text}");
+
+    let shutdown = report.shutdown();
+    let culprits: Vec<_> = shutdown.culprits.iter().map(|id| report.name(*id)).collect();
+    assert_eq!(culprits, ["hangs.service"], "{text}");
+    let chain: Vec<_> = shutdown.chain.iter().map(|link| report.name(link.stop)).collect();
+    assert!(chain.windows(2).any(|pair| pair == ["hangs.service", "store.service"]), "{text}");
+    let store = shutdown.members.iter().find(|it| report.name(it.stop) == "store.service");
+    assert_eq!(store.and_then(|it| Some(report.name(it.after?))), Some("hangs.service"), "{text}");
 }
 
 #[test]
@@ -158,6 +183,13 @@ fn third_healthy_services_raised_no_error() {
         let left = report.outline(&supervisor.label(&format!("left{index}")));
         assert!(left.starts_with("drained;"), "{left}");
     }
+    // The shutdown has what was left running, and does not reach back to the first stop.
+    let members: Vec<_> = report.shutdown().members.iter().map(|it| report.name(it.stop)).collect();
+    for (index, supervisor) in ALL.into_iter().enumerate() {
+        let left = supervisor.label(&format!("left{index}"));
+        assert!(members.contains(&left.as_str()), "{left} in {members:?}");
+    }
+    assert!(!members.contains(&"stopped0.service"), "{members:?}");
     // It outlives the other units, even the journal.
     for unit in ["docker", "kubelet", "dbus", "systemd-logind", "systemd-journald"] {
         report.outline(&format!("{unit}.service"));

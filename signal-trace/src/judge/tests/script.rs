@@ -47,7 +47,7 @@ pub fn died_of(signal: Signal) -> Exit {
     Exit::Signal { signal, core: false }
 }
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Script(pub Vec<Event>);
 
 impl Script {

@@ -5,10 +5,13 @@ use std::{
     io::{self, Write},
 };
 
-use super::{Report, ServiceStops, WORST};
+use super::{EPISODES, ROWS, Report, ServiceStops, WORST};
 use crate::{
-    model::{Finding, Verdict},
-    show::words,
+    model::{Episode, Finding, Verdict, time::Brief},
+    show::{
+        axis::{self, Cell},
+        words,
+    },
 };
 
 pub(super) fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
@@ -26,6 +29,18 @@ pub(super) fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     let scope = report.scope.as_ref().map(|scope| format!("Narrowed to {scope}."));
     for notice in report.notices.iter().chain(&scope) {
         writeln!(out, "> **Note:** {}\n", text(notice))?;
+    }
+
+    let episodes = report.worst_episodes();
+    if !episodes.is_empty() {
+        writeln!(out, "## Stopped together\n")?;
+        writeln!(out, "`█` is the chain that made the whole take as long as it did.\n")?;
+    }
+    for episode in episodes.iter().take(EPISODES) {
+        together(report, episode, out)?;
+    }
+    if episodes.len() > EPISODES {
+        writeln!(out, "{}\n", words::episodes_left_out(episodes.len() - EPISODES))?;
     }
 
     writeln!(out, "## Worst stops\n\n{}.\n", words::totals(report.summary))?;
@@ -51,6 +66,38 @@ pub(super) fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
         table(ServiceStops::COLUMNS, report.services.iter().map(ServiceStops::cells), out)?;
     }
     Ok(())
+}
+
+fn together(report: &Report, episode: &Episode, out: &mut impl Write) -> io::Result<()> {
+    const BAR: usize = 24;
+    let (host, time) = (text(&episode.members[0].verdict.host), report.time(episode.time));
+    writeln!(out, "### {}, on {host}, {time}\n", text(axis::heading(episode)))?;
+    let chain = axis::chain(episode).map(|chain| format!(" {}", text(chain))).unwrap_or_default();
+    writeln!(out, "**Why so long:** {}{chain}\n", text(axis::culprits(episode)))?;
+    let length = Brief(episode.length);
+    writeln!(out, "| Stop | 0 to {length} | Took | Asked by | Waits | Finding |")?;
+    writeln!(out, "|---|---|--:|---|---|---|")?;
+    let rows = axis::rows(episode, ROWS);
+    for row in &rows {
+        let bar = row.bar(BAR).into_iter().map(|cell| match cell {
+            Cell::Empty => '·',
+            Cell::Stopping => '░',
+            Cell::Holding => '█',
+        });
+        let cells = [
+            "↳ ".repeat(row.depth()) + &text(row.label()),
+            format!("`{}`", bar.collect::<String>()),
+            text(row.took()),
+            text(row.asked_by()),
+            text(row.waits().join(", ")),
+            row.finding().map(|it| format!("{} `{}`", it.severity, it.kind)).unwrap_or_default(),
+        ];
+        writeln!(out, "| {} |", cells.join(" | "))?;
+    }
+    if let Some(left_out) = axis::left_out(episode, &rows) {
+        writeln!(out, "\n{}", text(left_out))?;
+    }
+    writeln!(out)
 }
 
 /// A stop's timeline, findings and fixes.

@@ -21,12 +21,19 @@ use jiff::{Timestamp, tz::TimeZone};
 
 pub use self::services::ServiceStops;
 use crate::{
-    model::{Coverage, Gap, Narrowing, Period, Severity, Summary, Verdict, time::Brief},
+    judge::episodes::episodes,
+    model::{
+        Coverage, Episode, Gap, Narrowing, Occasion, Period, Severity, Summary, Verdict,
+        time::Brief,
+    },
     show::words,
 };
 
 /// The stops that a text or Markdown report tells in full.
 const WORST: usize = 20;
+/// The episodes that a text or Markdown report draws, and the rows of each.
+const EPISODES: usize = 5;
+const ROWS: usize = 20;
 /// Two recorders on one host stamp the same signal no further apart than this.
 const SAME_STOP: Duration = Duration::from_millis(10);
 
@@ -51,6 +58,8 @@ pub struct Report {
     pub stops: Vec<Arc<Verdict>>,
     /// The worst first.
     pub services: Vec<ServiceStops>,
+    /// By time.
+    pub episodes: Vec<Episode>,
     pub summary: Summary,
     /// The zone that times are shown in.
     pub zone: TimeZone,
@@ -93,12 +102,15 @@ impl Report {
         for verdict in &stops {
             summary.count(verdict);
         }
+        let (services, episodes) =
+            rayon::join(|| services::of(&stops), || episodes(stops.iter().map(|it| (it, None))));
         let mut report = Self {
             gaps: coverage.settle(scope),
             periods: coverage.periods,
             notices: coverage.notices,
             scope: None,
-            services: services::of(&stops),
+            services,
+            episodes,
             stops,
             summary,
             zone,
@@ -166,6 +178,17 @@ impl Report {
         let mut bad: Vec<_> = bad.collect();
         bad.sort_by_key(|(severity, earlier, _)| (*severity, *earlier));
         bad.into_iter().map(|(_, _, verdict)| verdict).collect()
+    }
+
+    /// A shutdown comes first, then those with the worst findings, and among equals the longest.
+    pub fn worst_episodes(&self) -> Vec<&Episode> {
+        let mut episodes: Vec<_> = self.episodes.iter().collect();
+        episodes.sort_by_cached_key(|episode| {
+            let bad = episode.members.iter().filter(|member| member.verdict.is_bad());
+            let worst = bad.filter_map(|member| member.verdict.severity()).max();
+            Reverse((episode.occasion == Occasion::Shutdown, worst, episode.length))
+        });
+        episodes
     }
 
     /// What to say in place of the bad stops, where there is none.

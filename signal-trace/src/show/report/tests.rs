@@ -4,14 +4,16 @@ use std::time::Duration;
 
 use insta::assert_snapshot;
 use jiff::{Timestamp, tz::TimeZone};
+use unicode_width::UnicodeWidthStr as _;
 
 use super::{Format, Report};
 use crate::{
     judge::{
         Policy,
+        episodes::tests::{crowd, stack},
         tests::script::{END, Script, process, systemd, verdicts},
     },
-    model::{Coverage, EndReason, Exit, Narrowing, Period, Summary},
+    model::{Coverage, EndReason, Exit, Narrowing, Period, Summary, is_printable},
 };
 
 fn at(time: &str) -> Timestamp {
@@ -75,9 +77,7 @@ fn formats() {
         ("junit", Format::Junit),
         ("json", Format::Json),
     ] {
-        let mut bytes = Vec::new();
-        report.write(format, &mut bytes).unwrap();
-        assert_snapshot!(name, String::from_utf8(bytes).unwrap());
+        assert_snapshot!(name, written(&report, format));
     }
 }
 
@@ -108,4 +108,40 @@ fn whatever_part_of_the_scope_was_not_recorded_is_a_gap() {
     assert_eq!(gaps("14:05", "14:35"), ["14:30-14:35"]);
     assert_eq!(gaps("02:00", "03:00"), ["02:00-03:00"]);
     assert_eq!(gaps("14:45", "14:50"), [""; 0]);
+}
+
+fn written(report: &Report, format: Format) -> String {
+    let mut bytes = Vec::new();
+    report.write(format, &mut bytes).unwrap();
+    String::from_utf8(bytes).unwrap()
+}
+
+/// The section on what stopped together.
+fn together(script: Script, format: Format) -> String {
+    let whole = written(&report(&[(script, 100_000)], Vec::new(), &Narrowing::default()), format);
+    let (from, to) = match format {
+        Format::Text => ("STOPPED TOGETHER", "WORST STOPS"),
+        Format::Markdown => ("## Stopped together", "## Worst stops"),
+        _ => ("\"episodes\"", ",\"stops\":[{"),
+    };
+    whole[whole.find(from).unwrap()..whole.find(to).unwrap()].into()
+}
+
+#[test]
+fn a_stack_is_drawn_on_one_axis() {
+    assert_snapshot!("stack_text", together(stack("worker"), Format::Text));
+    assert_snapshot!("stack_markdown", together(stack("<b>|*x* @all\x1b"), Format::Markdown));
+    assert_snapshot!("stack_json", together(stack("worker"), Format::Json));
+}
+
+#[test]
+fn a_crowd_and_a_hostile_name_keep_to_a_screen() {
+    let crowd = together(crowd(499), Format::Text);
+    assert_snapshot!("crowd_text", crowd);
+    for text in [crowd, together(stack(&"\x1b[2J\n漢字".repeat(9)), Format::Text)] {
+        assert!(
+            text.lines().all(|line| line.width() <= 80 && line.chars().all(is_printable)),
+            "{text}"
+        );
+    }
 }

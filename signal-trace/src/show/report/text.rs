@@ -4,10 +4,18 @@ use std::io::{self, Write};
 
 use unicode_width::UnicodeWidthStr as _;
 
-use super::{Report, ServiceStops, WORST};
-use crate::show::words;
+use super::{EPISODES, ROWS, Report, ServiceStops, WORST};
+use crate::{
+    model::Episode,
+    show::{
+        axis::{self, Cell},
+        words,
+    },
+};
 
 const WIDTH: usize = 100;
+/// A wrapped drawing is ruined, so an episode keeps to the width of any terminal.
+const AXIS_WIDTH: usize = 80;
 
 pub(super) fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "COVERAGE")?;
@@ -28,6 +36,18 @@ pub(super) fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     let scope = report.scope.as_ref().map(|scope| format!("Narrowed to {scope}."));
     for notice in report.notices.iter().chain(&scope) {
         writeln!(out, "{}", words::indented(notice, 2, WIDTH))?;
+    }
+
+    let episodes = report.worst_episodes();
+    if !episodes.is_empty() {
+        writeln!(out, "\nSTOPPED TOGETHER")?;
+        for episode in episodes.iter().take(EPISODES) {
+            together(report, episode, out)?;
+        }
+        writeln!(out, "  # is the chain that made the whole take as long as it did.")?;
+    }
+    if episodes.len() > EPISODES {
+        writeln!(out, "  {}", words::episodes_left_out(episodes.len() - EPISODES))?;
     }
 
     writeln!(out, "\nWORST STOPS")?;
@@ -58,6 +78,44 @@ pub(super) fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
         table(&rows, out)?;
     }
     writeln!(out, "{}", words::totals(report.summary))
+}
+
+fn together(report: &Report, episode: &Episode, out: &mut impl Write) -> io::Result<()> {
+    const NOTES: usize = 24;
+    let (host, time) = (&episode.members[0].verdict.host, report.time(episode.time));
+    let heading = format!("{}, on {host} at {time}", axis::heading(episode));
+    writeln!(out, "{}", words::indented(&heading, 2, AXIS_WIDTH))?;
+    for sentence in [axis::culprits(episode)].into_iter().chain(axis::chain(episode)) {
+        writeln!(out, "{}", words::indented(&sentence, 4, AXIS_WIDTH))?;
+    }
+
+    let rows = axis::rows(episode, ROWS);
+    let names = rows.iter().map(|row| row.indented_label().width()).max().unwrap_or(0).min(22);
+    let bars = AXIS_WIDTH - names - NOTES - "      99m99s  ".len();
+    writeln!(out, "\n    {:names$} {}   took", "", axis::scale(episode, bars))?;
+    for row in &rows {
+        let name = words::clip(row.indented_label(), names);
+        let padding = " ".repeat(names.saturating_sub(name.width()));
+        let bar = row.bar(bars).into_iter().map(|cell| match cell {
+            Cell::Empty => ' ',
+            Cell::Stopping => '-',
+            Cell::Holding => '#',
+        });
+        let mut lead = format!("    {name}{padding} {} {:>6}", bar.collect::<String>(), row.took());
+        let finding = row.finding().map(|finding| finding.kind.to_string());
+        let notes: Vec<_> = finding.into_iter().chain(row.notes()).collect();
+        if notes.is_empty() {
+            writeln!(out, "{lead}")?;
+        }
+        for note in notes.iter().flat_map(|it| textwrap::wrap(it, words::wrapping(NOTES))) {
+            writeln!(out, "{lead}  {note}")?;
+            lead = " ".repeat(lead.width());
+        }
+    }
+    if let Some(left_out) = axis::left_out(episode, &rows) {
+        writeln!(out, "{}", words::indented(&left_out, 4, AXIS_WIDTH))?;
+    }
+    writeln!(out)
 }
 
 /// The first and the last column are text; those between them are figures, and are set right.

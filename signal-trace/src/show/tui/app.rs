@@ -13,7 +13,7 @@ use super::{
     theme::Theme,
 };
 use crate::{
-    model::{Name, Update},
+    model::{Episode, Name, Update},
     show::Recap,
 };
 
@@ -51,6 +51,8 @@ pub(super) struct App {
     pub filter: Filter,
     /// The masters whose workers are shown.
     pub unfolded: BTreeSet<u64>,
+    /// The stop that is selected on the time axis, while that is shown in place of the list.
+    pub on_axis: Option<u64>,
     lists: [List; 3],
     /// The current tab's rows have to be chosen again.
     stale: bool,
@@ -73,6 +75,7 @@ impl App {
             mode: Mode::Browse,
             filter: Filter::default(),
             unfolded: BTreeSet::new(),
+            on_axis: None,
             lists: Default::default(),
             stale: true,
         }
@@ -97,7 +100,7 @@ impl App {
 
     pub fn set_state(&mut self, state: State) {
         self.state = state;
-        self.live.now = if let State::Live(now) = state { Some(now) } else { None };
+        self.live.set_now(if let State::Live(now) = state { Some(now) } else { None });
     }
 
     pub fn is_live(&self) -> bool {
@@ -138,8 +141,13 @@ impl App {
     }
 
     pub fn selected_stop(&self) -> Option<&Stop> {
-        let row = self.list().selected_row().filter(|_| self.tab == Tab::Stops)?;
-        self.history().stops.get(&row.key)
+        let key = self.on_axis.or_else(|| Some(self.list().selected_row()?.key));
+        self.history().stops.get(&key.filter(|_| self.tab == Tab::Stops)?)
+    }
+
+    /// The selected stop's episode, and its place there.
+    pub fn episode(&self) -> Option<(&Episode, usize)> {
+        self.history().episode_of(self.selected_stop()?.verdict.id)
     }
 
     pub fn user(&self, uid: u32) -> String {

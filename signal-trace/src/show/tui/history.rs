@@ -7,8 +7,12 @@ use std::{
     time::Duration,
 };
 
-use crate::model::{
-    Ending, Moment, Name, Ready, Role, SignalLine, Summary, Supervisor, Update, Verdict,
+use crate::{
+    judge::episodes::episodes,
+    model::{
+        Ending, Episode, Moment, Name, Ready, Role, SignalLine, Summary, Supervisor, Update,
+        Verdict,
+    },
 };
 
 pub(super) const STOPS: usize = 5_000;
@@ -76,6 +80,8 @@ pub(super) struct History {
     newest: VecDeque<(bool, u64)>,
     /// The other closed stops in the order in which they are forgotten: the healthy first, then by age.
     closed: BTreeSet<(bool, u64)>,
+    /// Worked out when they are first wanted after a change.
+    episodes: OnceCell<Vec<Episode>>,
     pub signals: VecDeque<SignalLine>,
     /// Counts the forgotten too.
     pub signals_seen: u64,
@@ -87,6 +93,9 @@ pub(super) struct History {
 impl History {
     pub fn apply(&mut self, update: Update) {
         self.summary.add(&update);
+        if matches!(update, Update::Withdrawn(_) | Update::Progress(_) | Update::Stop(_)) {
+            self.episodes.take();
+        }
         match update {
             Update::Ready { ready, .. } => {
                 self.hosts.insert(ready.host.clone());
@@ -120,6 +129,20 @@ impl History {
                 }
             }
         }
+    }
+
+    pub fn set_now(&mut self, now: Option<Moment>) {
+        self.now = now;
+        if !self.open.is_empty() {
+            self.episodes.take();
+        }
+    }
+
+    /// The episode that a stop is part of, and its place there.
+    pub fn episode_of(&self, stop: u64) -> Option<(&Episode, usize)> {
+        let stops = self.stops.values().map(|it| (&it.verdict, self.now.filter(|_| it.open)));
+        let episodes = self.episodes.get_or_init(|| episodes(stops));
+        episodes.iter().find_map(|episode| Some((episode, episode.place_of(stop)?)))
     }
 
     pub fn add_output(&mut self, line: Name) {

@@ -6,7 +6,7 @@ use super::{
     app::{App, Mode, Tab},
     list::Place,
 };
-use crate::model::is_printable;
+use crate::model::{Episode, is_printable};
 
 /// What a key asks of the world outside the TUI.
 #[derive(Debug, PartialEq, Eq)]
@@ -40,12 +40,14 @@ impl App {
                 self.invalidate();
             }
             (KeyCode::Char(letter @ ('n' | 'N')), mode) => {
-                self.list_mut().seek_finding(letter == 'n');
+                self.seek_finding(letter == 'n');
                 self.mode = if mode == Mode::Browse { mode } else { Mode::Detail(0) };
             }
+            (KeyCode::Char('a'), _) => self.toggle_axis(),
             (code, Mode::Detail(scroll)) => {
                 self.mode = Mode::Detail(scroll.saturating_add_signed(self.movement(code)));
             }
+            (code, Mode::Browse) if self.on_axis.is_some() => self.browse_axis(code),
             (code, Mode::Browse) => self.browse(code),
         }
         None
@@ -82,6 +84,44 @@ impl App {
                 by => self.list_mut().step(by),
             },
         }
+    }
+
+    fn toggle_axis(&mut self) {
+        self.list_mut();
+        let is_shown = self.on_axis.is_some() && self.mode == Mode::Browse;
+        let stop = self.episode().map(|(episode, place)| episode.members[place].verdict.id);
+        if stop.is_some() {
+            self.mode = Mode::Browse;
+        } else if self.selected_stop().is_some() {
+            self.message =
+                Some(Err("Nothing shows that this stop was part of a larger event".into()));
+        }
+        self.on_axis = stop.filter(|_| !is_shown);
+    }
+
+    fn browse_axis(&mut self, code: KeyCode) {
+        match (code, self.movement(code)) {
+            (KeyCode::Enter, _) => self.mode = Mode::Detail(0),
+            (KeyCode::Esc, _) => self.on_axis = None,
+            (KeyCode::Tab | KeyCode::BackTab | KeyCode::Char('1'..='3' | '/' | 'f'), _) => {
+                self.on_axis = None;
+                self.browse(code);
+            }
+            (_, by) => {
+                self.on_axis = self.episode().map(|(Episode { members, .. }, place)| {
+                    members[place.saturating_add_signed(by).min(members.len() - 1)].verdict.id
+                });
+            }
+        }
+    }
+
+    fn seek_finding(&mut self, forward: bool) {
+        let Some((episode, place)) = self.on_axis.and_then(|_| self.episode()) else {
+            return self.list_mut().seek_finding(forward);
+        };
+        let others = episode.members[place + 1..].iter().chain(&episode.members[..place]);
+        let mut bad = others.filter(|it| it.verdict.is_bad()).map(|it| it.verdict.id);
+        self.on_axis = if forward { bad.next() } else { bad.next_back() }.or(self.on_axis);
     }
 
     /// How many lines down a key moves.

@@ -12,6 +12,7 @@ use super::{app::App, history, keys::Request, theme::Theme, view};
 use crate::{
     judge::{
         Policy,
+        episodes::tests::{crowd, stack},
         tests::{
             arbitrary,
             script::{Script, child, died_of, from, judge, ms, process, relayed, systemd},
@@ -130,6 +131,37 @@ fn screens() {
 }
 
 #[test]
+fn a_shows_a_stop_among_its_neighbours() {
+    let mut app = showing(stack("worker"));
+    assert_snapshot!("one_of", draw(&mut app, 80, 24));
+    press(&mut app, "a");
+    assert_snapshot!("axis", draw(&mut app, 80, 24));
+    let visited = ["g", "j", "n", "j\n~"].map(|keys| {
+        press(&mut app, keys);
+        selected(&app)
+    });
+    assert_eq!(visited, ["supervisord (100)", "web (101)", "worker (103)", "db (104)"]);
+    press(&mut app, "~");
+    assert!(draw(&mut app, 80, 24).to_string().contains("DRAIN / GRACE"));
+
+    let mut app = showing(evening());
+    press(&mut app, "a");
+    assert!(draw(&mut app, 80, 24).to_string().contains("Nothing shows that this stop was part"));
+}
+
+#[test]
+fn the_axis_scrolls_and_grows_with_the_clock() {
+    let mut script = crowd(499);
+    script.0.retain(|event| event.at < ms(40_000));
+    let mut app = app(PLAIN, script.run(Policy::default(), 40_000, Observation::Tick));
+    app.set_state(super::source::State::Live(ms(45_000)));
+    press(&mut app, "aG");
+    assert_snapshot!("axis_live", draw(&mut app, 80, 24));
+    app.set_state(super::source::State::Live(ms(50_000)));
+    assert!(draw(&mut app, 80, 24).to_string().contains("251 stops in 50s so far"));
+}
+
+#[test]
 fn a_command_has_its_output_shown() {
     let mut app = showing(Script::new());
     app.has_command = true;
@@ -231,6 +263,19 @@ fn q_is_a_letter_in_a_filter_and_ctrl_c_is_not() {
 
 proptest! {
     #![proptest_config(arbitrary::seeded(100))]
+
+    #[test]
+    fn the_axis_draws_only_text(
+        name in "\\PC{0,40}\x1b?",
+        keys in "a[jkgGnNf1 ?a\n~]{0,4}",
+        width in 0..260_u16,
+        height in 0..40_u16,
+    ) {
+        let mut app = showing(stack(&name));
+        press(&mut app, &keys);
+        let screen = draw(&mut app, width, height);
+        prop_assert!(screen.buffer().content.iter().flat_map(|cell| cell.symbol().chars()).all(is_printable));
+    }
 
     #[test]
     fn any_keys_at_any_size_draw_only_text(

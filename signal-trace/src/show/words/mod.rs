@@ -4,6 +4,10 @@ mod findings;
 mod looks;
 mod story;
 
+use std::fmt::Display;
+
+use unicode_width::{UnicodeWidthChar as _, UnicodeWidthStr as _};
+
 pub use self::{findings::*, looks::*, story::*};
 use crate::model::{
     EndReason, Grace, GraceSource, Name, Period, Summary, Supervisor, Verdict, time::Brief,
@@ -12,6 +16,20 @@ use crate::model::{
 /// Wraps between words only, so that a finding's name can be copied.
 pub fn wrapping(width: usize) -> textwrap::Options<'static> {
     textwrap::Options::new(width).word_splitter(textwrap::WordSplitter::NoHyphenation)
+}
+
+/// Cuts text to at most `width` cells, and shows that it was cut.
+pub fn clip(text: impl Display, width: usize) -> String {
+    let text = text.to_string();
+    if text.width() <= width {
+        return text;
+    }
+    let mut used = 0;
+    let kept = text.chars().take_while(|c| {
+        used += c.width().unwrap_or(0);
+        used < width
+    });
+    kept.chain((width > 0).then_some('…')).collect()
 }
 
 /// "1 error", "2 errors".
@@ -108,4 +126,8 @@ pub fn left_out(stops: usize) -> String {
         "Not shown: {} with findings. --format html or json has them all.",
         count(stops, "more stop")
     )
+}
+
+pub fn episodes_left_out(episodes: usize) -> String {
+    format!("Not drawn: {}. --format json has them all.", count(episodes, "more such event"))
 }

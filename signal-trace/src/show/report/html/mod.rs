@@ -9,6 +9,7 @@ mod parties;
 mod scale;
 #[cfg(test)]
 mod tests;
+mod together;
 
 use std::{fmt, io, sync::Arc, time::Duration};
 
@@ -17,14 +18,18 @@ use askama::Template;
 use self::{coverage::Strips, drains::Drains, drawing::Drawing, parties::Participants};
 use super::{Report, ServiceStops, Stretch};
 use crate::{
-    model::{Severity, Verdict, time::Brief},
-    show::words,
+    model::{Episode, Severity, Verdict, time::Brief},
+    show::{axis, words},
 };
 
 /// The bad stops that are drawn. The list of every stop tells the rest in words.
 const DRAWN: usize = 100;
 /// Those of them that start unfolded.
 const UNFOLDED: usize = 10;
+/// The episodes that are drawn, the rows of each, and its rows once it is unfolded.
+const EPISODES: usize = 10;
+const LANES: usize = 25;
+const MORE_LANES: usize = 600;
 /// The browser lays out the list of stops and the table of services this many rows at a time.
 const BATCH: usize = 200;
 /// So wide that the browser does the wrapping.
@@ -36,6 +41,7 @@ struct Page<'a> {
     report: &'a Report,
     stretches: &'a [Stretch<'a>],
     strips: Option<Strips<'a>>,
+    episodes: Vec<&'a Episode>,
     bad: Vec<&'a Verdict>,
     drains: Vec<Drains<'a>>,
 }
@@ -46,6 +52,7 @@ pub(super) fn write(report: &Report, out: &mut impl io::Write) -> io::Result<()>
         report,
         stretches,
         strips: Strips::of(report, stretches),
+        episodes: report.worst_episodes(),
         bad: report.bad_stops(),
         drains: Drains::of(&report.services),
     };
@@ -96,6 +103,15 @@ impl Share {
 
     fn of(part: Duration, whole: Duration) -> Self {
         Self((part.as_micros() * Self::WHOLE / whole.as_micros().max(1)).min(Self::WHOLE))
+    }
+
+    /// The class of a label here. One that was centred near an end would overhang it.
+    fn anchor(self) -> &'static str {
+        match self.0 * 100 / Self::WHOLE {
+            ..6 => "first",
+            94.. => "last",
+            _ => "centred",
+        }
     }
 
     /// Marks in the same slot would hide one another.

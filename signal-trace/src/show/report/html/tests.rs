@@ -8,6 +8,7 @@ use super::{
 use crate::{
     judge::{
         Policy,
+        episodes::tests::stack,
         tests::script::{END, Script, child, from, process, relayed, systemd, verdicts},
     },
     model::{Coverage, EndReason, Exit, Narrowing, Period, Signal, Summary, Thinned},
@@ -54,6 +55,12 @@ fn a_missing_recording_is_no_quiet_night() {
     ] {
         assert!(page.contains(expected), "{expected}");
     }
+}
+
+#[test]
+fn the_last_time_on_the_axis_stays_inside_it() {
+    let page = page(&report(Script::new(), &[("db", 12, 16)]));
+    assert!(page.contains(r#"<span class="last" style="left:100.00%">16:00<"#));
 }
 
 #[test]
@@ -118,4 +125,12 @@ proptest! {
             }
         }
     }
+}
+
+#[test]
+fn an_episode_is_drawn_with_its_names_as_text() {
+    let page = page(&report(stack("\"'><x-evil>"), &[]));
+    assert_eq!(page.matches("<div class=\"bars\">").count(), 5);
+    assert!(page.contains(r#"<i class="held" style="left:13.50%;width:66.66%">"#));
+    assert!(["<x-evil", "x-evil>", "\"'"].iter().all(|raw| !page.contains(raw)));
 }

@@ -82,12 +82,16 @@ pub(super) fn tabs(frame: &mut Frame<'_>, area: Rect, app: &App) {
         Tab::Signals => (history.signals.len(), history.signals_seen),
         Tab::Output => (history.output.len(), history.lines_seen),
     };
+    let position = match app.on_axis.and_then(|_| app.episode()) {
+        Some((episode, place)) => Some((place, episode.members.len())),
+        None => {
+            list.selected().zip(Some(list.rows.len()).filter(|it| *it > list.page().unsigned_abs()))
+        }
+    };
     let notes = [
         (!app.filter.text.is_empty()).then(|| format!("/{}", app.filter.text)),
         (app.filter.findings_only && app.tab == Tab::Stops).then(|| "findings only".into()),
-        list.selected()
-            .filter(|_| list.rows.len() > list.page().unsigned_abs())
-            .map(|index| format!("{} of {}", index + 1, list.rows.len())),
+        position.map(|(index, rows)| format!("{} of {rows}", index + 1)),
         (seen > kept as u64).then(|| format!("{} forgotten", seen - kept as u64)),
     ];
     let notes = notes.into_iter().flatten().collect::<Vec<_>>().join(" · ");
@@ -127,6 +131,10 @@ pub(super) fn footer(frame: &mut Frame<'_>, area: Rect, app: &App) {
             spans.push("   ".into());
             vec![("enter", "keep"), ("esc", "clear")]
         }
+        Mode::Browse if app.on_axis.is_some() => {
+            let keys = [("?", "help"), ("q", "quit"), ("esc", "back"), ("enter", "detail")];
+            [&keys[..], &[("↑↓", "move"), ("n", "next finding")]].concat()
+        }
         Mode::Browse => {
             let stops = app.tab == Tab::Stops;
             let fold = app.list().selected_row().and_then(|row| match row.place {
@@ -138,6 +146,7 @@ pub(super) fn footer(frame: &mut Frame<'_>, area: Rect, app: &App) {
                 Some(("?", "help")),
                 Some(("q", "quit")),
                 app.selected_stop().map(|_| ("enter", "detail")),
+                app.episode().map(|_| ("a", "time axis")),
                 fold,
                 app.has_command.then_some(("^C", "interrupt")),
                 Some(("/", "filter")),

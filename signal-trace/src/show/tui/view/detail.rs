@@ -16,6 +16,7 @@ use super::{
 use crate::{
     model::{Fault, Finding, Moment, Role, Step, time::Brief},
     show::{
+        axis,
         tui::{
             app::{App, Mode},
             history::Stop,
@@ -241,7 +242,17 @@ impl<'a> Detail<'a> {
         if let Some(pod) = words::whereabouts(verdict).filter(|_| verdict.is_bad()) {
             lines.extend(hanging(vec![when("pod")], &pod, MUTED, WHEN, self.measure()));
         }
+        lines.extend(self.neighbours());
         lines
+    }
+
+    /// Its episode in brief, unless that is on the screen already.
+    fn neighbours(&self) -> Vec<Line<'static>> {
+        let Some((episode, _)) = self.app.episode().filter(|_| self.app.on_axis.is_none()) else {
+            return Vec::new();
+        };
+        let text = format!("{}. {}", axis::extent(episode), axis::culprits(episode));
+        hanging(vec![when("one of")], &text, Style::new(), WHEN, self.measure())
     }
 
     fn stacks(&self) -> Vec<Line<'static>> {

@@ -21,6 +21,7 @@ pub(super) fn draw(frame: &mut Frame<'_>, area: Rect, app: &App) {
         ("↑ ↓  j k", "move; also PgUp, PgDn, g and G"),
         ("n  N", "next and previous error or warning"),
         ("enter", "a stop's whole story, its fix and its stacks"),
+        ("a", "a stop among its neighbours, on one time axis"),
         ("→ ←  l h", "show and hide a service's workers"),
         ("1 2 3  tab", "stops, signals, the command's output"),
         ("/", "filter by name, pid, ending or finding"),

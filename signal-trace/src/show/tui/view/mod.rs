@@ -8,6 +8,7 @@ mod output;
 mod signals;
 mod stops;
 mod text;
+mod together;
 
 use ratatui::{
     Frame,
@@ -29,6 +30,8 @@ pub(super) fn draw(frame: &mut Frame<'_>, app: &mut App) {
     ])
     .areas(frame.area());
     app.list_mut();
+    // Its stops may have been forgotten, or have proved to be no one event.
+    app.on_axis = app.on_axis.filter(|_| app.episode().is_some());
     match (app.tab, app.mode) {
         (Tab::Stops, Mode::Detail(_)) if app.selected_stop().is_some() => {
             detail::full(frame, body, app);
@@ -48,6 +51,9 @@ pub(super) fn draw(frame: &mut Frame<'_>, app: &mut App) {
 }
 
 fn stops_tab(frame: &mut Frame<'_>, body: Rect, app: &mut App) {
+    if let Some((episode, place)) = app.on_axis.and_then(|_| app.episode()) {
+        return together::draw(frame, body, app, episode, place);
+    }
     let is_empty = app.list().rows.is_empty();
     if is_empty && !app.has_command {
         return empty::draw(frame, body, app);

@@ -68,12 +68,7 @@ pub(super) fn draw(frame: &mut Frame<'_>, area: Rect, app: &mut App) {
 
 fn line(app: &App, columns: &Columns, row: Row, stop: &Stop, selected: bool) -> Line<'static> {
     let verdict = &stop.verdict;
-    let (glyph, style) = match row.severity {
-        Some(severity) if row.has_finding() => theme::severity(severity),
-        _ if stop.is_running() => ("●", ACCENT),
-        None if matches!(verdict.ending, Ending::Drained | Ending::Aborted) => ("✔", FINE),
-        _ => theme::severity(Severity::Note),
-    };
+    let (glyph, style) = glyph(row.severity, stop);
     let time = app.zone.to_datetime(verdict.time).time();
     let mut spans = vec![
         cursor(selected),
@@ -97,6 +92,16 @@ fn line(app: &App, columns: &Columns, row: Row, stop: &Stop, selected: bool) -> 
     ));
     spans.extend(findings(row, stop, columns.findings));
     Line::from(spans)
+}
+
+/// How a stop stands, where `severity` is the worst in its row.
+pub(super) fn glyph(severity: Option<Severity>, stop: &Stop) -> (&'static str, Style) {
+    match severity {
+        Some(severity) if severity > Severity::Note => theme::severity(severity),
+        _ if stop.is_running() => ("●", ACCENT),
+        None if matches!(stop.verdict.ending, Ending::Drained | Ending::Aborted) => ("✔", FINE),
+        _ => theme::severity(Severity::Note),
+    }
 }
 
 fn process(row: Row, stop: &Stop, width: usize) -> String {

@@ -6,23 +6,10 @@ use ratatui::{
     style::Style,
     text::{Line, Span},
 };
-use unicode_width::{UnicodeWidthChar as _, UnicodeWidthStr as _};
+use unicode_width::UnicodeWidthStr as _;
 
 use crate::show::tui::theme::{KEY, MUTED, STRONG};
-
-/// Cuts text to at most `width` cells, and shows that it was cut.
-pub(super) fn clip(text: impl Display, width: usize) -> String {
-    let text = text.to_string();
-    if text.width() <= width {
-        return text;
-    }
-    let mut used = 0;
-    let kept = text.chars().take_while(|c| {
-        used += c.width().unwrap_or(0);
-        used < width
-    });
-    kept.chain((width > 0).then_some('…')).collect()
-}
+pub(super) use crate::show::words::clip;
 
 /// Text of exactly `width` cells.
 pub(super) fn cell(text: impl Display, width: usize, style: Style) -> Span<'static> {
