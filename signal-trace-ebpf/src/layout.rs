@@ -3,33 +3,40 @@
 //! Rust has no CO-RE, so the loader looks each path up in the kernel's BTF and passes the offsets in.
 
 macro_rules! layout {
-    ($($name:ident: $path:literal,)*) => {
+    (
+        $(#[$about:meta])* $layout:ident($($(#[$doc:meta])* $given:ident,)*);
+        $($name:ident: $path:literal,)*
+    ) => {
         shared! {
-            /// Member offsets, in bytes.
-            pub struct Layout {
+            $(#[$about])*
+            pub struct $layout {
                 $(#[doc = concat!("`", $path, "`")] pub $name: u32,)*
-                /// The index of the memory controller in `css_set.subsys`.
-                pub memory_controller: u32,
+                $($(#[$doc])* pub $given: u32,)*
             }
         }
 
-        impl Layout {
+        impl $layout {
             /// Asks `offset` for each `struct.member.member` path.
             ///
             /// # Errors
             ///
             /// The first error that `offset` returns.
             pub fn resolve<E>(
-                memory_controller: u32,
+                $($given: u32,)*
                 mut offset: impl FnMut(&'static str) -> Result<u32, E>,
             ) -> Result<Self, E> {
-                Ok(Self { $($name: offset($path)?,)* memory_controller })
+                Ok(Self { $($name: offset($path)?,)* $($given,)* })
             }
         }
     };
 }
 
 layout! {
+    /// Member offsets, in bytes.
+    Layout(
+        /// The index of the memory controller in `css_set.subsys`.
+        memory_controller,
+    );
     task_flags: "task_struct.flags",
     task_tid: "task_struct.pid",
     task_tgid: "task_struct.tgid",
@@ -94,5 +101,42 @@ layout! {
     counter_parent: "page_counter.parent",
 }
 
-/// The value of `memory_controller`, and of the offsets that go with it, on a kernel without one.
+layout! {
+    /// The same for the programs that watch clients. A kernel that lacks one runs the others.
+    SocketLayout(
+        /// The reason for dropping a packet that has no socket.
+        no_socket,
+        /// The length of a jiffy, in nanoseconds.
+        jiffy,
+    );
+    protocol: "sock.sk_protocol",
+    net: "sock.__sk_common.skc_net.net",
+    net_cookie: "net.net_cookie",
+    local_v4: "sock.__sk_common.skc_rcv_saddr",
+    local_v6: "sock.__sk_common.skc_v6_rcv_saddr",
+    local_port: "inet_sock.inet_sport",
+    bound_port: "sock.__sk_common.skc_num",
+    peer_v4: "sock.__sk_common.skc_daddr",
+    peer_v6: "sock.__sk_common.skc_v6_daddr",
+    peer_port: "sock.__sk_common.skc_dport",
+    queue: "sock.sk_ack_backlog",
+    queue_limit: "sock.sk_max_ack_backlog",
+    reuse_group: "sock.sk_reuseport_cb",
+    shutdown: "sock.sk_shutdown",
+    received: "tcp_sock.rcv_nxt",
+    read: "tcp_sock.copied_seq",
+    last_segment: "tcp_sock.snd_wl1",
+    written: "tcp_sock.write_seq",
+    acknowledged: "tcp_sock.snd_una",
+    segments_in: "tcp_sock.data_segs_in",
+    segments_out: "tcp_sock.data_segs_out",
+    last_received: "inet_connection_sock.icsk_ack.lrcvtime",
+    packet_head: "sk_buff.head",
+    packet_ip: "sk_buff.network_header",
+    packet_tcp: "sk_buff.transport_header",
+    packet_device: "sk_buff.dev",
+    device_net: "net_device.nd_net.net",
+}
+
+/// Stands for what a kernel may lack: the memory controller, IPv6, and reasons for dropping packets.
 pub const ABSENT: u32 = u32::MAX;

@@ -12,6 +12,7 @@ macro_rules! shared {
     )*};
 }
 
+pub mod clients;
 pub mod config;
 pub mod layout;
 pub mod record;

@@ -106,6 +106,8 @@ shared! {
         pub id: Id,
         /// The signals that the process never took.
         pub pending: u64,
+        /// Non-zero if it was asked or killed, and may have sockets that it has yet to close.
+        pub has_sockets: u64,
     }
 
     /// An exiting process left a live child in its session.

@@ -36,6 +36,17 @@ groups:
           summary: "{{ $labels.service }} on {{ $labels.instance }} swallowed a second request to stop."
           description: For the fix, run `signal-trace explain swallowed-repeat`.
 
+      - alert: SignalTraceClientsFailed
+        expr: >
+          service_finding:signal_trace_last_finding_age_seconds:min15m{
+            finding=~"requests-cut|connections-refused|dependency-stopped-first"
+          } < 15 * 60
+        labels:
+          severity: warning
+        annotations:
+          summary: "A stop of {{ $labels.service }} on {{ $labels.instance }} had {{ $labels.finding }}."
+          description: For the fix, run `signal-trace explain {{ $labels.finding }}`.
+
       # These two counters exist from the start.
       - alert: SignalTraceLostEvents
         expr: increase(signal_trace_lost_events_total[15m]) > 0

@@ -15,6 +15,7 @@ use std::{
     thread,
 };
 
+use nix::sched::{CloneFlags, unshare};
 use tempfile::TempDir;
 
 use crate::{Cgroup, Launch, NOBODY, Output, Process, Trace, eventually, programs};
@@ -57,6 +58,13 @@ impl Lab {
 
     pub fn cgroup(&self) -> &Cgroup {
         &self.cgroup
+    }
+
+    /// Moves the test's thread, and all that it starts from now on, to a new network namespace with
+    /// only a loopback interface. Every port there is free.
+    pub fn enter_new_network(&self) {
+        unshare(CloneFlags::CLONE_NEWNET).expect("a network namespace");
+        self.run("busybox ip link set lo up");
     }
 
     /// Makes `program` a command called `name`.

@@ -11,6 +11,7 @@
 )]
 
 mod cgroup;
+pub mod http;
 mod lab;
 mod launch;
 mod output;

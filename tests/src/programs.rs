@@ -33,25 +33,33 @@ pub fn tokio_server() -> PathBuf {
 /// The Go fixture, which is built on first use into a cache beside the others.
 pub fn go_server() -> &'static Path {
     static BUILT: OnceLock<PathBuf> = OnceLock::new();
-    BUILT.get_or_init(|| {
-        let cache = fixture().with_file_name("go");
-        let server = cache.join("go-server");
-        // As the owner of the build directory, or `cargo clean` would need root.
-        let owner = fs::metadata(fixture()).expect("the fixture's owner");
-        let status = Command::new("go")
-            .args(["build", "-buildvcs=false", "-o"])
-            .arg(&server)
-            .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/go"))
-            .env("HOME", &cache)
-            .env("GOCACHE", cache.join("cache"))
-            .env("CGO_ENABLED", "0")
-            .uid(owner.uid())
-            .gid(owner.gid())
-            .status()
-            .expect("Go is installed");
-        assert!(status.success(), "the Go fixture does not build");
-        server
-    })
+    BUILT.get_or_init(|| build_go("go", "go-server"))
+}
+
+/// The Go server that stands behind proxies, likewise.
+pub fn go_backend() -> &'static Path {
+    static BUILT: OnceLock<PathBuf> = OnceLock::new();
+    BUILT.get_or_init(|| build_go("clients/go", "go-backend"))
+}
+
+fn build_go(module: &str, name: &str) -> PathBuf {
+    let cache = fixture().with_file_name("go");
+    let server = cache.join(name);
+    // As the owner of the build directory, or `cargo clean` would need root.
+    let owner = fs::metadata(fixture()).expect("the fixture's owner");
+    let status = Command::new("go")
+        .args(["build", "-buildvcs=false", "-o"])
+        .arg(&server)
+        .current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures").join(module))
+        .env("HOME", &cache)
+        .env("GOCACHE", cache.join("cache"))
+        .env("CGO_ENABLED", "0")
+        .uid(owner.uid())
+        .gid(owner.gid())
+        .status()
+        .expect("Go is installed");
+    assert!(status.success(), "the Go fixture does not build");
+    server
 }
 
 /// The caller's `PATH`, and the places where Debian keeps its servers.

@@ -1,6 +1,6 @@
 //! The tool's JSON lines, read as any consumer would: without the tool's own types.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 
@@ -47,6 +47,7 @@ pub struct Ready {
     pub kernel: String,
     #[serde(default)]
     pub unreached: Vec<String>,
+    pub unobserved: Option<String>,
 }
 
 #[derive(Deserialize, Debug, Clone)]
@@ -118,6 +119,8 @@ pub struct Finding {
     pub follows: Option<Named>,
     /// The process concerned, which is absent within a stop.
     pub process: Option<Party>,
+    pub dependent: Option<Party>,
+    pub dependency: Option<Party>,
 }
 
 /// An adjustment or a finding that another finding refers to.
@@ -149,7 +152,39 @@ pub struct Stop {
     pub findings: Vec<Finding>,
     pub sample: Option<Sample>,
     #[serde(default)]
+    pub clients: Clients,
+    #[serde(default)]
     pub uncertain: bool,
+}
+
+#[derive(Deserialize, Debug, Clone, Default)]
+pub struct Clients {
+    pub requests_cut: usize,
+    pub connections_refused: usize,
+    /// By the state that the connections were in.
+    pub closed: BTreeMap<String, usize>,
+    pub listener: Option<Listener>,
+    pub refused: Option<Refused>,
+}
+
+#[derive(Deserialize, Debug, Clone)]
+pub struct Listener {
+    pub port: u16,
+    pub closed: String,
+}
+
+#[derive(Deserialize, Debug, Clone)]
+pub struct Refused {
+    pub count: usize,
+    pub over_s: f64,
+}
+
+impl Clients {
+    /// The closed connections, such as `2 idle, 3 unanswered`.
+    pub fn outline(&self) -> String {
+        let states = self.closed.iter().map(|(state, count)| format!("{count} {state}"));
+        states.collect::<Vec<_>>().join(", ")
+    }
 }
 
 #[derive(Deserialize, Debug, Clone, PartialEq, Eq)]
@@ -296,6 +331,12 @@ impl Stop {
         let stacks = self.sample.iter().filter_map(|it| it.look["stacks"].as_array()).flatten();
         let frames = stacks.filter_map(|stack| stack["frames"].as_array()).flatten();
         frames.filter_map(|frame| frame["function"].as_str()).collect()
+    }
+
+    #[track_caller]
+    pub fn finding(&self, name: &str) -> &Finding {
+        let found = self.findings.iter().find(|finding| finding.name == name);
+        found.unwrap_or_else(|| panic!("no {name} in {self:#?}"))
     }
 
     /// The ending, then the findings by name, such as `killed, error grace-overrun`.

@@ -19,12 +19,14 @@ const NEEDS: &[Need] = &[
     Need::program("yamllint", "yamllint"),
 ];
 
-const GO_MODULES: [&str; 4] = [
+const GO_MODULES: [&str; 5] = [
+    "tests/fixtures/clients/go",
     "tests/fixtures/faults/go",
     "tests/fixtures/go",
     "tests/fixtures/hangs/go",
     "tests/fixtures/services/go",
 ];
+const CLIENTS: &str = "tests/fixtures/clients";
 const FAULTS: &str = "tests/fixtures/faults";
 const SERVICES: &str = "tests/fixtures/services";
 const CI_GUIDE: &str = "docs/ci.md";
@@ -91,7 +93,7 @@ fn go_vet(sh: &Shell) -> Result<()> {
 }
 
 fn pyflakes(sh: &Shell) -> Result<()> {
-    Ok(cmd!(sh, "pyflakes3 {FAULTS} {SERVICES} {HANGS}").run()?)
+    Ok(cmd!(sh, "pyflakes3 {CLIENTS} {FAULTS} {SERVICES} {HANGS}").run()?)
 }
 
 /// With the recommended rules. The configuration lives beside the packages that it imports.
@@ -102,7 +104,7 @@ fn eslint(workspace: &Workspace) -> Result<()> {
         cmd!(sh, "npm install --ignore-scripts --prefix {prefix} eslint@9 @eslint/js@9").run()?;
     }
     sh.write_file(&config, "module.exports = [require('@eslint/js').configs.recommended];")?;
-    Ok(cmd!(sh, "{eslint} --config {config} --max-warnings 0 {FAULTS} {SERVICES} {HANGS}").run()?)
+    Ok(cmd!(sh, "{eslint} --config {config} --max-warnings 0 {CLIENTS} {FAULTS} {SERVICES} {HANGS}").run()?)
 }
 
 fn javac(workspace: &Workspace) -> Result<()> {

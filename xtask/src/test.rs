@@ -29,6 +29,7 @@ const NEEDS: &[Need] = &[
     Need::program("g++", "g++"),
     Need::program("gdb", "gdb"),
     Need::program("gunicorn", "gunicorn"),
+    Need::program("haproxy", "haproxy"),
     apt::JAVAC,
     Need::program("jq", "jq"),
     Need::program("make", "make"),
@@ -36,6 +37,7 @@ const NEEDS: &[Need] = &[
     Need::program("nginx", "nginx-light"),
     Need::program("node", "nodejs"),
     apt::NPM,
+    Need::program("openssl", "openssl"),
     Need::program("prometheus", "prometheus"),
     Need::program("python3", "python3"),
     Need::program("redis-server", "redis-server"),
@@ -52,6 +54,8 @@ const NEEDS: &[Need] = &[
     Need::program("zstd", "zstd"),
     // Celery's client for its broker, in the interpreter that Debian's Celery runs on.
     Need::script("/usr/bin/python3 -c 'import redis'", "python3-redis"),
+    Need::script("/usr/bin/python3 -c 'import grpc'", "python3-grpcio"),
+    Need::script("/usr/bin/python3 -c 'import websockets'", "python3-websockets"),
     Need::script("test -x /usr/bin/time", "time"),
     Need::script("command -v initdb || ls /usr/lib/postgresql/*/bin/initdb", "postgresql"),
 ];

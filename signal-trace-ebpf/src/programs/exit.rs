@@ -14,6 +14,7 @@ use crate::{
     kernel::{Pointer, Probed},
     loaded, marks, ring,
     task::Task,
+    victim,
 };
 
 /// The children of one thread are walked in this many runs, each of this many.
@@ -45,9 +46,18 @@ fn exit(task: Task) -> Option<()> {
             record.header = ring::header(Exited::KIND, status);
             record.id = process.id(pid);
             record.pending = process.pending();
+            record.has_sockets = (flags & Mark::ASKED != 0 && may_have_sockets()).into();
         });
     }
     Some(())
+}
+
+/// Sockets are closed after the tracepoint. Older kernels have let go of the descriptors by then.
+#[inline(always)]
+fn may_have_sockets() -> bool {
+    // SAFETY: the helper takes nothing. It gives a plain number, which a global function can take.
+    let task = unsafe { bpf_get_current_task() };
+    Probed::new(task).follow(loaded!(LAYOUT.task_files)).is_none() || victim::network(task) != 0
 }
 
 /// Reports the children that the current thread leaves. Any that it cannot reach count as a loss.

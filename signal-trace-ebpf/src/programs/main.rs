@@ -11,6 +11,7 @@
 #![expect(clippy::needless_pass_by_value, reason = "aya hands each program its context by value")]
 
 mod cgroups;
+mod clients;
 mod exit;
 mod kernel;
 mod lineage;
@@ -29,13 +30,18 @@ mod victim;
 
 use core::mem::MaybeUninit;
 
-use signal_trace_ebpf::{config::Config, layout::Layout};
+use signal_trace_ebpf::{
+    config::Config,
+    layout::{Layout, SocketLayout},
+};
 
 // `MaybeUninit` keeps the compiler from folding in the zeros that the loader replaces.
 #[unsafe(no_mangle)]
 static CONFIG: MaybeUninit<Config> = MaybeUninit::zeroed();
 #[unsafe(no_mangle)]
 static LAYOUT: MaybeUninit<Layout> = MaybeUninit::zeroed();
+#[unsafe(no_mangle)]
+static SOCKETS: MaybeUninit<SocketLayout> = MaybeUninit::zeroed();
 
 /// Reads one field of a global that the loader sets. The verifier sees a constant.
 macro_rules! loaded {

@@ -49,8 +49,9 @@ pub fn note(at: u64, signal: u32, sender: Option<Process>, receiver: Process, pi
     Road { sender_asked: last.asked, hangup }
 }
 
+/// The last request that a process was sent.
 #[inline(always)]
-fn last(process: Process, pid: u32) -> Option<LastRequest> {
+pub fn last(process: Process, pid: u32) -> Option<LastRequest> {
     let last = *LAST_REQUEST.get(slot(pid))?;
     (last.started == process.started()).then_some(last)
 }

@@ -10,7 +10,7 @@ use serde_json::Value;
 use crate::{
     judge::{Policy, Selector},
     model::{
-        Event, Moment, Name, Observation, Ready, SignalSet, Supervisor, is_default,
+        Event, Moment, Name, Observation, Ready, SignalSet, Supervisor, Unobserved, is_default,
         time::{parse_duration, utc},
     },
 };
@@ -64,8 +64,16 @@ pub struct Header {
     /// The supervisors that had services on the host and were not answering.
     #[serde(default, skip_serializing_if = "is_default")]
     pub unreached: Vec<Supervisor>,
+    /// Always written, since a release that observed no clients wrote nothing.
+    #[serde(default = "clients_unobserved")]
+    pub unobserved: Option<Unobserved>,
     pub filter: Filter,
     judging: Judging,
+}
+
+#[expect(clippy::unnecessary_wraps, reason = "it is the default of an optional field")]
+fn clients_unobserved() -> Option<Unobserved> {
+    Some(Unobserved::Clients)
 }
 
 /// A flight recorder keeps two streams, so that a flood in one cannot push out the other.
@@ -140,6 +148,7 @@ impl Header {
             at,
             time: ready.time,
             unreached: ready.unreached.clone(),
+            unobserved: ready.unobserved,
             filter: Filter {
                 watching: ready.watching.clone(),
                 all_signals: setup.all_signals,
@@ -258,6 +267,7 @@ impl Header {
             unreached: self.unreached.clone(),
             began: (began < self.at).then_some(began),
             suspended_us: self.suspended_us,
+            unobserved: self.unobserved,
         };
         Event { at: self.at, what: Observation::Start(ready) }
     }

@@ -5,7 +5,7 @@ use super::{
     advice::Software,
     causes::{self, ProcessFindings},
     doubts,
-    facts::{Facts, Hang},
+    facts::{Facts, Hang, Traffic},
     rules::{self, Evidence},
 };
 use crate::model::{Ending, Finding, TimedLook, Verdict};
@@ -48,6 +48,7 @@ pub fn without_causes(facts: &Facts<'_>) -> Verdict {
         signals: stop.timeline.iter().map(|entry| entry.step.clone()).collect(),
         signals_omitted: stop.timeline.omitted,
         sample: stop.snapshot.clone(),
+        clients: facts.traffic().and_then(Traffic::account).map(Box::new),
         uncertain: doubts::any(facts, &findings),
         findings,
     };

@@ -3,8 +3,8 @@
 use std::{sync::Arc, time::Duration};
 
 use super::{
-    Disposition, Exit, Look, Moment, Name, Network, Process, ProcessId, Program, Reading, Ready,
-    Service, Signal, SignalSet, Source, Supervisor,
+    ClientNews, Disposition, Exit, Look, Moment, Name, Network, Process, ProcessId, Program,
+    Reading, Ready, Service, Signal, SignalSet, Source, Supervisor,
 };
 
 /// Requests this close are the same request.
@@ -65,6 +65,11 @@ pub enum Observation {
         began: Moment,
         look: Arc<Look>,
     },
+    /// What has become of the clients of a process that was asked or killed. It can follow the exit.
+    Clients {
+        process: ProcessId,
+        news: Box<ClientNews>,
+    },
     /// The answer to a signal's `enquiry`: all that is now known of the receiver's service.
     Supervised {
         process: ProcessId,
@@ -107,6 +112,7 @@ impl Observation {
             | Self::Orphaned { parent: process, .. }
             | Self::Sampled { process, .. }
             | Self::Looked { process, .. }
+            | Self::Clients { process, .. }
             | Self::Supervised { process, .. }
             | Self::Withdrawn(process) => Some(*process),
             Self::Start(_)

@@ -4,7 +4,7 @@ use std::{borrow::Cow, cmp::Ordering, fmt};
 
 use serde::{Serialize, Serializer, ser::SerializeMap as _};
 
-use super::{ProcessId, Runtime};
+use super::{Misorder, ProcessId, Runtime};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
@@ -43,6 +43,7 @@ pub struct Finding {
     pub follows: Option<Follows>,
     /// Another process whose stop shows the harm.
     pub victim: Option<ProcessId>,
+    pub misorder: Option<Box<Misorder>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -139,6 +140,10 @@ impl Serialize for Finding {
         map.serialize_entry("message", &self.message)?;
         if let Some(follows) = &self.follows {
             map.serialize_entry("follows", follows)?;
+        }
+        if let Some(misorder) = &self.misorder {
+            map.serialize_entry("dependent", &misorder.dependent)?;
+            map.serialize_entry("dependency", &misorder.dependency)?;
         }
         let of_cause = || Some(format!("Mend its cause, {}.", self.follows?.kind).into());
         let fix = self.fix.as_ref();

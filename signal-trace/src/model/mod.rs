@@ -1,6 +1,7 @@
 //! The vocabulary that every other module shares: what goes into the engine and what comes out.
 
 mod audit;
+mod clients;
 mod connections;
 mod coverage;
 mod episode;
@@ -24,6 +25,10 @@ mod verdict;
 mod wait;
 
 pub use audit::{Audit, Audited, Examined};
+pub use clients::{
+    Attempts, ClientNews, Clients, Closed, ClosedListener, Misorder, Missed, PortEvent, Refused,
+    Unobserved,
+};
 pub use connections::{Connections, Direction, Flow, Party};
 pub use coverage::{Coverage, Gap, Narrowing, Period, Thinned};
 pub use episode::{Episode, Member, Occasion};

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::{
     Disposition, Ending, Finding, Moment, Name, ProcessId, Severity, Signal, Source, Subject,
-    Supervisor, Verdict, process::pid, time::utc,
+    Supervisor, Unobserved, Verdict, process::pid, time::utc,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -74,6 +74,8 @@ pub struct Ready {
     /// How long the host had been suspended by then. A process's start counts that time.
     #[serde(skip)]
     pub suspended_us: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unobserved: Option<Unobserved>,
 }
 
 /// A signal and what became of it.

@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{
-    Disposition, Exit, Fault, Finding, Moment, Name, Sample, Severity, Signal, Source, Subject,
-    Supervisor, TimedLook,
+    Clients, Disposition, Exit, Fault, Finding, Moment, Name, Sample, Severity, Signal, Source,
+    Subject, Supervisor, TimedLook,
     time::{optional_seconds, seconds, utc},
 };
 
@@ -40,6 +40,9 @@ pub struct Verdict {
     pub findings: Vec<Finding>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sample: Option<Snapshot>,
+    /// `None` if it closed no TCP listener and no accepted connection.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub clients: Option<Box<Clients>>,
     /// Events were lost that may have belonged to this stop.
     #[serde(skip_serializing_if = "is_default")]
     pub uncertain: bool,

@@ -87,6 +87,7 @@ impl Feed {
             sleep_until(next_read).await;
             return Ok(());
         }
+        let due = due.into_iter().chain(self.tracer.due(self.horizon)).min();
         let due = due.map(|due| Instant::now() + (due - self.now()) + Duration::from_millis(1));
         tokio::select! {
             readable = self.tracer.readable() => readable?,
@@ -126,6 +127,7 @@ impl Feed {
                 .map(|what| Event { at: self.horizon, what }),
         );
         if batch.reach != Reach::Blocked {
+            self.tracer.follow_up(self.horizon, now, &mut events);
             let answers = self.supervision.iter_mut().flat_map(Supervision::take_facts);
             events.extend(
                 answers

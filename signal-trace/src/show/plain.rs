@@ -25,7 +25,11 @@ impl Plain {
                     out,
                     "watching {} on {}, Linux {}",
                     ready.watching, ready.host, ready.kernel
-                )
+                )?;
+                ready.unobserved.map_or(Ok(()), |what| {
+                    self.begin(ready.time, "notice", out)?;
+                    writeln!(out, "On {}, {}", ready.host, words::unobserved(what))
+                })
             }
             Update::Signal(SignalLine { time, signal, from, to, disposition }) => {
                 self.begin(*time, signal, out)?;
@@ -90,6 +94,9 @@ impl Plain {
             for consequence in fault.consequences {
                 write!(out, ", and so {}", brief(consequence))?;
             }
+        }
+        if let Some(clients) = words::clients(verdict) {
+            write!(out, "; {clients}")?;
         }
         let sample = verdict.sample.as_ref().filter(|_| verdict.is_bad());
         let sample = sample.and_then(|it| Some((it.at, words::sample(it)?)));

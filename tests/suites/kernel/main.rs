@@ -3,6 +3,7 @@
 mod bounds;
 mod causes;
 mod cgroups;
+mod clients;
 mod command;
 mod dispositions;
 mod gates;

@@ -69,6 +69,21 @@ tests:
       - {alertname: SignalTraceNearMiss, eval_time: 25m, exp_alerts: []}
       - {alertname: SignalTraceSwallowedRepeat, eval_time: 25m, exp_alerts: []}
 
+  - name: a stop that failed its clients
+    interval: 1m
+    input_series:
+      - series: signal_trace_last_finding_timestamp_seconds{instance="web-3",service="api",finding="requests-cut",severity="warning"}
+        values: _x10 600+0x20
+    alert_rule_test:
+      - alertname: SignalTraceClientsFailed
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {instance: web-3, service: api, finding: requests-cut, severity: warning}
+            exp_annotations:
+              summary: A stop of api on web-3 had requests-cut.
+              description: For the fix, run `signal-trace explain requests-cut`.
+      - {alertname: SignalTraceClientsFailed, eval_time: 25m, exp_alerts: []}
+
   - name: a loss of other signals, and later one of stop events
     interval: 1m
     input_series:

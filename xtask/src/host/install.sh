@@ -7,7 +7,7 @@ policy=/usr/sbin/policy-rc.d
 saved=$policy.before-xtask
 
 new_services=
-for service in nginx postgresql prometheus redis-server supervisor; do
+for service in haproxy nginx postgresql prometheus redis-server supervisor; do
     [ -e "/etc/init.d/$service" ] || new_services="$new_services $service"
 done
 

@@ -13,8 +13,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    Asked, Child, Disposition, EndReason, Lineage, Look, Moment, Name, Network, Pipes, ProcessId,
-    Program, Sample, Service, Signal, SignalSet, Supervisor, Threads, is_default,
+    Asked, Child, ClientNews, Disposition, EndReason, Lineage, Look, Moment, Name, Network, Pipes,
+    ProcessId, Program, Sample, Service, Signal, SignalSet, Supervisor, Threads, is_default,
 };
 
 /// Declares a struct whose fields, but for those before the `;`, are left out at their defaults.
@@ -39,6 +39,7 @@ enum Kind {
     Orphan,
     Sample,
     Look,
+    Clients,
     Gone,
     Service,
     Withdrawn,
@@ -82,6 +83,7 @@ sparse! {
         began: Option<Moment>,
         sample: Option<Box<Found>>,
         look: Option<Arc<Look>>,
+        clients: Option<Box<ClientNews>>,
         service: Option<Arc<Service>>,
         supervisor: Option<Supervisor>,
         problem: Option<Name>,

@@ -60,6 +60,7 @@ impl Line {
             Kind::Look => {
                 Observation::Looked { process: self.process?, began: self.began?, look: self.look? }
             }
+            Kind::Clients => Observation::Clients { process: self.process?, news: self.clients? },
             Kind::Service => {
                 Observation::Supervised { process: self.process?, service: self.service? }
             }

@@ -42,6 +42,9 @@ impl Line {
             Observation::Looked { process, began, look } => {
                 Self { began: Some(began), look: Some(look), ..about(Kind::Look, process) }
             }
+            Observation::Clients { process, news } => {
+                Self { clients: Some(news), ..about(Kind::Clients, process) }
+            }
             Observation::Supervised { process, service } => {
                 Self { service: Some(service), ..about(Kind::Service, process) }
             }

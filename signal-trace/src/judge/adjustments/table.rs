@@ -12,15 +12,16 @@ use crate::{
         advice::stock,
         facts::{Facts, Kill, KillEffect, Killer, Work},
         rules::{
-            AbortLooksClean, AbortedByDuplicate, CrashedInDrain, DiedOnReload, DirtyExit,
-            DrainCutShort, GraceOverrun, KilledWithoutWarning, NearMiss, NoDrain, NotExercised,
-            NotForwarded, OomKilled, Rule as _, SlowStopCommand, StopBlocked, StopIgnored,
-            SwallowedRepeat, Unkillable, WatchdogAbort, WorkersCutOff, not_forwarded::AtStake,
+            AbortLooksClean, AbortedByDuplicate, ConnectionsRefused, CrashedInDrain,
+            DependencyStoppedFirst, DiedOnReload, DirtyExit, DrainCutShort, GraceOverrun,
+            KilledWithoutWarning, NearMiss, NoDrain, NotExercised, NotForwarded, OomKilled,
+            RequestsCut, Rule as _, SlowStopCommand, StopBlocked, StopIgnored, SwallowedRepeat,
+            Unkillable, WatchdogAbort, WorkersCutOff, not_forwarded::AtStake,
         },
         stops::Basis,
     },
     model::{
-        Ending, Exit, FindingKind, GraceSource, RoundName, Runtime,
+        Ending, Exit, FindingKind, GraceSource, Role, RoundName, Runtime,
         Severity::{Error, Note, Warning},
         Signal,
     },
@@ -28,6 +29,10 @@ use crate::{
 
 /// These are faults whoever asked for the stop, and whatever they meant by it.
 const ALWAYS_REAL: &[&FindingKind] = &[&OomKilled::KIND, &Unkillable::KIND, &SlowStopCommand::KIND];
+
+/// What a stop costs clients.
+const FOR_CLIENTS: &[&FindingKind] =
+    &[&RequestsCut::KIND, &ConnectionsRefused::KIND, &DependencyStoppedFirst::KIND];
 
 pub const ALL: &[Adjustment] = &[
     // How strong the evidence is, and how much harm it shows.
@@ -205,6 +210,18 @@ pub const ALL: &[Adjustment] = &[
         effect: AtMost(Note),
         sentence: "systemd aborts every process of the unit, and the main one answers for it.",
     },
+    Adjustment {
+        name: "asked-to-hurry",
+        touches: Only(&[&RequestsCut::KIND]),
+        when: |case| {
+            case.stop(|it| {
+                it.ending == Ending::Aborted
+                    && it.stop.timeline.with_role(Role::Repeat).next().is_some()
+            })
+        },
+        effect: AtMost(Note),
+        sentence: "It was asked again, and giving up its requests is what that means.",
+    },
     // Whether it was a stop that anyone need care about.
     Adjustment {
         name: "tentative",
@@ -248,6 +265,9 @@ pub const ALL: &[Adjustment] = &[
             &GraceOverrun::KIND,
             &CrashedInDrain::KIND,
             &DrainCutShort::KIND,
+            &RequestsCut::KIND,
+            &ConnectionsRefused::KIND,
+            &DependencyStoppedFirst::KIND,
         ]),
         when: |case| case.stop(|it| it.family.is_retired_worker() && !died_of_a_second_reload(it)),
         effect: AtMost(Note),
@@ -338,6 +358,20 @@ pub const ALL: &[Adjustment] = &[
         },
         effect: AtLeast(Warning),
         sentence: "--work was given, so a drain was expected.",
+    },
+    Adjustment {
+        name: "client-failed",
+        touches: Only(FOR_CLIENTS),
+        when: |case| case.is_in(RoundName::Stop) && case.trial(|it| it.work.has_failed()),
+        effect: AtLeast(Error),
+        sentence: "In check, no client may fail, and --work did.",
+    },
+    Adjustment {
+        name: "work-is-given-up",
+        touches: Only(FOR_CLIENTS),
+        when: |case| case.is_in(RoundName::Repeat) || case.is_in(RoundName::Budget),
+        effect: AtMost(Note),
+        sentence: "The rounds repeat and budget are meant to end with work unfinished.",
     },
     Adjustment {
         name: "only-sigint",

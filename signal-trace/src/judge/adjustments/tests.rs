@@ -26,6 +26,10 @@ fn fails(process: &Process) -> Script {
     asked(process).exit(500, process, Exit::Code(1))
 }
 
+fn cuts_a_request() -> Script {
+    asked(&api()).close(5, &api(), unanswered(1)).exit(6, &api(), OK)
+}
+
 fn ignoring(process: &Process) -> Script {
     Script::new().send(0, Signal::TERM, systemd(), process, Disposition::Ignored)
 }
@@ -180,6 +184,10 @@ const EXAMPLES: &[Example] = &[
         let victim = under(Supervisor::Systemd, terms, process(either(fires, 11, 10), "api"));
         live(Script::new().fatal(0, Signal::ABRT, systemd(), &victim))
     }),
+    ("asked-to-hurry", |fires| {
+        let hurried = either(fires, asked(&api()).term(300, systemd(), &api()), asked(&api()));
+        live(hurried.close(301, &api(), unanswered(1)).exit(301, &api(), Exit::Code(3)))
+    }),
     ("tentative", |fires| {
         let asker = from(&process(9, either(fires, "bash", "supervisord")));
         live(Script::new().handled(0, signal("QUIT"), asker.clone(), &api()).kill(
@@ -257,6 +265,11 @@ const EXAMPLES: &[Example] = &[
         let work = either(fires, Work::NotAwaited, Work::NotGiven);
         tested(&Trial { work, is_skipped: true, ..trial(RoundName::Repeat) }, Script::new())
     }),
+    ("client-failed", |fires| {
+        let work = either(fires, Work::Failed(None), Work::Finished);
+        tested(&Trial { work, ..trial(RoundName::Stop) }, cuts_a_request())
+    }),
+    ("work-is-given-up", |fires| in_round(fires, RoundName::Budget, cuts_a_request())),
     ("only-sigint", |fires| in_round(fires, RoundName::Interrupt, fails(&api()))),
     ("hurried-round", |fires| {
         in_round(fires, RoundName::Repeat, leaves_plainly("job", Network::Server))

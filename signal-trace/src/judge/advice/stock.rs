@@ -220,6 +220,11 @@ pub fn is_server(name: &Name) -> bool {
     job_of(stem(name)) == Some(Job::Server)
 }
 
+/// Whether it answers at once unless a client has asked it to wait, as with `BLPOP`.
+pub fn holds_clients(name: &Name) -> bool {
+    matches!(stem(name), "redis-server" | "valkey-server")
+}
+
 pub fn is_manager(name: &Name) -> bool {
     job_of(stem(name)) == Some(Job::Manager)
 }

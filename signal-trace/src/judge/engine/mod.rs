@@ -3,6 +3,7 @@
 //! An early warning and a final finding come from the same rules, and the final one rests
 //! on the kernel's timestamps however late they were read.
 
+mod clients;
 mod intake;
 mod late_terms;
 mod looks;
@@ -15,8 +16,8 @@ mod wall_clock;
 
 use foldhash::HashSet;
 
-use self::pending_signals::PendingSignals;
 pub use self::wall_clock::Clock;
+use self::{clients::StoppedServers, pending_signals::PendingSignals};
 use super::{
     Policy, Trial,
     facts::{Beginning, RunContext},
@@ -61,6 +62,7 @@ pub struct Engine {
     now: Moment,
     pending_signals: PendingSignals,
     stops: Stops,
+    stopped_servers: StoppedServers,
     numbered: u64,
     /// The end of the last loss that a verdict may depend on.
     loss: Option<Moment>,
@@ -83,6 +85,7 @@ impl Engine {
             now: Moment::default(),
             pending_signals: PendingSignals::default(),
             stops: Stops::default(),
+            stopped_servers: StoppedServers::default(),
             numbered: 0,
             loss: None,
             reloaded: HashSet::default(),
@@ -150,6 +153,7 @@ impl Engine {
                 self.gone(at, process, None);
             }
             Observation::Looked { process, began, look } => self.looked(process, began, look),
+            Observation::Clients { process, news } => self.heard_of_clients(process, &news),
             Observation::Supervised { process, service } => self.supervised(process, service),
             Observation::Withdrawn(process) => {
                 if let Some(stop) = self.stops.get(process).filter(|stop| !stop.is_reported()) {
@@ -212,7 +216,9 @@ impl Engine {
                     || (sent.from.is(sent.to.parent) && known(sent.to.parent))
             }
             Observation::Lost { critical, .. } => *critical > 0,
-            Observation::Orphaned { .. } | Observation::Looked { .. } => true,
+            Observation::Orphaned { .. }
+            | Observation::Looked { .. }
+            | Observation::Clients { .. } => true,
             other => other.process().is_none_or(known),
         }
     }

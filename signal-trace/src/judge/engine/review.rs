@@ -83,7 +83,8 @@ impl Engine {
         let answered = stop.enquiry.map(|asked| asked + ENQUIRY_TIME).unwrap_or_default();
         let has_live_orphan =
             || Family::of(stop, &self.stops).unasked_orphans().any(|orphan| orphan.gone.is_none());
-        answered.max(match stop.life {
+        let served = stop.exit().and_then(|(at, _)| self.awaits_clients(stop, at));
+        answered.max(served.unwrap_or_default()).max(match stop.life {
             Life::Vanished => self.now,
             Life::Exited(at, _) if has_live_orphan() => at + self.policy.react.max(SETTLE),
             Life::Exited(at, _) => at + SETTLE,
@@ -117,13 +118,14 @@ impl Engine {
         if let Some(pairs) = &mut out.relatives {
             pairs.extend(Family::of(stop, &self.stops).relatives().map(|other| [id, other]));
         }
+        self.stopped_servers.remember(stop);
         self.alert(&verdict, out);
         self.summary.count(&verdict);
         out.updates.push(Update::Stop(Arc::new(verdict)));
         if let Some(stop) = self.stops.get_mut(id) {
             stop.reported_at = Some(self.now);
             if !self.is_for_a_round {
-                (stop.snapshot, stop.looks) = Default::default();
+                (stop.snapshot, stop.looks, stop.clients) = Default::default();
             }
         }
     }

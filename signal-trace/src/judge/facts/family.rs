@@ -86,7 +86,9 @@ impl<'a> Family<'a> {
             .chain(self.pipeline())
             .chain(senders);
         let orphans = self.stop.orphans.iter().map(|orphan| orphan.id);
-        stops.map(Stop::id).chain(orphans).chain(self.stop.signalled.keys().copied())
+        let missed =
+            self.stop.clients.iter().filter_map(|it| Some(it.missed.as_ref()?.0.process.id));
+        stops.map(Stop::id).chain(orphans).chain(missed).chain(self.stop.signalled.keys().copied())
     }
 
     /// Its stop, and those of its ancestors in the same service.

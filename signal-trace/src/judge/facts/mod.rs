@@ -9,6 +9,7 @@ mod kill;
 mod launch;
 mod repeat;
 mod timer;
+mod traffic;
 mod trial;
 mod unwatched;
 
@@ -24,6 +25,7 @@ pub use self::{
     launch::Launch,
     repeat::ThirdSignal,
     timer::{DEADLINE_TOLERANCE, MOST_OF_THE_GRACE, SpentTimeout, Timer},
+    traffic::{Cut, Surge, Traffic},
     trial::{Baseline, Leftover, Reload, RoundFacts, Trial, UnderTest, Work},
     unwatched::{Beginning, EarlierRequest},
 };
@@ -122,6 +124,10 @@ impl<'a> Facts<'a> {
 
     pub fn terms(&self) -> Option<&'a Terms> {
         self.stop.process.terms()
+    }
+
+    pub fn traffic(&self) -> Option<Traffic<'a>> {
+        Traffic::of(self.stop, self.now)
     }
 
     /// The program that would have to be mended.

@@ -11,7 +11,7 @@ use super::{
     advice::{Software, recipes::Recipe},
     facts::{AuditFacts, Facts, RoundFacts},
 };
-use crate::model::{Finding, FindingKind, Fix, Moment, ProcessId};
+use crate::model::{Finding, FindingKind, Fix, Misorder, Moment, ProcessId};
 
 macro_rules! rules {
     ($($file:ident::$rule:ident,)*) => {
@@ -37,6 +37,9 @@ rules! {
     unkillable::Unkillable,
     work_dropped::WorkDropped,
     workers_cut_off::WorkersCutOff,
+    requests_cut::RequestsCut,
+    connections_refused::ConnectionsRefused,
+    dependency_stopped_first::DependencyStoppedFirst,
     near_miss::NearMiss,
     slow_stop_command::SlowStopCommand,
     dirty_exit::DirtyExit,
@@ -99,6 +102,11 @@ pub(super) trait Rule: Sized + 'static {
     fn victim(&self) -> Option<ProcessId> {
         None
     }
+
+    /// Two processes that should have stopped in the other order.
+    fn misorder(&self) -> Option<Misorder> {
+        None
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -136,6 +144,7 @@ impl<R: Rule> Evidence for R {
             may_follow: self.causes(),
             follows: None,
             victim: self.victim(),
+            misorder: self.misorder().map(Box::new),
         }
     }
 }

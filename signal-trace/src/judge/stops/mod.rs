@@ -1,5 +1,6 @@
 //! All that has been seen of the open stops, with who is related to whom and when each is next due.
 
+mod clients;
 mod looks;
 mod sighting;
 mod stop;
@@ -10,6 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 #[cfg(test)]
 pub use self::timeline::CAPACITY as TIMELINE_CAPACITY;
 pub use self::{
+    clients::{ClientLog, Server},
     sighting::Sighting,
     stop::{Basis, Life, Orphan, Stop},
     timeline::{Entry, Timeline},

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::{Timeline, looks::Looks};
+use super::{ClientLog, Server, Timeline, looks::Looks};
 use crate::model::{
-    Disposition, Exit, FindingKind, Moment, Name, Network, Pipes, Process, ProcessId, Program,
-    SAME_REQUEST, Sample, Sent, Severity, Signal, SignalSet, Snapshot, ThreadState, Threads,
+    Disposition, Exit, FindingKind, Moment, Name, Network, Peer, Pipes, Process, ProcessId,
+    Program, SAME_REQUEST, Sample, Sent, Severity, Signal, SignalSet, Snapshot, ThreadState,
+    Threads,
 };
 
 /// The children that a stop remembers, of each kind.
@@ -83,6 +84,7 @@ pub struct Stop {
     /// The last deep sample.
     pub snapshot: Option<Snapshot>,
     pub looks: Looks,
+    pub clients: Option<Box<ClientLog>>,
     /// Its sockets, threads, children or handlers changed between two samples.
     pub has_changed: bool,
     /// From the last sample that had one.
@@ -124,6 +126,7 @@ impl Stop {
             program: None,
             snapshot: None,
             looks: Looks::default(),
+            clients: None,
             has_changed: false,
             lingering: None,
             suspended_us: 0,
@@ -145,6 +148,24 @@ impl Stop {
 
     pub fn title(&self) -> &Name {
         self.process.title(self.program.as_ref())
+    }
+
+    pub fn peer(&self) -> Peer {
+        let Process { id, name, ns_pid, .. } = &self.process;
+        Peer { id: *id, name: name.clone(), ns_pid: *ns_pid, host: None }
+    }
+
+    /// What others' stops need to know of it, if it was asked to stop and has closed a listener.
+    pub fn as_server(&self) -> Option<Server> {
+        let log = self.clients.as_ref().filter(|_| self.basis != Basis::Reload)?;
+        Some(Server {
+            closed: log.listeners.first().filter(|_| self.basis != Basis::Kill)?.at,
+            reopened: log.reopened,
+            process: self.peer(),
+            parent: self.process.parent,
+            title: self.title().clone(),
+            within: self.process.service.as_ref().map(|it| it.names.clone()).unwrap_or_default(),
+        })
     }
 
     pub fn runtime(&self) -> Option<crate::model::Runtime> {

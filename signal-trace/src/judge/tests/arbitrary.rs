@@ -15,9 +15,10 @@ use super::script::{END, Script, id};
 use crate::{
     judge::Policy,
     model::{
-        Asked, Cause, Child, Disposition, Event, Exit, Moment, Name, Network, Observation, Pipes,
-        Process, Program, Reading, Runtime, Sample, Sender, Sent, Service, ServiceNames, Signal,
-        SignalSet, Source, Supervisor, Terms, ThreadState, Threads,
+        Asked, Attempts, Cause, Child, ClientNews, Closed, Disposition, Event, Exit, Missed,
+        Moment, Name, Network, Observation, Pipes, PortEvent, Process, Program, Reading, Runtime,
+        Sample, Sender, Sent, Service, ServiceNames, Signal, SignalSet, Source, Supervisor, Terms,
+        ThreadState, Threads,
     },
 };
 
@@ -148,6 +149,22 @@ prop_compose! {
     }
 }
 
+prop_compose! {
+    fn client_news()(counts in [0..4_u32, 0..4_u32, 0..40_u32], has in any::<[bool; 6]>(), at in 0..9_000_000_u64, pid in pid()) -> ClientNews {
+        let ([unanswered, queued, count], last) = (counts, PortEvent { port: 80, at: Moment(at) });
+        let attempts = Attempts { count, last };
+        ClientNews {
+            closed: Closed { unanswered, queued, ..Closed::default() },
+            listener: has[0].then_some(last),
+            busy: has[1].then_some(last.at),
+            refused: has[2].then_some(attempts),
+            reopened: has[3].then_some(last),
+            missed: has[4].then_some(Missed { dependency: id(pid), attempts }),
+            closing: has[5],
+        }
+    }
+}
+
 /// What an observation becomes once it is given its moment.
 fn what() -> impl Strategy<Value = Observation> {
     let exit = prop_oneof![
@@ -163,6 +180,7 @@ fn what() -> impl Strategy<Value = Observation> {
         1 => (pid(), program()).prop_map(|(pid, program)| Observation::Runs { process: id(pid), program: Box::new(program) }),
         1 => (pid(), pid(), name()).prop_map(|(parent, child, name)| Observation::Orphaned { parent: id(parent), child: id(child), name }),
         3 => (pid(), reading).prop_map(|(pid, reading)| Observation::Sampled { process: id(pid), began: Moment(0), reading }),
+        2 => (pid(), client_news()).prop_map(|(pid, news)| Observation::Clients { process: id(pid), news: Box::new(news) }),
         2 => (pid(), service()).prop_map(|(pid, service)| Observation::Supervised { process: id(pid), service }),
         1 => (supervisor(), option::of(name())).prop_map(|(supervisor, problem)| Observation::Contact { supervisor, problem }),
         1 => (0..3_u64).prop_map(|critical| Observation::Lost { events: 2, critical, until: Moment(0) }),

@@ -19,9 +19,9 @@ pub(super) mod prelude {
     pub use crate::{
         judge::{Baseline, Leftover, Policy, Reload, Trial, Work},
         model::{
-            Cause, Child, Disposition, Ending, Exit, KillMode, Network, Observation, Pipes,
-            Process, ProcessId, Program, RoundName, Runtime, Sample, Severity, Signal, SignalSet,
-            Source, Supervisor, Terms, ThreadState, Threads,
+            Cause, Child, ClientNews, Closed, Disposition, Ending, Exit, KillMode, Network,
+            Observation, Pipes, Process, ProcessId, Program, RoundName, Runtime, Sample, Severity,
+            Signal, SignalSet, Source, Supervisor, Terms, ThreadState, Threads,
         },
     };
 }

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use crate::{
     judge::{Engine, Output, Policy, Trial},
     model::{
-        Asked, Disposition, Event, Exit, Moment, Observation, Process, ProcessId, Reading, Ready,
-        Round, Sample, Sender, Sent, Signal, SignalSet, Source, Update, Verdict,
+        Asked, Attempts, ClientNews, Closed, Disposition, Event, Exit, Moment, Observation,
+        PortEvent, Process, ProcessId, Reading, Ready, Round, Sample, Sender, Sent, Signal,
+        SignalSet, Source, Update, Verdict,
     },
 };
 
@@ -47,6 +48,14 @@ pub fn died_of(signal: Signal) -> Exit {
     Exit::Signal { signal, core: false }
 }
 
+pub fn on_port(at: u64) -> PortEvent {
+    PortEvent { port: 80, at: ms(at) }
+}
+
+pub fn unanswered(count: u32) -> Closed {
+    Closed { unanswered: count, ..Closed::default() }
+}
+
 #[derive(Clone, Debug)]
 pub struct Script(pub Vec<Event>);
 
@@ -61,6 +70,7 @@ impl Script {
             unreached: Vec::new(),
             began: None,
             suspended_us: 0,
+            unobserved: None,
         };
         Self(Vec::new()).at(0, Observation::Start(ready))
     }
@@ -157,6 +167,24 @@ impl Script {
         let left =
             Observation::Orphaned { parent: parent.id, child: child.id, name: child.name.clone() };
         self.at(at, left).exit(at, parent, Exit::Code(0)).sample(at + 5, child, sample)
+    }
+
+    pub fn hear(self, at: u64, process: &Process, news: ClientNews) -> Self {
+        self.at(at, Observation::Clients { process: process.id, news: Box::new(news) })
+    }
+
+    /// It closes port 80, and these connections.
+    pub fn close(self, at: u64, process: &Process, closed: Closed) -> Self {
+        self.hear(
+            at,
+            process,
+            ClientNews { closed, listener: Some(on_port(at)), ..Default::default() },
+        )
+    }
+
+    pub fn refuse(self, at: u64, process: &Process) -> Self {
+        let refused = Some(Attempts { count: 1, last: on_port(at) });
+        self.hear(at, process, ClientNews { refused, ..Default::default() })
     }
 
     /// Changes the last signal, to say what the other methods cannot.

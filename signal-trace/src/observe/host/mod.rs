@@ -93,6 +93,7 @@ pub fn describe(targets: &Targets) -> Result<Ready> {
         unreached: Vec::new(),
         began: None,
         suspended_us: 0,
+        unobserved: None,
     })
 }
 

@@ -5,7 +5,7 @@
 
 use anyhow::{Context as _, Result, bail, ensure};
 use foldhash::HashMap;
-use signal_trace_ebpf::layout::{ABSENT, Layout};
+use signal_trace_ebpf::layout::{ABSENT, Layout, SocketLayout};
 
 const MAGIC: u16 = 0xeb9f;
 
@@ -19,15 +19,28 @@ const TYPE_TAG: u32 = 18;
 /// The structs that a kernel without the memory controller lacks.
 const OPTIONAL: [&str; 2] = ["mem_cgroup.", "page_counter."];
 
-pub fn layout(btf: &[u8]) -> Result<Layout> {
+pub struct Layouts {
+    pub processes: Layout,
+    /// The error says what this kernel lacks.
+    pub sockets: Result<SocketLayout>,
+}
+
+/// `jiffy` is the kernel's tick, in nanoseconds.
+pub fn layouts(btf: &[u8], jiffy: u32) -> Result<Layouts> {
     let btf = Btf::index(btf).context("the kernel's BTF is malformed")?;
     let controller = btf.enumerator("cgroup_subsys_id", "memory_cgrp_id");
-    Layout::resolve(controller.unwrap_or(ABSENT), |path| match btf.offset(path) {
+    let offset = |path: &str| match btf.offset(path) {
         Some(offset) => Ok(offset),
         None if controller.is_none() && OPTIONAL.iter().any(|name| path.starts_with(name)) => {
             Ok(ABSENT)
         }
+        None if path.contains("_v6_") => Ok(ABSENT),
         None => bail!("this kernel has no {path}"),
+    };
+    let no_socket = btf.enumerator("skb_drop_reason", "SKB_DROP_REASON_NO_SOCKET");
+    Ok(Layouts {
+        processes: Layout::resolve(controller.unwrap_or(ABSENT), offset)?,
+        sockets: SocketLayout::resolve(no_socket.unwrap_or(ABSENT), jiffy, offset),
     })
 }
 
@@ -164,28 +177,34 @@ mod tests {
         let bytes = std::fs::read(crate::observe::kernel::BTF_PATH).unwrap();
         let oracle = TypeInformation::new(&Bytes(&bytes)).unwrap();
         let btf = Btf::index(&bytes).unwrap();
-        let expected = Layout::resolve(
-            btf.enumerator("cgroup_subsys_id", "memory_cgrp_id").unwrap(),
-            |path| {
-                let (root, members) = path.split_once('.').unwrap();
-                let id = (1..u32::MAX).find(|id| {
+        let offset = |path: &str| {
+            let (root, members) = path.split_once('.').unwrap();
+            let id = (1..u32::MAX).find(|id| {
                 let found = oracle.from_id(*id).unwrap();
                 matches!(found, btfparse::TypeVariant::Struct(found) if found.name().as_deref() == Some(root))
             });
-                match oracle.offset_of(id.unwrap(), members) {
-                    Ok((_, Offset::ByteOffset(offset))) => Ok(offset),
-                    other => Err(format!("{path}: {other:?}")),
-                }
-            },
+            match oracle.offset_of(id.unwrap(), members) {
+                Ok((_, Offset::ByteOffset(offset))) => Ok(offset),
+                other => Err(format!("{path}: {other:?}")),
+            }
+        };
+        let Layouts { processes, sockets } = layouts(&bytes, 1).unwrap();
+        let sockets = sockets.unwrap();
+        let expected = (
+            Layout::resolve(btf.enumerator("cgroup_subsys_id", "memory_cgrp_id").unwrap(), offset),
+            SocketLayout::resolve(sockets.no_socket, 1, offset),
         );
-        assert_eq!(format!("{:?}", layout(&bytes).unwrap()), format!("{:?}", expected.unwrap()));
+        assert_eq!(
+            format!("{processes:?} {sockets:?}"),
+            format!("{:?} {:?}", expected.0.unwrap(), expected.1.unwrap())
+        );
     }
 
     #[test]
     fn refuses_what_is_not_whole() {
         let bytes = std::fs::read(crate::observe::kernel::BTF_PATH).unwrap();
         for length in [0, 1, 7, 24, 1000, bytes.len() / 2] {
-            assert!(layout(&bytes[..length]).is_err(), "{length}");
+            assert!(layouts(&bytes[..length], 1).is_err(), "{length}");
         }
     }
 }

@@ -6,12 +6,13 @@ use std::{
 };
 
 use bytemuck::Pod;
+use signal_trace_ebpf::clients::Tallied;
 use signal_trace_ebpf::record::{
     self, Cgroup, Comm, Delivered, Exited, Generated, Header, Id, Orphaned, Parented, Placed,
     Running, Victim, fate,
 };
 
-use super::Batch;
+use super::{Batch, tallies::Tallies};
 use crate::model::{
     Ancestor, Asked, Cause, Disposition, Event, Exit, Lineage, Moment, Name, Network, Observation,
     Process, ProcessId, Sender, Sent, Signal, SignalSet, Source, interpreter,
@@ -20,6 +21,7 @@ use crate::model::{
 /// A batch of events in the making.
 pub(super) struct Decoder {
     keep_arguments: bool,
+    pub tallies: Tallies,
     /// Each lineage waits for the signal that it precedes.
     lineages: VecDeque<(ProcessId, Lineage)>,
     batch: Batch,
@@ -53,8 +55,9 @@ struct KernelKill {
 }
 
 impl Decoder {
-    pub fn new(keep_arguments: bool) -> Self {
+    pub fn new(keep_arguments: bool, tallies: Tallies) -> Self {
         Self {
+            tallies,
             keep_arguments,
             batch: Batch::default(),
             lineages: VecDeque::new(),
@@ -82,6 +85,7 @@ impl Decoder {
             },
             Exited::KIND => {
                 let record: Exited = read(bytes)?;
+                self.tallies.exited(at, record.id, record.has_sockets != 0);
                 Observation::Exited {
                     process: id(record.id),
                     exit: Exit::from_wait_status(header.flags),
@@ -102,6 +106,13 @@ impl Decoder {
                 let program =
                     interpreter::program(string(&record.exe), command_line, self.keep_arguments);
                 Observation::Runs { process: id(record.id), program: Box::new(program) }
+            }
+            Tallied::KIND => {
+                let record: Tallied = read(bytes)?;
+                let Some(news) = self.tallies.sent(at, record.id, &record.tally) else {
+                    return Some(at);
+                };
+                news
             }
             Placed::KIND => {
                 let record: Placed = read(bytes)?;
@@ -302,7 +313,7 @@ fn read<T: Pod>(bytes: &[u8]) -> Option<T> {
     bytemuck::try_pod_read_unaligned(bytes.get(..size_of::<T>())?).ok()
 }
 
-fn id(id: Id) -> ProcessId {
+pub(super) fn id(id: Id) -> ProcessId {
     ProcessId { pid: u32::try_from(id.pid).unwrap_or_default(), start: id.start / 1000 }
 }
 

@@ -6,21 +6,29 @@ use aya::{
     maps::Array,
     programs::{BtfTracePoint, Program, RawTracePoint, RawTracePointRunOptions, TestRun as _},
 };
+use nix::time::{ClockId, clock_getres};
 use signal_trace_ebpf::{
     config::{Config, REJECT, State},
-    layout::Layout,
+    layout::{ABSENT, SocketLayout},
 };
 
-use super::{Automata, BTF_PATH, Filter, KernelClock, btf};
+use super::{
+    Automata, BTF_PATH, Filter, KernelClock,
+    btf::{self, Layouts},
+};
 use crate::{
-    model::{Signal, SignalSet},
+    model::{Signal, SignalSet, Unobserved},
     observe::host::{self, Hierarchies},
 };
 
 /// Built from `signal-trace-ebpf` by `cargo xtask ebpf`.
 const OBJECT: &[u8] = aya::include_bytes_aligned!("../../../bpf/signal-trace.bpf.o");
 
-pub(super) fn load(filter: &Filter<'_>) -> Result<(Ebpf, KernelClock)> {
+/// The programs that watch clients, each with what is lost without it.
+pub(super) const FOR_CLIENTS: [(&str, Unobserved); 2] =
+    [("inet_sock_set_state", Unobserved::Clients), ("kfree_skb", Unobserved::Refusals)];
+
+pub(super) fn load(filter: &Filter<'_>) -> Result<(Ebpf, KernelClock, Option<Unobserved>)> {
     let mut automata = Automata::default();
     let routine = if filter.all_signals { SignalSet::default() } else { SignalSet::ROUTINE };
     let config = Config {
@@ -40,7 +48,9 @@ pub(super) fn load(filter: &Filter<'_>) -> Result<(Ebpf, KernelClock)> {
     // start-up, so the two run side by side.
     let types = std::thread::spawn(kernel_types);
     let mut loader = EbpfLoader::new();
-    let (layout, btf) = types.join().map_err(|_| anyhow!("cannot parse {BTF_PATH}"))??;
+    let (layouts, btf) = types.join().map_err(|_| anyhow!("cannot parse {BTF_PATH}"))??;
+    let sockets = layouts.sockets.inspect_err(|error| log::debug!("{error:#}")).ok();
+    let sockets_or_zeros = sockets.unwrap_or_default();
 
     let verbose = log::log_enabled!(log::Level::Debug);
     let log_level = if verbose { u8::MAX } else { 0 };
@@ -52,7 +62,8 @@ pub(super) fn load(filter: &Filter<'_>) -> Result<(Ebpf, KernelClock)> {
             VerifierLogLevel::DISABLE
         })
         .override_global("CONFIG", bytemuck::bytes_of(&config), true)
-        .override_global("LAYOUT", bytemuck::bytes_of(&layout), true)
+        .override_global("LAYOUT", bytemuck::bytes_of(&layouts.processes), true)
+        .override_global("SOCKETS", bytemuck::bytes_of(&sockets_or_zeros), true)
         .override_global(aya_log::LEVEL, &log_level, true)
         .map_max_entries("STATES", u32::try_from(automata.states.len())?)
         .load(OBJECT)?;
@@ -67,6 +78,8 @@ pub(super) fn load(filter: &Filter<'_>) -> Result<(Ebpf, KernelClock)> {
         let program: &mut RawTracePoint = program(&mut ebpf, name)?.try_into()?;
         program.load().with_context(|| format!("the kernel refused the program {name}"))?;
     }
+
+    let unobserved = watch_clients(&mut ebpf, &btf, sockets);
 
     // Whatever follows a process is attached before whatever can begin to follow one.
     let tracepoints = [
@@ -86,19 +99,34 @@ pub(super) fn load(filter: &Filter<'_>) -> Result<(Ebpf, KernelClock)> {
         tracepoint.attach(name).with_context(|| format!("cannot attach to {name}"))?;
     }
     for (name, _) in tracepoints.into_iter().filter(|(_, needed)| *needed) {
-        let tracepoint: &mut BtfTracePoint = program(&mut ebpf, name)?.try_into()?;
-        tracepoint
-            .load(name, &btf)
-            .with_context(|| format!("the kernel refused the program for {name}"))?;
-        tracepoint.attach().with_context(|| format!("cannot attach to {name}"))?;
-        log::debug!("attached to {name}");
+        attach(&mut ebpf, &btf, name)?;
     }
-    Ok((ebpf, clock))
+    Ok((ebpf, clock, unobserved))
 }
 
-fn kernel_types() -> Result<(Layout, Btf)> {
+fn attach(ebpf: &mut Ebpf, btf: &Btf, name: &str) -> Result<()> {
+    let tracepoint: &mut BtfTracePoint = program(ebpf, name)?.try_into()?;
+    tracepoint
+        .load(name, btf)
+        .with_context(|| format!("the kernel refused the program for {name}"))?;
+    tracepoint.attach().with_context(|| format!("cannot attach to {name}"))?;
+    log::debug!("attached to {name}");
+    Ok(())
+}
+
+/// Attaches as many of the programs for clients as this kernel can run.
+fn watch_clients(ebpf: &mut Ebpf, btf: &Btf, sockets: Option<SocketLayout>) -> Option<Unobserved> {
+    let mut fails = |name, need| {
+        sockets.is_none_or(|it| need == Unobserved::Refusals && it.no_socket == ABSENT)
+            || attach(ebpf, btf, name).inspect_err(|error| log::debug!("{error:#}")).is_err()
+    };
+    FOR_CLIENTS.into_iter().find(|(name, need)| fails(name, *need)).map(|(_, lost)| lost)
+}
+
+fn kernel_types() -> Result<(Layouts, Btf)> {
     let bytes = std::fs::read(BTF_PATH).with_context(|| format!("cannot read {BTF_PATH}"))?;
-    Ok((btf::layout(&bytes)?, Btf::parse(&bytes, Endianness::default())?))
+    let jiffy = clock_getres(ClockId::CLOCK_MONOTONIC_COARSE)?.tv_nsec().try_into()?;
+    Ok((btf::layouts(&bytes, jiffy)?, Btf::parse(&bytes, Endianness::default())?))
 }
 
 fn program<'a>(ebpf: &'a mut Ebpf, name: &str) -> Result<&'a mut Program> {

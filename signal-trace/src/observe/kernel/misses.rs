@@ -22,7 +22,10 @@ pub(super) struct Misses {
 
 impl Misses {
     pub fn new(ebpf: &Ebpf) -> std::io::Result<Self> {
-        let loaded = ebpf.programs().filter_map(|(_, program)| program.fd().ok());
+        // Those for clients are skipped whenever a packet interrupts them, and so for others' sockets.
+        let is_for_signals = |name| super::load::FOR_CLIENTS.iter().all(|(it, _)| *it != name);
+        let programs = ebpf.programs().filter(|(name, _)| is_for_signals(*name));
+        let loaded = programs.filter_map(|(_, program)| program.fd().ok());
         let files =
             loaded.map(|fd| File::open(format!("/proc/self/fdinfo/{}", fd.as_fd().as_raw_fd())));
         Ok(Self { programs: files.collect::<Result<_, _>>()?, reported: 0 })

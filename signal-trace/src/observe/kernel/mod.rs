@@ -8,6 +8,7 @@ mod diagnose;
 mod load;
 mod maps;
 mod misses;
+mod tallies;
 
 use std::{io, os::fd::AsFd as _, sync::Arc, time::Duration};
 
@@ -26,9 +27,9 @@ pub use self::{
     decode::{CgroupChange, Receiver},
     maps::{CgroupMap, Marks, Requests},
 };
-use self::{decode::Decoder, maps::Losses, misses::Misses};
+use self::{decode::Decoder, maps::Losses, misses::Misses, tallies::Tallies};
 use crate::{
-    model::{Event, Moment, SignalSet},
+    model::{Event, Moment, SignalSet, Unobserved},
     observe::{
         host::{self, Hierarchies},
         targets::Targets,
@@ -54,6 +55,8 @@ pub struct Filter<'a> {
 /// Attached programs. Dropping it and its [`Marks`] leaves nothing in the kernel.
 pub struct Tracer {
     pub clock: KernelClock,
+    /// What this kernel cannot show.
+    pub unobserved: Option<Unobserved>,
     ring: AsyncFd<RingBuf<MapData>>,
     losses: Losses,
     misses: Misses,
@@ -87,7 +90,8 @@ pub enum Reach {
 impl Tracer {
     /// Attaches the programs. Processes that already run have yet to be marked.
     pub fn attach(filter: &Filter<'_>) -> Result<(Self, Marks, Requests, CgroupMap)> {
-        let (mut ebpf, clock) = load::load(filter).map_err(|error| diagnose::explain(&error))?;
+        let (mut ebpf, clock, unobserved) =
+            load::load(filter).map_err(|error| diagnose::explain(&error))?;
         if log::log_enabled!(log::Level::Debug) {
             relay_diagnostics(&mut ebpf)?;
         }
@@ -97,16 +101,18 @@ impl Tracer {
         let losses = Losses::new(&mut ebpf)?;
         let cgroup_map = CgroupMap::take(&mut ebpf, &losses)?;
         let ring = maps::take(&mut ebpf, "RING")?;
+        let tallies = Tallies::new(maps::take(&mut ebpf, "TALLIES")?);
         let ebpf = Arc::new(ebpf);
         let marks = Marks(Arc::clone(&ebpf));
         let tracer = Self {
             clock,
+            unobserved,
             // SAFETY: the ring owns its descriptor, and is never replaced.
             ring: unsafe { AsyncFd::register_with_interest(ring, Interest::READABLE) }
                 .map_err(io::Error::from)?,
             losses,
             misses: Misses::new(&ebpf)?,
-            decoder: Decoder::new(filter.keep_arguments),
+            decoder: Decoder::new(filter.keep_arguments, tallies),
             _ebpf: ebpf,
         };
         Ok((tracer, marks, requests, cgroup_map))
@@ -132,6 +138,16 @@ impl Tracer {
             lost_critical: critical,
             ..self.decoder.take()
         })
+    }
+
+    /// Adds the news of clients that the ring does not bring to all the `events` from `since` to `now`.
+    pub fn follow_up(&mut self, since: Moment, now: Moment, events: &mut Vec<Event>) {
+        self.decoder.tallies.follow_up(since, now, events);
+    }
+
+    /// When there may be such news, after a read at `last`.
+    pub fn due(&self, last: Moment) -> Option<Moment> {
+        self.decoder.tallies.due(last)
     }
 
     fn drain(&mut self, until: Moment) -> Reach {

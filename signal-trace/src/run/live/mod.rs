@@ -72,7 +72,7 @@ pub fn attach(
         hierarchies,
     })?;
     let sampler = Sampler::start(tracer.clock, keep_arguments)?;
-    let ready = host::describe(targets)?;
+    let ready = Ready { unobserved: tracer.unobserved, ..host::describe(targets)? };
     Ok(Attached { pump: Pump::new(Feed::new(tracer, sampler)), ready, marks, requests, cgroup_map })
 }
 

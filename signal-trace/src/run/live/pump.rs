@@ -113,6 +113,9 @@ impl Pump {
         self.record_looks(looks)?;
         match event.what {
             Observation::Looked { process, .. } if !self.engine.is_judging(process) => {}
+            // A server that has survived a request goes on closing connections.
+            Observation::Clients { process, ref news }
+                if !self.engine.is_judging(process) && news.reopened.is_none() => {}
             Observation::Looked { process, .. } => self.withheld.hold(process, event.what.clone()),
             _ => self.recorders.write(&event, &self.engine)?,
         }

@@ -202,7 +202,9 @@ impl Run {
 
     pub fn close(self, notices: &mut Vec<String>) -> Period {
         notices.extend(self.selection.shortcomings());
-        let Header { host, boot, time, filter, stream, resumed, .. } = self.header;
+        let Header { host, boot, time, filter, stream, resumed, unobserved, .. } = self.header;
+        let blind = unobserved.map(|what| format!("On {host}, {}", words::unobserved(what)));
+        notices.extend(blind.filter(|notice| !notices.contains(notice)));
         notices.extend(resumed.iter().map(|it| {
             format!("On {host}, recording began again at {time:.0} after a fault: {}.", it.after)
         }));

@@ -26,6 +26,8 @@ pub struct Figures {
 struct ServiceFigures {
     stops: BTreeMap<Ending, u64>,
     findings: BTreeMap<(&'static FindingKind, Severity), Occurrences>,
+    /// The requests cut and the connections refused, once a stop has closed a port or a connection.
+    clients: Option<[u64; 2]>,
     drain: Option<Histogram>,
     grace_used: Option<Histogram>,
 }
@@ -110,6 +112,14 @@ impl Figures {
             "The drain as a share of the grace period, where that is known.",
             |service| service.grace_used.clone().map(|used| (Labels::new(), used)),
         )?;
+        for (index, name, help) in [
+            (0, "signal_trace_requests_cut", "Requests that a stop left unanswered."),
+            (1, "signal_trace_connections_refused", "Connections that a stop refused."),
+        ] {
+            self.by_service(encoder, name, help, |service| {
+                service.clients.map(|counts| (Labels::new(), ConstCounter::new(counts[index])))
+            })?;
+        }
         let Summary { lost, lost_critical, .. } = self.totals;
         for (name, help, count) in [
             ("signal_trace_lost_events", "Events that were dropped.", lost),
@@ -152,6 +162,11 @@ impl Figures {
 impl ServiceFigures {
     fn count_stop(&mut self, verdict: &Verdict) {
         *self.stops.entry(verdict.ending).or_default() += 1;
+        if let Some(clients) = &verdict.clients {
+            let [cut, refused] = self.clients.get_or_insert_default();
+            *cut += clients.requests_cut;
+            *refused += clients.connections_refused;
+        }
         // Workers come and go all day, and their drains would bury their master's.
         if !verdict.was_asked() || verdict.exit.is_none() || verdict.process.is_subordinate() {
             return;

@@ -1,5 +1,6 @@
 //! The phrases that more than one output shows.
 
+mod clients;
 mod findings;
 mod looks;
 mod story;
@@ -8,7 +9,7 @@ use std::fmt::Display;
 
 use unicode_width::{UnicodeWidthChar as _, UnicodeWidthStr as _};
 
-pub use self::{findings::*, looks::*, story::*};
+pub use self::{clients::*, findings::*, looks::*, story::*};
 use crate::model::{
     EndReason, Grace, GraceSource, Name, Period, Summary, Supervisor, Verdict, time::Brief,
 };

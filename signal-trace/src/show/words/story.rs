@@ -55,7 +55,8 @@ pub fn timeline(verdict: &Verdict) -> Vec<(String, String)> {
         [(offset(at - verdict.began), text)].into_iter().chain(details)
     });
     let end = (offset(verdict.drain), outcome(verdict));
-    prelude(verdict).into_iter().chain(lines).chain(omitted).chain([end]).collect()
+    let clients = super::clients(verdict).map(|told| ("clients".into(), told));
+    prelude(verdict).into_iter().chain(lines).chain(omitted).chain([end]).chain(clients).collect()
 }
 
 /// When its unit began to stop, where that was well before the first signal.

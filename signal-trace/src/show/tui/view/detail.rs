@@ -233,6 +233,15 @@ impl<'a> Detail<'a> {
                 ),
             ]));
         }
+        if let Some(clients) = words::clients(verdict) {
+            lines.extend(hanging(
+                vec![when("clients")],
+                &clients,
+                Style::new(),
+                WHEN,
+                self.measure(),
+            ));
+        }
         if let Some(reading) = words::untold_reading(verdict) {
             lines.extend(hanging(vec![when("why")], reading, Style::new(), WHEN, self.measure()));
         }

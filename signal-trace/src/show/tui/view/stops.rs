@@ -149,9 +149,11 @@ fn findings(row: Row, stop: &Stop, width: usize) -> Vec<Span<'static>> {
     let own = faults.iter().flat_map(Fault::findings).map(|it| (it.kind.to_string(), it.severity));
     let in_worker =
         row.severity.filter(|_| row.has_finding() && row.severity > stop.verdict.severity());
+    let harm = words::harm(&stop.verdict).zip(stop.verdict.severity());
     let all: Vec<_> = in_worker
         .map(|severity| (format!("{severity} in a worker"), severity))
         .into_iter()
+        .chain(harm.map(|(harm, severity)| (format!("{harm}:"), severity)))
         .chain(own)
         .collect();
     let mut spans = Vec::new();

@@ -1,0 +1,182 @@
+//! `connections-refused`: clients were still arriving after its listener had closed.
+
+use std::time::Duration;
+
+use super::{Rule, Wake};
+use crate::{
+    judge::{
+        advice::Software,
+        facts::{Facts, Surge, Traffic},
+    },
+    model::{FindingKind, Fix, Severity, Supervisor, time::Brief},
+};
+
+pub struct ConnectionsRefused {
+    surge: Surge,
+    /// Set where it is known to be no pod.
+    is_outside_kubernetes: bool,
+    has_a_hook: bool,
+}
+
+impl ConnectionsRefused {
+    /// The whole seconds to wait, with room for a slower day.
+    fn sleep(&self) -> u64 {
+        (self.surge.lasted * 5 / 4 + Duration::from_millis(1_500)).as_secs()
+    }
+}
+
+impl Rule for ConnectionsRefused {
+    const KIND: FindingKind = FindingKind {
+        name: "connections-refused",
+        severity: Severity::Warning,
+        title: "clients were still arriving after its listener closed",
+        meaning: "Connections went on arriving at a port that the process had closed, and then ceased: whatever \
+            sends them learned of the stop too late. Health checks, which go on at a steady rate, are not \
+            counted. Nothing arrives once a pod's network is gone, so the time is a lower bound.",
+    };
+    const ADVICE: &str = "Take it out of the load balancer first, and keep accepting for longer than that \
+        takes. In Kubernetes, sleep in a preStop hook.";
+
+    fn check(facts: &Facts<'_>) -> Option<Self> {
+        let supervisor =
+            facts.stop.process.service.as_ref().filter(|_| facts.subject.service.is_some());
+        Some(Self {
+            surge: facts.traffic()?.surge()?,
+            is_outside_kubernetes: supervisor
+                .is_some_and(|it| it.supervisor != Supervisor::Kubernetes),
+            has_a_hook: facts.terms().is_some_and(|terms| terms.stop_command),
+        })
+    }
+
+    fn wakes(facts: &Facts<'_>) -> Vec<Wake> {
+        facts.traffic().and_then(Traffic::next_look).map(Wake::Review).into_iter().collect()
+    }
+
+    fn message(&self) -> String {
+        let Surge { port, count, lasted, until_reopened } = self.surge;
+        let until = if until_reopened { ", until it was opened again" } else { "" };
+        format!(
+            "{count} connections were refused over {} after it closed port {port}{until}.",
+            Brief(lasted)
+        )
+    }
+
+    fn fix(&self, _: &Software) -> Option<Fix> {
+        let sleep = self.sleep();
+        let keep =
+            format!("Keep accepting for {sleep}s after the load balancer is told to drop it");
+        Some(if self.surge.until_reopened {
+            Fix::saying(
+                "Nothing sent its clients elsewhere. Take it out of the load balancer before the restart, or \
+                 keep the port open throughout, with socket activation or SO_REUSEPORT.",
+            )
+        } else if self.is_outside_kubernetes {
+            Fix::saying(format!(
+                "{keep}: fail its health check or deregister it, wait, and only then stop it."
+            ))
+        } else if self.has_a_hook {
+            Fix::saying(format!(
+                "Make its preStop hook {sleep}s longer, and terminationGracePeriodSeconds too."
+            ))
+        } else {
+            let text = format!(
+                "{keep}. In Kubernetes, that is a preStop sleep of {sleep}s, which counts against \
+                 terminationGracePeriodSeconds."
+            );
+            let code = format!("lifecycle:\n  preStop:\n    sleep:\n      seconds: {sleep}");
+            Fix { code: code.into(), ..Fix::saying(text) }
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::ConnectionsRefused;
+    use crate::{judge::tests::prelude::*, model::Update};
+
+    /// It closes its port and exits at once, and clients are refused at these times.
+    fn refusing(process: &Process, times: impl IntoIterator<Item = u64>) -> Script {
+        let busy = ClientNews { busy: Some(ms(1)), ..ClientNews::default() };
+        let script = Script::new().term(0, systemd(), process).hear(1, process, busy);
+        let script = script.close(1, process, Closed::default()).exit(2, process, OK);
+        times.into_iter().fold(script, |script, at| script.refuse(at, process))
+    }
+
+    fn every(gap: usize, until: u64) -> impl Iterator<Item = u64> {
+        (gap as u64 + 1..=until + 1).step_by(gap)
+    }
+
+    fn is_final_by(at: u64, script: Script) -> bool {
+        let mut script = script;
+        script.0.retain(|event| event.at <= ms(at));
+        let updates = script.run(Policy::default(), at, Observation::Tick);
+        updates.iter().any(|it| matches!(it, Update::Stop(_)))
+    }
+
+    #[test]
+    fn it_gives_the_count_the_time_and_the_sleep() {
+        let of = |process| found::<ConnectionsRefused>(refusing(&process, every(100, 4_200)));
+        assert_says(
+            of(api()),
+            "42 connections were refused over 4.2s after it closed port 80.",
+            "seconds: 6",
+        );
+        assert_says(of(container(Supervisor::Docker)), "42", "for 6s after the load balancer");
+        assert_says(of(under(Supervisor::Kubernetes, stopping(0), api())), "42", "hook 6s longer");
+    }
+
+    #[test]
+    fn health_checks_are_taken_off() {
+        let both = every(20, 2_000).chain(every(250, 20_000).map(|at| at + 3));
+        assert_says(found::<ConnectionsRefused>(refusing(&api(), both)), "over 2s", "sleep");
+        let checks = refusing(&api(), every(20, 2_000).chain(every(250, 20_000).map(|at| at + 3)));
+        let verdict = &verdicts(&checks.run(Policy::default(), 20_000, END))[0];
+        assert!(verdict.clients.as_ref().unwrap().connections_refused.abs_diff(100) <= 2);
+    }
+
+    #[test]
+    fn clients_that_reconnect_and_back_off_are_no_traffic() {
+        let backing_off =
+            [100, 300, 700, 1_500, 3_100, 6_300].into_iter().flat_map(|at| at..at + 8);
+        assert_eq!(found::<ConnectionsRefused>(refusing(&api(), (3..11).chain(backing_off))), None);
+        assert_eq!(found::<ConnectionsRefused>(refusing(&api(), 3..40)), None);
+    }
+
+    #[test]
+    fn a_restart_in_place_needs_another_fix() {
+        let reopened = ClientNews { reopened: Some(on_port(1_010)), ..ClientNews::default() };
+        let at = |gap| {
+            let script = refusing(&api(), every(gap, 1_000)).hear(1_010, &api(), reopened.clone());
+            found::<ConnectionsRefused>(script)
+        };
+        assert_says(at(50), "20 connections were refused over 1s", "socket activation");
+        assert_eq!(at(125), None);
+    }
+
+    #[test]
+    fn a_verdict_waits_only_while_clients_may_be_coming() {
+        let quiet = Script::new().term(0, systemd(), &api()).close(1, &api(), Closed::default());
+        assert!(is_final_by(23, quiet.exit(2, &api(), OK)));
+        assert!(is_final_by(700, refusing(&api(), [])));
+        assert!(is_final_by(1_300, refusing(&api(), every(450, 9_000).step_by(2))));
+        assert!(!is_final_by(2_900, refusing(&api(), every(50, 2_000))));
+        assert!(is_final_by(3_200, refusing(&api(), every(50, 2_000))));
+        assert!(is_final_by(30_200, refusing(&api(), every(50, 40_000))));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig::with_cases(48))]
+
+        #[test]
+        fn refusals_that_never_end_raise_nothing(gap in 40..3_000_u64, jitter in prop::collection::vec(50..150_u64, 1_000)) {
+            let times = jitter.iter().scan(2, |at, share| {
+                *at += gap * share / 100;
+                Some(*at)
+            });
+            let script = refusing(&api(), times.take_while(|at| *at < 20_000));
+            prop_assert_eq!(found::<ConnectionsRefused>(script), None);
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! `requests-cut`: it closed connections whose requests had had no answer.
+
+use super::{
+    AbortedByDuplicate, BrokenPipe, CrashedInDrain, DiedOnReload, DrainCutShort, GraceOverrun,
+    KilledWithoutWarning, NoDrain, NotForwarded, OomKilled, Rule, StopBlocked, StopIgnored,
+    WatchdogAbort, WorkDropped, WorkersCutOff,
+};
+use crate::{
+    judge::{
+        advice::{
+            Software,
+            recipes::{self, Recipe},
+            stock::Topic,
+        },
+        facts::{Cut, Facts},
+    },
+    model::{Ending, FindingKind, Fix, Severity},
+};
+
+pub struct RequestsCut {
+    cut: Cut,
+    ending: Ending,
+}
+
+impl Rule for RequestsCut {
+    const KIND: FindingKind = FindingKind {
+        name: "requests-cut",
+        severity: Severity::Warning,
+        title: "it closed connections with requests unanswered",
+        meaning: "During the stop, TCP connections that the process had accepted were closed with a request \
+            unread or unanswered, or were still in the listener's queue. Behind a proxy, each is a 502 or a \
+            retry. It shows in the state of the sockets, so it holds for TLS, and no payload is read.",
+    };
+    const ADVICE: &str = "Stop accepting, then wait for the requests in flight before exiting.";
+    const RECIPES: &[Recipe] = &[recipes::FINISH_WORK];
+    const CAUSES: &[&FindingKind] = &[
+        &StopIgnored::KIND,
+        &StopBlocked::KIND,
+        &NotForwarded::KIND,
+        &NoDrain::KIND,
+        &WorkersCutOff::KIND,
+        &BrokenPipe::KIND,
+        &DrainCutShort::KIND,
+        &AbortedByDuplicate::KIND,
+        &CrashedInDrain::KIND,
+        &DiedOnReload::KIND,
+        &OomKilled::KIND,
+        &WatchdogAbort::KIND,
+        &GraceOverrun::KIND,
+        &KilledWithoutWarning::KIND,
+        &WorkDropped::KIND,
+    ];
+
+    fn check(facts: &Facts<'_>) -> Option<Self> {
+        Some(Self { cut: facts.traffic()?.cut()?, ending: facts.ending })
+    }
+
+    fn message(&self) -> String {
+        let Cut { unanswered, unread, queued } = self.cut;
+        let parts = [
+            (unanswered, "read and not answered"),
+            (unread, "never read"),
+            (queued, "still in the accept queue"),
+        ];
+        let parts: Vec<_> = parts.into_iter().filter(|(count, _)| *count > 0).collect();
+        let how: Vec<_> = match parts[..] {
+            [(_, how)] => vec![how.into()],
+            _ => parts.iter().map(|(count, how)| format!("{count} {how}")).collect(),
+        };
+        let total = self.cut.total();
+        format!("It cut {total} request{}: {}.", if total == 1 { "" } else { "s" }, how.join(", "))
+    }
+
+    fn fix(&self, software: &Software) -> Option<Fix> {
+        let edit = match self.ending {
+            Ending::Killed | Ending::OomKilled | Ending::Crashed => return None,
+            Ending::Terminated => software.edit(NoDrain::ADVICE, recipes::HANDLER),
+            _ if self.cut.unanswered == 0 => Some(Fix::saying(
+                "Clients were still being sent to it. Take it out of the load balancer first, and go on \
+                 serving until they have ceased.",
+            )),
+            _ => software.edit(Self::ADVICE, recipes::FINISH_WORK),
+        };
+        edit.or_else(|| software.setting(Topic::Patience)).or_else(|| {
+            Some(Fix::saying(format!(
+                "Stop the clients of {} first, or send them elsewhere.",
+                software.name
+            )))
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::RequestsCut;
+    use crate::{
+        judge::{advice::recipes, tests::prelude::*},
+        model::Finding,
+    };
+
+    fn closes(process: &Process, at: u64, closed: Closed) -> Option<Finding> {
+        let asked = Script::new().term(0, systemd(), process);
+        found::<RequestsCut>(asked.close(at, process, closed).exit(at + 1, process, OK))
+    }
+
+    #[test]
+    fn it_counts_requests_however_far_they_had_come() {
+        let all = Closed { idle: 9, unanswered: 3, unread: 1, queued: 2, waiting: 1, unclear: 4 };
+        assert_says(
+            closes(&api(), 5, all),
+            "It cut 6 requests: 3 read and not answered, 1 never read, 2 still in the accept queue.",
+            "wait for the requests",
+        );
+        assert_says(closes(&api(), 5, unanswered(1)), "1 request: read and not answered.", "wait");
+        assert_says(closes(&process(10, "nginx"), 5, unanswered(1)), "1 request", "SIGQUIT");
+    }
+
+    #[test]
+    fn what_the_kernel_cannot_tell_raises_nothing() {
+        assert_eq!(
+            closes(&api(), 5, Closed { idle: 9, waiting: 9, unclear: 9, ..unanswered(9) }),
+            None
+        );
+        assert_eq!(closes(&process(10, "redis-server"), 5, unanswered(3)), None);
+    }
+
+    #[test]
+    fn health_checks_may_be_all_that_queued_up() {
+        let queued = |at, queued| closes(&api(), at, Closed { queued, ..Closed::default() });
+        assert_eq!([queued(5, 2), queued(3_000, 7)], [None, None]);
+        assert_says(queued(5, 3), "3 requests: still in the accept queue", "load balancer");
+        assert_says(queued(3_000, 8), "8 requests", "load balancer");
+    }
+
+    #[test]
+    fn a_process_with_no_handler_is_given_one() {
+        let node = process(10, "node");
+        let script = Script::new().fatal(0, Signal::TERM, systemd(), &node);
+        assert_follows_recipe(
+            found::<RequestsCut>(script.close(2, &node, unanswered(2))),
+            recipes::HANDLER,
+        );
+    }
+
+    #[test]
+    fn the_verdict_waits_while_the_kernel_closes_the_sockets() {
+        let closing = ClientNews { closing: true, ..ClientNews::default() };
+        let killed = Script::new().kill(0, systemd(), &main(api()));
+        assert_eq!(found::<RequestsCut>(killed.clone().close(900, &api(), unanswered(2))), None);
+        let finding =
+            found::<RequestsCut>(killed.hear(1, &api(), closing).close(900, &api(), unanswered(2)));
+        assert_eq!(finding.unwrap().follows.unwrap().kind.name, "killed-without-warning");
+    }
+}
