@@ -78,6 +78,8 @@ enum Row {
     Routine,
     /// A watched process calls getppid
     Syscall,
+    /// A process that is not watched opens and closes a TCP connection on loopback
+    Connection,
     /// Another process sends SIGUSR1 to a watched one
     Between,
     /// The same, and the receiver has 1,000 threads

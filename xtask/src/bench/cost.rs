@@ -78,6 +78,7 @@ impl Case {
             Row::UnwatchedTerm => (alone, Other, send(SIGTERM), half),
             Row::Routine => (alone, Watched, send(ROUTINE), half),
             Row::Syscall => (alone, Watched, Work::SystemCall, percent),
+            Row::Connection => (alone, Other, Work::Connection, Target::OfUntraced(0.03)),
             Row::Between => (on(Other, Watched, Scope::Pid), Other, send(SIGUSR1), third),
             Row::Threads => (on(Other, Threaded, Scope::Pid), Other, send(SIGUSR1), third),
             Row::Namespace => (apart, Apart, send(SIGUSR1), third),
@@ -88,9 +89,9 @@ impl Case {
         Some(Self { row, setting, worker, work, target, turns: vec![Vec::new(); 1 + tracers] })
     }
 
-    /// The peers do not follow processes through forks.
+    /// The peers do not follow processes through forks, or look at connections.
     fn is_for(&self, tracer: &Tracer) -> bool {
-        tracer.is_tool() || !matches!(self.work, Work::Spawn)
+        tracer.is_tool() || !matches!(self.work, Work::Spawn | Work::Connection)
     }
 
     fn is_recorded(&self) -> bool {

@@ -33,6 +33,8 @@ pub enum Row {
     Tui,
     /// A round of `check`, on a service with 10 workers
     Check,
+    /// The verdict on a server that is killed with 2,000 requests in flight
+    Clients,
     /// A scrape of --metrics, after stops of 50 services
     Metrics,
     /// `audit` of 300 processes
@@ -84,6 +86,7 @@ pub fn measure(rows: &[Row], tool: &Path) -> Result<()> {
             Row::Lines => live::lines,
             Row::Tui => tui::measure,
             Row::Check => live::check,
+            Row::Clients => live::clients,
             Row::Metrics => live::metrics,
             Row::Audit => live::audit,
             Row::Stacks => stacks::measure,

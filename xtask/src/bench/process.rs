@@ -84,6 +84,10 @@ impl Running {
         Ok(sleeps.try_into()?)
     }
 
+    pub fn wait(&mut self) -> Result<()> {
+        Ok(self.0.wait().map(drop)?)
+    }
+
     /// Has it finish its output, as Ctrl-C would.
     pub fn stop(mut self) -> Result<()> {
         // Waiting would close its input, and perf then gives up on its output.

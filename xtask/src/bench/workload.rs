@@ -4,6 +4,7 @@ use std::{
     env,
     ffi::c_int,
     io::{self, BufRead as _},
+    net::{Ipv4Addr, TcpListener, TcpStream},
     process::Command,
     thread,
     time::Instant,
@@ -31,6 +32,7 @@ pub enum Work {
     Signal(i32, Option<i32>),
     SystemCall,
     Spawn,
+    Connection,
 }
 
 impl Work {
@@ -45,6 +47,7 @@ impl Work {
             Self::Signal(..) => 32,
             Self::SystemCall => 256,
             Self::Spawn => 1,
+            Self::Connection => 4,
         }
     }
 }
@@ -101,16 +104,18 @@ pub fn serve(args: &Args) -> Result<()> {
             }
         })?;
     }
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
     for request in io::stdin().lines() {
         let work = serde_json::from_str(&request?)?;
-        let bursts: Result<Vec<_>> = (0..BURSTS).map(|_| burst(work)).collect();
+        let bursts: Result<Vec<_>> = (0..BURSTS).map(|_| burst(work, &listener)).collect();
         println!("{}", serde_json::to_string(&bursts?)?);
     }
     Ok(())
 }
 
 /// The nanoseconds of an operation.
-fn burst(work: Work) -> Result<f64> {
+fn burst(work: Work, listener: &TcpListener) -> Result<f64> {
+    let address = listener.local_addr()?;
     let (own, started) = (getpid(), Instant::now());
     for _ in 0..work.burst() {
         match work {
@@ -119,6 +124,7 @@ fn burst(work: Work) -> Result<f64> {
             }
             Work::SystemCall => _ = getppid(),
             Work::Spawn => _ = Command::new("/bin/true").status()?,
+            Work::Connection => drop((TcpStream::connect(address)?, listener.accept()?)),
         }
     }
     Ok(started.elapsed().as_secs_f64() * 1e9 / f64::from(work.burst()))

@@ -21,10 +21,16 @@ const CHECK_RATE: f64 = 2.0;
 /// Refusals are no surge unless they are this many, come at this rate, and take this long.
 const LEAST_COUNT: f64 = 5.0;
 const LEAST_RATE: f64 = 3.0;
-const LEAST_SPAN: Duration = Duration::from_millis(200);
+const LEAST_SPAN: Duration = Duration::from_millis(300);
 /// A surge has ended once this many more would have come, and no more than this share of them has.
 const MISSING: f64 = 15.0;
-const LEFT_OVER: f64 = 0.25;
+const LEFT_OVER: f64 = 0.12;
+/// Clients that back off would be back within twice the time that they have been trying, up to this.
+const LONGEST_BACK_OFF: Duration = Duration::from_secs(4);
+/// The later half of a surge has at least this share of it.
+const LATER_SHARE: f64 = 0.35;
+/// The kernel's counts come almost this far apart, however dense the refusals.
+const BLUR: Duration = Duration::from_millis(150);
 /// Refusals that go on until the port is open again are traffic at this rate.
 const BEYOND_ANY_CHECK: f64 = 10.0;
 
@@ -172,19 +178,27 @@ impl Aftermath<'_> {
         leads.max_by(|one, other| one.0.total_cmp(&other.0)).map(|(_, it)| it)
     }
 
-    /// Whether those up to `end` could be traffic. Clients that reconnect come at once, and then back off.
+    /// Whether those up to `end` came evenly, as traffic does. Clients that reconnect come in waves,
+    /// and ever more rarely.
     fn is_traffic(self, end: Moment) -> bool {
         let (all, span) = (self.between(self.began, end), end - self.began);
+        let times = self.refusals.iter().map(|it| it.last.at).take_while(|at| *at <= end);
+        let gaps = times.scan(self.began, |last, at| Some(at - std::mem::replace(last, at)));
+        let has_a_pause = |gap: Duration| {
+            gap > BLUR.max(span / 5) && gap.as_secs_f64() * all.rate() > LEAST_COUNT
+        };
         all.count >= LEAST_COUNT
             && all.rate() >= LEAST_RATE
             && span >= LEAST_SPAN
-            && self.between(self.began + span / 2, end).count >= all.count / 5.0
+            && self.between(self.began + span / 2, end).count >= all.count * LATER_SHARE
+            && !gaps.max().is_some_and(has_a_pause)
     }
 
     /// Whether enough time has passed since `end` to tell that traffic has ceased.
     fn is_long_past(self, end: Moment) -> bool {
         let rest = self.until - end;
-        rest >= LULL && self.between(self.began, end).rate() * rest.as_secs_f64() >= MISSING
+        rest >= ((end - self.began) * 2).clamp(LULL, LONGEST_BACK_OFF)
+            && self.between(self.began, end).rate() * rest.as_secs_f64() >= MISSING
     }
 
     #[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "it is a count")]
@@ -200,7 +214,9 @@ impl Aftermath<'_> {
         let turn = self.turn()?;
         let (during, after) =
             (self.between(self.began, turn.last.at), self.between(turn.last.at, self.until));
-        if self.is_long_past(turn.last.at) && after.rate() <= during.rate() * LEFT_OVER {
+        let has_ceased = self.is_long_past(turn.last.at)
+            || (self.is_reopened && self.until - turn.last.at >= LULL);
+        if has_ceased && after.rate() <= during.rate() * LEFT_OVER {
             return surge(turn, during.count - after.rate() * during.seconds, false);
         }
         let last = *self.refusals.iter().rfind(|it| it.last.at <= self.until)?;

@@ -130,7 +130,7 @@ mod tests {
     #[test]
     fn health_checks_are_taken_off() {
         let both = every(20, 2_000).chain(every(250, 20_000).map(|at| at + 3));
-        assert_says(found::<ConnectionsRefused>(refusing(&api(), both)), "over 2s", "sleep");
+        assert_says(found::<ConnectionsRefused>(refusing(&api(), both)), "over 2.0s", "sleep");
         let checks = refusing(&api(), every(20, 2_000).chain(every(250, 20_000).map(|at| at + 3)));
         let verdict = &verdicts(&checks.run(Policy::default(), 20_000, END))[0];
         assert!(verdict.clients.as_ref().unwrap().connections_refused.abs_diff(100) <= 2);
@@ -161,13 +161,24 @@ mod tests {
         assert!(is_final_by(23, quiet.exit(2, &api(), OK)));
         assert!(is_final_by(700, refusing(&api(), [])));
         assert!(is_final_by(1_300, refusing(&api(), every(450, 9_000).step_by(2))));
-        assert!(!is_final_by(2_900, refusing(&api(), every(50, 2_000))));
-        assert!(is_final_by(3_200, refusing(&api(), every(50, 2_000))));
+        assert!(!is_final_by(5_900, refusing(&api(), every(50, 2_000))));
+        assert!(is_final_by(6_200, refusing(&api(), every(50, 2_000))));
         assert!(is_final_by(30_200, refusing(&api(), every(50, 40_000))));
     }
 
     proptest! {
         #![proptest_config(ProptestConfig::with_cases(48))]
+
+        #[test]
+        fn nor_does_a_crowd_that_backs_off(clients in 8..60_u64, first in 100..1_000_u64, jitter in prop::collection::vec(80..120_u64, 61)) {
+            let jitter = &jitter;
+            let times = (0..clients).flat_map(|client| {
+                let waits = (0..8).map(move |round| (first << round) * jitter[usize::try_from(client * 7 + round).unwrap() % 61] / 100);
+                waits.scan(3, |at, wait| Some(std::mem::replace(at, *at + wait)))
+            });
+            let script = refusing(&api(), times.filter(|at| *at < 20_000));
+            prop_assert_eq!(found::<ConnectionsRefused>(script), None);
+        }
 
         #[test]
         fn refusals_that_never_end_raise_nothing(gap in 40..3_000_u64, jitter in prop::collection::vec(50..150_u64, 1_000)) {

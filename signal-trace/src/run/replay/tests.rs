@@ -185,7 +185,8 @@ fn a_line_of_the_limit_is_skipped_and_a_longer_one_refused() {
 fn lines_of_sample(name: &str) -> String {
     let samples = Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/src/capture/samples"));
     let (updates, replay) = replay(&samples.join(name)).unwrap();
-    assert_eq!(replay.coverage.notices, [""; 0]);
+    let notices = &replay.coverage.notices;
+    assert!(notices.len() == 1 && notices[0].contains("clients were not observed"), "{notices:?}");
     let mut lines = Vec::new();
     for update in
         updates.iter().filter(|update| !matches!(update, Update::Progress(_) | Update::Finding(_)))

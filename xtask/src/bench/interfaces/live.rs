@@ -15,7 +15,7 @@ use serde_json::Value;
 
 use super::{Figure, Target, delays, least, milliseconds};
 use crate::bench::{
-    process,
+    process::{self, Running},
     storm::{self, Storm},
     tracer::DETACHED,
 };
@@ -98,6 +98,36 @@ pub fn check(tool: &Path, scale: usize) -> Result<Vec<Figure>> {
         Ok(ms / f64::from(u32::try_from(played)?))
     })?;
     Ok(vec![Target::AtMost(100.0).on("check: ms a round, beyond the service's own", ms - own_ms)])
+}
+
+pub fn clients(tool: &Path, scale: usize) -> Result<Vec<Figure>> {
+    let (storm, count) = (Storm::start()?, 2_000 * scale);
+    let options = format!("--listen 0 --address 0.0.0.0 --with-requests --connections {count}");
+    let options: Vec<_> = options.split(' ').collect();
+    let until_it_has = |ended: &mut dyn FnMut(&mut Running) -> Result<()>| {
+        let (mut server, said) = storm.spawn(storm::fixture("fixture")?, &options)?;
+        process::wait_for("ready", said)?;
+        milliseconds(|| {
+            kill(server.pid(), Signal::SIGKILL)?;
+            ended(&mut server)
+        })
+    };
+    let untraced = least(|| until_it_has(&mut Running::wait))?;
+    let (_tool, mut said) = storm.spawn(tool, &["--json"])?;
+    process::read_until(r#""ready""#, &mut said)?;
+    let mut uncounted = 0.0;
+    let mut read_verdict = || {
+        let stop: Value = serde_json::from_str(&process::read_until(r#""type":"stop""#, &mut said)?)?;
+        let cut = stop["clients"]["requests_cut"].as_f64().context("no count of requests")?;
+        uncounted += (f64::from(u32::try_from(count)?) - cut).abs();
+        anyhow::Ok(())
+    };
+    let verdict = least(|| until_it_has(&mut |_| read_verdict()))?;
+    Ok(vec![
+        Target::None.on("SIGKILL to the exit, untraced: ms", untraced),
+        Target::None.on("SIGKILL to the verdict: ms", verdict),
+        Target::AtMost(0.0).on("requests not counted", uncounted),
+    ])
 }
 
 pub fn metrics(tool: &Path, scale: usize) -> Result<Vec<Figure>> {
