@@ -104,7 +104,11 @@ fn eslint(workspace: &Workspace) -> Result<()> {
         cmd!(sh, "npm install --ignore-scripts --prefix {prefix} eslint@9 @eslint/js@9").run()?;
     }
     sh.write_file(&config, "module.exports = [require('@eslint/js').configs.recommended];")?;
-    Ok(cmd!(sh, "{eslint} --config {config} --max-warnings 0 {CLIENTS} {FAULTS} {SERVICES} {HANGS}").run()?)
+    Ok(cmd!(
+        sh,
+        "{eslint} --config {config} --max-warnings 0 {CLIENTS} {FAULTS} {SERVICES} {HANGS}"
+    )
+    .run()?)
 }
 
 fn javac(workspace: &Workspace) -> Result<()> {

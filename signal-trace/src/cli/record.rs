@@ -59,9 +59,6 @@ impl Record {
                 match update {
                     Update::Ready { ready, .. } => {
                         show::notice(format_args!("ready: recording {} to {path}", ready.watching));
-                        if let Some(what) = ready.unobserved {
-                            show::notice(format_args!("{}", words::unobserved(what)));
-                        }
                     }
                     Update::Unreached { supervisor, reason, .. } => {
                         show::notice(format_args!(

@@ -25,11 +25,7 @@ impl Plain {
                     out,
                     "watching {} on {}, Linux {}",
                     ready.watching, ready.host, ready.kernel
-                )?;
-                ready.unobserved.map_or(Ok(()), |what| {
-                    self.begin(ready.time, "notice", out)?;
-                    writeln!(out, "On {}, {}", ready.host, words::unobserved(what))
-                })
+                )
             }
             Update::Signal(SignalLine { time, signal, from, to, disposition }) => {
                 self.begin(*time, signal, out)?;

@@ -217,6 +217,7 @@ fn a_kernel_that_lacks_something_says_so_once_and_does_the_rest() {
         server.expect("accepted");
         server.terminate();
         assert_eq!(trace.stop(server.pid()).verdict(), verdict);
+        assert_eq!(trace.tool.output.text().matches("not observed").count(), 1);
         assert_eq!(trace.end().ready.and_then(|it| it.unobserved).as_deref(), Some(unobserved));
     }
 }

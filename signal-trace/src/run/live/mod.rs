@@ -71,6 +71,12 @@ pub fn attach(
         keep_arguments,
         hierarchies,
     })?;
+    if let Some(what) = tracer.unobserved {
+        crate::show::notice(format_args!(
+            "on this kernel, {}",
+            crate::show::words::unobserved(what)
+        ));
+    }
     let sampler = Sampler::start(tracer.clock, keep_arguments)?;
     let ready = Ready { unobserved: tracer.unobserved, ..host::describe(targets)? };
     Ok(Attached { pump: Pump::new(Feed::new(tracer, sampler)), ready, marks, requests, cgroup_map })

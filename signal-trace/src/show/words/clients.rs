@@ -43,8 +43,6 @@ pub fn unobserved(what: Unobserved) -> &'static str {
         Unobserved::Clients => {
             "clients were not observed, so no stop shows requests-cut, connections-refused or dependency-stopped-first."
         }
-        Unobserved::Refusals => {
-            "this kernel does not say why it drops a packet, so no stop shows connections-refused."
-        }
+        Unobserved::Refusals => "refusals were not observed, so no stop shows connections-refused.",
     }
 }

@@ -117,7 +117,8 @@ pub fn clients(tool: &Path, scale: usize) -> Result<Vec<Figure>> {
     process::read_until(r#""ready""#, &mut said)?;
     let mut uncounted = 0.0;
     let mut read_verdict = || {
-        let stop: Value = serde_json::from_str(&process::read_until(r#""type":"stop""#, &mut said)?)?;
+        let stop: Value =
+            serde_json::from_str(&process::read_until(r#""type":"stop""#, &mut said)?)?;
         let cut = stop["clients"]["requests_cut"].as_f64().context("no count of requests")?;
         uncounted += (f64::from(u32::try_from(count)?) - cut).abs();
         anyhow::Ok(())
