@@ -23,8 +23,8 @@ fn no_handler_fails(runtime: Runtime) {
     let checked = service.check(&service.work(), "no-handler");
     checked.fails(match runtime {
         // It exits 143 with shutdown hooks or without, so nothing but the work tells them apart.
-        Runtime::Jvm => "stop fail, error work-dropped",
-        _ => "stop fail, error no-drain, error work-dropped",
+        Runtime::Jvm => "stop fail, error requests-cut, error work-dropped",
+        _ => "stop fail, error no-drain, error requests-cut, error work-dropped",
     });
 }
 
@@ -37,7 +37,7 @@ fn a_swallowed_repeat_fails(runtime: Runtime) {
 fn exit_0_with_a_request_in_flight_fails(runtime: Runtime) {
     let service = Service::new(runtime);
     let checked = service.check(&service.work(), "drops");
-    checked.fails("stop fail, error work-dropped");
+    checked.fails("stop fail, error requests-cut, error work-dropped");
     assert_eq!(checked.stop("stop")["exit"]["code"], 0);
 }
 

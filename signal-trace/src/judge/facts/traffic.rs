@@ -27,10 +27,9 @@ const MISSING: f64 = 15.0;
 const LEFT_OVER: f64 = 0.12;
 /// Clients that back off would be back within twice the time that they have been trying, up to this.
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(4);
-/// The later half of a surge has at least this share of it.
-const LATER_SHARE: f64 = 0.35;
-/// The kernel's counts come almost this far apart, however dense the refusals.
-const BLUR: Duration = Duration::from_millis(150);
+/// The later half of a surge has at least this share of it, or the second where requests were cut,
+/// which shows that there was traffic.
+const LATER_SHARE: [f64; 2] = [0.35, 0.15];
 /// Refusals that go on until the port is open again are traffic at this rate.
 const BEYOND_ANY_CHECK: f64 = 10.0;
 
@@ -124,13 +123,14 @@ impl<'a> Traffic<'a> {
     }
 
     fn aftermaths(self) -> impl Iterator<Item = Aftermath<'a>> {
+        let later_share = LATER_SHARE[usize::from(self.cut().is_some())];
         self.log.listeners.iter().map(move |listener: &ClosedListener| {
             let began = listener.at;
             let reopened = self.log.reopened.filter(|at| *at >= began);
             let until = reopened.unwrap_or(self.now).min(began + WATCHED);
             let earlier = self.log.refusals.partition_point(|it| it.last.at < began);
             let refusals = &self.log.refusals[earlier..];
-            Aftermath { began, until, is_reopened: reopened == Some(until), refusals }
+            Aftermath { began, until, is_reopened: reopened == Some(until), later_share, refusals }
         })
     }
 }
@@ -141,6 +141,7 @@ struct Aftermath<'a> {
     began: Moment,
     until: Moment,
     is_reopened: bool,
+    later_share: f64,
     refusals: &'a [Attempts],
 }
 
@@ -167,10 +168,16 @@ impl Aftermath<'_> {
         }
     }
 
+    fn later_half(self, end: Moment) -> Stretch {
+        self.between(self.began + (end - self.began) / 2, end)
+    }
+
     /// The refusal at which the count was furthest ahead of an even rate, where the first came in time.
     fn turn(self) -> Option<Attempts> {
         self.refusals.first().filter(|first| first.last.at - self.began <= LULL)?;
-        let even = self.between(self.began, self.until).rate().max(CHECK_RATE);
+        // It lies between the rate of a surge and that of what goes on after one.
+        let (all, lately) = (self.between(self.began, self.until), self.later_half(self.until));
+        let even = all.rate().midpoint(lately.rate()).max(CHECK_RATE);
         let leads = self.refusals.iter().scan(0.0, |count, it| {
             *count += f64::from(it.count);
             Some((*count - even * (it.last.at - self.began).as_secs_f64(), *it))
@@ -178,20 +185,13 @@ impl Aftermath<'_> {
         leads.max_by(|one, other| one.0.total_cmp(&other.0)).map(|(_, it)| it)
     }
 
-    /// Whether those up to `end` came evenly, as traffic does. Clients that reconnect come in waves,
-    /// and ever more rarely.
+    /// Whether those up to `end` kept coming, as traffic does. Clients that reconnect come ever more rarely.
     fn is_traffic(self, end: Moment) -> bool {
         let (all, span) = (self.between(self.began, end), end - self.began);
-        let times = self.refusals.iter().map(|it| it.last.at).take_while(|at| *at <= end);
-        let gaps = times.scan(self.began, |last, at| Some(at - std::mem::replace(last, at)));
-        let has_a_pause = |gap: Duration| {
-            gap > BLUR.max(span / 5) && gap.as_secs_f64() * all.rate() > LEAST_COUNT
-        };
         all.count >= LEAST_COUNT
             && all.rate() >= LEAST_RATE
             && span >= LEAST_SPAN
-            && self.between(self.began + span / 2, end).count >= all.count * LATER_SHARE
-            && !gaps.max().is_some_and(has_a_pause)
+            && self.later_half(end).count >= all.count * self.later_share
     }
 
     /// Whether enough time has passed since `end` to tell that traffic has ceased.

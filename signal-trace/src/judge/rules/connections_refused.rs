@@ -145,6 +145,18 @@ mod tests {
     }
 
     #[test]
+    fn uneven_refusals_are_traffic_where_requests_were_cut() {
+        let uneven = refusing(&api(), (3..23).chain(every(50, 1_000)));
+        assert_eq!(found::<ConnectionsRefused>(uneven.clone()), None);
+        let cut = ClientNews { closed: unanswered(3), ..ClientNews::default() };
+        assert_says(
+            found::<ConnectionsRefused>(uneven.hear(1, &api(), cut)),
+            "40 connections",
+            "sleep",
+        );
+    }
+
+    #[test]
     fn a_restart_in_place_needs_another_fix() {
         let reopened = ClientNews { reopened: Some(on_port(1_010)), ..ClientNews::default() };
         let at = |gap| {

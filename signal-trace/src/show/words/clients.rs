@@ -1,15 +1,19 @@
 //! The telling of what a stop's clients saw.
 
 use super::count;
-use crate::model::{Clients, Closed, Unobserved, Verdict, time::Brief};
+use crate::model::{Clients, Closed, Finding, Unobserved, Verdict, time::Brief};
 
-/// "12 cut, 37 refused": the clients that are held to have failed.
-pub fn harm(verdict: &Verdict) -> Option<String> {
-    let clients = verdict.clients.as_ref()?;
-    listed([(clients.requests_cut, "cut"), (clients.connections_refused, "refused")])
+/// A finding's name, after its count of clients if it has one: "12 requests-cut".
+pub fn counted_name(verdict: &Verdict, finding: &Finding) -> String {
+    let number = verdict.clients.as_ref().and_then(|clients| match finding.kind.name {
+        "requests-cut" => Some(clients.requests_cut),
+        "connections-refused" => Some(clients.connections_refused),
+        _ => None,
+    });
+    number.map_or(finding.kind.to_string(), |number| format!("{number} {}", finding.kind))
 }
 
-/// "closed port 8080 at 3ms; connections closed: 12 unanswered, 4 idle; 37 refused over 4.2s".
+/// "closed port 80 at 3ms, closed 16 connections (12 unanswered, 4 idle), refused 37 over 4.2s".
 /// `None` if no client had anything to do with the stop.
 pub fn clients(verdict: &Verdict) -> Option<String> {
     let Clients { closed, listener, refused, .. } = **verdict.clients.as_ref()?;
@@ -18,24 +22,20 @@ pub fn clients(verdict: &Verdict) -> Option<String> {
         (unanswered, "unanswered"),
         (unread, "unread"),
         (queued, "queued"),
-        (waiting, "long waiting"),
+        (waiting, "waiting"),
         (unclear, "unclear"),
         (idle, "idle"),
     ];
-    let states = states.map(|(number, state)| (u64::from(number), state));
-    let total: u64 = states.iter().map(|(number, _)| number).sum();
-    let closed = listed(states).map(|it| format!("closed {} ({it})", count(total, "connection")));
+    let total: u64 = states.iter().map(|(number, _)| u64::from(*number)).sum();
+    let some = states.iter().filter(|(number, _)| *number > 0);
+    let some: Vec<_> = some.map(|(number, state)| format!("{number} {state}")).collect();
+    let closed =
+        (total > 0).then(|| format!("closed {} ({})", count(total, "connection"), some.join(", ")));
     let refused = refused.map(|it| format!("refused {} over {}", it.count, Brief(it.over)));
     closed.as_ref().or(refused.as_ref())?;
     let listener =
         listener.map(|it| format!("closed port {} at {}", it.port, Brief(it.at - verdict.began)));
     Some([listener, closed, refused].into_iter().flatten().collect::<Vec<_>>().join(", "))
-}
-
-fn listed<const N: usize>(counts: [(u64, &str); N]) -> Option<String> {
-    let some = counts.iter().filter(|(number, _)| *number > 0);
-    let parts: Vec<_> = some.map(|(number, what)| format!("{number} {what}")).collect();
-    (!parts.is_empty()).then(|| parts.join(", "))
 }
 
 pub fn unobserved(what: Unobserved) -> &'static str {

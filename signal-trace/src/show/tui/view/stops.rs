@@ -146,14 +146,13 @@ fn drain(app: &App, stop: &Stop, width: usize, style: Style) -> Vec<Span<'static
 /// As many findings as fit, each cause first, and a count of the rest.
 fn findings(row: Row, stop: &Stop, width: usize) -> Vec<Span<'static>> {
     let faults = stop.verdict.faults();
-    let own = faults.iter().flat_map(Fault::findings).map(|it| (it.kind.to_string(), it.severity));
+    let own = faults.iter().flat_map(Fault::findings);
+    let own = own.map(|it| (words::counted_name(&stop.verdict, it), it.severity));
     let in_worker =
         row.severity.filter(|_| row.has_finding() && row.severity > stop.verdict.severity());
-    let harm = words::harm(&stop.verdict).zip(stop.verdict.severity());
     let all: Vec<_> = in_worker
         .map(|severity| (format!("{severity} in a worker"), severity))
         .into_iter()
-        .chain(harm.map(|(harm, severity)| (format!("{harm}:"), severity)))
         .chain(own)
         .collect();
     let mut spans = Vec::new();
