@@ -9,6 +9,10 @@ use std::{
 };
 
 /// Connects and sends a request, as long as a small client's.
+///
+/// # Errors
+///
+/// The connection is refused or reset.
 pub fn send(address: &str, path: &str) -> io::Result<TcpStream> {
     let mut stream = TcpStream::connect(address)?;
     let head = "Host: shop.example\r\nUser-Agent: signal-trace-tests\r\nAccept: */*";

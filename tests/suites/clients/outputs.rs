@@ -26,7 +26,8 @@ fn lines_metrics_and_reports_tell_what_clients_saw() {
     }
 
     let mut tui = lab.command("signal-trace replay capture.jsonl").on_terminal(140, 40).spawn();
-    ["requests-cut", "unanswered,"].into_iter().for_each(|text| tui.expect(text));
+    tui.expect("requests-cut");
+    tui.expect("unanswered,");
 }
 
 #[test]

@@ -121,10 +121,10 @@ fn refusals_are_counted_until_they_end() {
         pause("1s");
         lab.write("done", "");
         pause("500ms");
-        let (served, _) = (load.end(), elsewhere.end());
+        let (seen, _) = (load.end(), elsewhere.end());
         let stop = trace.stop(server.pid());
         assert_eq!(stop.verdict(), "drained, warning connections-refused");
-        assert_eq!(stop.clients.connections_refused, served.failed);
+        assert_eq!(stop.clients.connections_refused, seen.failed);
         end(&lab, trace);
     }
 }
@@ -138,8 +138,8 @@ fn a_server_that_dies_between_two_clients_is_seen_to_refuse_the_next() {
     pause("60ms");
     let load = Load::start(V4, "/", 20);
     pause("1s");
-    let served = load.end();
-    assert_eq!(trace.stop(server.pid()).clients.connections_refused, served.failed);
+    let seen = load.end();
+    assert_eq!(trace.stop(server.pid()).clients.connections_refused, seen.failed);
 }
 
 #[test]

@@ -26,11 +26,11 @@ fn a_container_with_a_network_of_its_own_cuts_and_refuses() {
     let _stopping = service.begin_stop(&mut server);
     let load = Load::start("127.0.0.1:80", "/", 20);
     pause("2s");
-    let served = load.end();
+    let seen = load.end();
     service.finish_drain();
     let stop = server.stop();
     service.assert_judged(&stop, "drained, warning connections-refused, warning requests-cut");
-    assert_eq!((stop.clients.requests_cut, stop.clients.connections_refused), (11, served.failed));
+    assert_eq!((stop.clients.requests_cut, stop.clients.connections_refused), (11, seen.failed));
 }
 
 #[test]
