@@ -26,7 +26,7 @@ const JUST_NOW: u64 = SECOND / 4;
 #[unsafe(no_mangle)]
 #[inline(never)]
 pub extern "C" fn close_connection(socket: u64, start: u64, pid: u64, asked: u64) -> u32 {
-    let socket = Socket::tcp(socket).filter(|it| it.is_accepted() && it.is_shut_here());
+    let socket = Socket::tcp(socket).filter(|it| it.is_shut_here());
     let Some(socket) = socket else { return 0 };
     let (id, now) = (Id { start, pid }, now());
     let count = classify(socket, now.wrapping_sub(asked));

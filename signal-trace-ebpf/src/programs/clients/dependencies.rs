@@ -70,7 +70,7 @@ pub extern "C" fn end_dial(socket: u64, has_failed: u32) -> u32 {
 #[unsafe(no_mangle)]
 #[inline(never)]
 pub extern "C" fn give_up_connection(socket: u64, start: u64, pid: u64) -> u32 {
-    let was_used = |it: &Socket| !it.is_accepted() && it.unacknowledged() >= REQUEST_BYTES;
+    let was_used = |it: &Socket| it.unacknowledged() >= REQUEST_BYTES;
     let socket = Socket::tcp(socket).filter(was_used);
     if let Some(attempt) = socket.and_then(|it| attempt(it, Id { start, pid })) {
         fail(attempt);

@@ -16,7 +16,7 @@ use signal_trace_ebpf::{config::Mark, record::Id};
 use crate::{
     SECOND,
     kernel::{Pointer as _, Typed},
-    marks, now, relay,
+    loaded, marks, now, relay,
     task::{Process, Task},
     verifier::untyped,
 };
@@ -47,6 +47,9 @@ fn change(sock: Typed, old: u32, new: u32) -> Option<u32> {
         (SYN_RECV, ESTABLISHED) => arrivals::note(sock),
         (CLOSE, LISTEN) => Some(ports::reopen_port(address())),
         (SYN_SENT, _) => Some(dependencies::end_dial(address(), (new == CLOSE).into())),
+        // A server's own outbound connections are no requests, and a client may hang up first.
+        (ESTABLISHED, FIN_WAIT1 | CLOSE) if !is_accepted(sock) => None,
+        (CLOSE_WAIT, _) if is_accepted(sock) => None,
         (ESTABLISHED, FIN_WAIT1 | CLOSE)
         | (LISTEN, CLOSE)
         | (CLOSE, SYN_SENT)
@@ -61,6 +64,12 @@ fn change(sock: Typed, old: u32, new: u32) -> Option<u32> {
         }
         _ => None,
     }
+}
+
+/// An accepted socket is a copy of its listener, down to the limit of the queue.
+#[inline(always)]
+fn is_accepted(sock: Typed) -> bool {
+    sock.read::<u32>(loaded!(SOCKETS.queue_limit)) != 0
 }
 
 /// A process that has been asked to stop, or killed.

@@ -89,12 +89,6 @@ impl Socket {
         self.endpoint(loaded!(SOCKETS.peer_v4), loaded!(SOCKETS.peer_v6), port)
     }
 
-    /// An accepted socket is a copy of its listener, down to the limit of the queue.
-    #[inline(always)]
-    pub fn is_accepted(self) -> bool {
-        self.word(loaded!(SOCKETS.queue_limit)) != 0
-    }
-
     /// Whether its own process is closing it. A peer's reset shows in whichever task is running.
     #[inline(always)]
     pub fn is_shut_here(self) -> bool {

@@ -107,6 +107,8 @@ pub fn clients(tool: &Path, scale: usize) -> Result<Vec<Figure>> {
     let until_it_has = |ended: &mut dyn FnMut(&mut Running) -> Result<()>| {
         let (mut server, said) = storm.spawn(storm::fixture("fixture")?, &options)?;
         process::wait_for("ready", said)?;
+        // The verdict on a server that has just had new clients waits for the next.
+        thread::sleep(Duration::from_millis(1_100));
         milliseconds(|| {
             kill(server.pid(), Signal::SIGKILL)?;
             ended(&mut server)
