@@ -2,8 +2,8 @@
 
 use std::{
     ffi::OsStr,
-    io::{self, IsTerminal as _},
-    net::TcpListener,
+    io::{self, IsTerminal as _, Write as _},
+    net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream},
     path::{Path, PathBuf},
     process::Command,
     thread,
@@ -30,6 +30,8 @@ const GRACE: &str = "8s";
 const FIXTURE: &str = "fixture";
 /// Stands for the port of a database that never answers.
 const DATABASE: &str = "DATABASE";
+/// Stands for the port to which a load balancer sends requests.
+const FRONT: &str = "FRONT";
 
 struct Service {
     name: &'static str,
@@ -40,7 +42,7 @@ struct Service {
     signals: &'static [(u64, Signal)],
 }
 
-const SERVICES: [Service; 7] = [
+const SERVICES: [Service; 8] = [
     Service {
         name: "edge-proxy",
         program: FIXTURE,
@@ -58,6 +60,12 @@ const SERVICES: [Service; 7] = [
         program: "billing",
         arguments: DATABASE,
         signals: &[(2200, SIGTERM), (8000, SIGKILL)],
+    },
+    Service {
+        name: "checkout",
+        program: FIXTURE,
+        arguments: "--drain 30ms --listen FRONT --accept 12",
+        signals: &[(2800, SIGTERM)],
     },
     Service {
         name: "scheduler",
@@ -124,10 +132,12 @@ pub fn main(workspace: &Workspace, args: &Args) -> Result<()> {
 }
 
 pub fn supervise(args: &SupervisorArgs) -> Result<()> {
-    let database = TcpListener::bind("127.0.0.1:0")?;
-    let port = database.local_addr()?.port().to_string();
+    let listen = || TcpListener::bind((Ipv4Addr::LOCALHOST, 0));
+    let (database, front) = (listen()?, listen()?.local_addr()?);
+    let ports = [(DATABASE, database.local_addr()?.port()), (FRONT, front.port())];
     thread::scope(|scope| {
-        let runs = SERVICES.each_ref().map(|it| scope.spawn(|| it.run(&args.directory, &port)));
+        scope.spawn(|| balance(front));
+        let runs = SERVICES.each_ref().map(|it| scope.spawn(|| it.run(&args.directory, &ports)));
         runs.into_iter().try_for_each(|run| run.join().expect("a service's thread does not panic"))
     })?;
     println!("Every service has stopped.");
@@ -139,9 +149,24 @@ pub fn supervise(args: &SupervisorArgs) -> Result<()> {
     Ok(())
 }
 
+/// Sends twenty requests a second, from shortly before `checkout` is stopped until well after.
+fn balance(backend: SocketAddr) {
+    const REQUEST: &[u8] =
+        b"POST /orders HTTP/1.1\r\nHost: checkout.example\r\nContent-Length: 0\r\n\r\n";
+    thread::sleep(Duration::from_millis(2130));
+    let send = |_| {
+        thread::sleep(Duration::from_millis(50));
+        let mut connection = TcpStream::connect(backend).ok()?;
+        connection.write_all(REQUEST).ok().map(|()| connection)
+    };
+    let _waiting: Vec<_> = (0..50).map(send).collect();
+}
+
 impl Service {
-    fn run(&self, directory: &Path, database: &str) -> Result<()> {
-        let arguments = self.arguments.replace(DATABASE, database);
+    fn run(&self, directory: &Path, ports: &[(&str, u16)]) -> Result<()> {
+        let with_port =
+            |line: String, (name, port): &(&str, u16)| line.replace(name, &port.to_string());
+        let arguments = ports.iter().fold(self.arguments.into(), with_port);
         let mut child =
             Command::new(directory.join(self.name)).args(arguments.split(' ')).spawn()?;
         for &(pause, signal) in self.signals {

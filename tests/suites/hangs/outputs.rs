@@ -58,7 +58,7 @@ fn a_swallowed_repeat_says_what_it_was_doing_at_the_time() {
     });
     let stop = trace.end().stop(service.pid()).clone();
     let doing = format!(
-        "At the time, it was in drain (service.py:{}), waiting on a queue.",
+        ", it was in drain (service.py:{}), waiting on a queue.",
         line_of("service.py", "queue-join")
     );
     assert_has(&stop.findings[0].message, &[&doing]);

@@ -262,7 +262,9 @@ impl Scene<'_> {
         let may_be_moving = lead.wait.may_be_moving()
             || matches!(lead.wait, Wait::EventLoop { .. })
             || others.clone().any(|it| it.duty != Duty::Main && it.wait.may_be_moving());
-        let is_stuck = !may_be_moving && self.timed.unchanged_for.is_some_and(|it| !it.is_zero());
+        let got_out = self.facts.exit().is_some() && self.facts.kill.is_none();
+        let is_stuck =
+            !may_be_moving && !got_out && self.timed.unchanged_for.is_some_and(|it| !it.is_zero());
         let was = if is_stuck { "was stuck" } else { "was last seen" };
         let meanwhile =
             others.find(|it| it.wait.weight() > 1).and_then(meanwhile).unwrap_or_default();

@@ -100,10 +100,19 @@ impl Rule for SwallowedRepeat {
 
 /// A sentence, with a space before it.
 fn doing(facts: &Facts<'_>) -> Option<String> {
-    let lead = facts.stop.looks.at_repeat.as_ref()?.look.telling().next()?;
+    /// In a crowd, a look can come later than this.
+    const PROMPT: Duration = Duration::from_secs(1);
+    let timed = facts.stop.looks.at_repeat.as_ref()?;
+    let lead = timed.look.telling().next()?;
+    let delay = timed.at - facts.stop.timeline.with_role(Role::Repeat).next()?.at;
+    let when = if delay <= PROMPT {
+        "At the time".into()
+    } else {
+        format!("{} after the repeat", Brief(delay))
+    };
     let who = lead.process.as_ref().map_or("it".into(), |child| format!("its child {child}"));
     (lead.place().is_some() || lead.wait.weight() > 0)
-        .then(|| format!(" At the time, {who} was {}.", whereabouts(lead)))
+        .then(|| format!(" {when}, {who} was {}.", whereabouts(lead)))
 }
 
 #[cfg(test)]

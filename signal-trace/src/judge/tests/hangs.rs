@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use super::prelude::*;
 use crate::{
-    judge::{Engine, Output, rules::GraceOverrun},
+    judge::{
+        Engine, Output,
+        rules::{GraceOverrun, SwallowedRepeat},
+    },
     model::{
         Connections, Direction, Duty, Event, Finding, Flow, Frame, Look, Observation, Origin,
         Party, Resource, Stack, Wait,
@@ -165,6 +168,29 @@ fn a_requests_handler_is_named_ahead_of_any_number_of_idle_loops() {
     let client = Connections { count: 1, direction: Direction::Inbound, ..Connections::default() };
     look.connections = vec![client];
     assert_says(overrun(Runtime::Go, &[look]), "held the drain, in stream", "RegisterOnShutdown");
+}
+
+#[test]
+fn a_drain_that_ended_by_itself_was_not_stuck() {
+    let look = of([stack("main", Duty::Main, Wait::WaitGroup)]);
+    let late = looked(Runtime::Go, &[look.clone(), look]).exit(6_000, &api(), OK);
+    assert_says(
+        found_under::<GraceOverrun>(grace(5), late),
+        "was last seen in main",
+        "Tell the work",
+    );
+}
+
+#[test]
+fn a_look_that_comes_long_after_a_repeat_says_so() {
+    for (at, when) in
+        [(2_100, "At the time, it was in main"), (5_000, "3s after the repeat, it was")]
+    {
+        let look = Arc::new(of([stack("main", Duty::Main, Wait::WaitGroup)]));
+        let script = looked(Runtime::Go, &[]).term(2_000, operator(), &api());
+        let script = script.at(at, Observation::Looked { process: api().id, began: ms(at), look });
+        assert_says(found::<SwallowedRepeat>(script), when, "");
+    }
 }
 
 #[test]

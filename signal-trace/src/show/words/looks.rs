@@ -9,7 +9,7 @@ use crate::model::{Duty, Look, Origin, Stack, TimedLook, Verdict, Wait, time::Br
 const STACKS: usize = 5;
 const CONNECTIONS: usize = 3;
 /// A longer name does not widen its column.
-const COLUMN: usize = 36;
+const COLUMN: usize = 40;
 
 /// The looks that a stop's story tells, in order of time.
 pub fn looks(verdict: &Verdict) -> impl Iterator<Item = &TimedLook> {
