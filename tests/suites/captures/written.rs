@@ -12,7 +12,7 @@ impl Written {
     /// The first file of a run. Its boot's id is the first letter of `run`, repeated.
     pub fn new(run: &str, at: u64, time: &str) -> Self {
         Self(vec![json!({
-            "format": "signal-trace-capture", "version": 1, "tool": "0.1.0", "kernel": "6.1",
+            "format": "signal-trace-capture", "unobserved": null, "version": 1, "tool": "0.1.0", "kernel": "6.1",
             "host": "written", "boot": run[..1].repeat(32), "run": run,
             "at": micros(at), "time": time,
             "filter": {"watching": "all", "all_signals": false, "args": false},
