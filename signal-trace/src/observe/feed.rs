@@ -25,6 +25,7 @@ const STEP: SignedDuration = SignedDuration::from_millis(50);
 pub struct Feed {
     tracer: Tracer,
     sampler: Sampler,
+    /// Dropped after the sampler, whose end tells it to begin no further look.
     looker: Looker,
     supervision: Option<Supervision>,
     /// Samples and looks that wait for the ring to be read past them.

@@ -113,15 +113,30 @@ fn a_reader_that_dies_costs_the_stacks_and_not_the_waits() {
     let trace = record(&lab, service.pid());
     let tool = trace.tool.pid();
     service.signal(Signal::SIGTERM);
-    // A reader lives for milliseconds, so there is no pause between the searches.
-    let began = Instant::now();
-    let reader =
-        iter::repeat_with(|| reader_of(tool)).take_while(|_| began.elapsed().as_secs() < 60);
-    send(Signal::SIGKILL, reader.flatten().next().expect("a reader"));
+    send(Signal::SIGKILL, await_reader(tool));
     let postmortem = Postmortem::after(&lab, trace, service.pid());
     postmortem.leads_with(&["No stacks: its memory or its files are damaged"]);
     assert_has(&postmortem.report, &["1 stop,"]);
     assert_eq!(postmortem.stop["sample"]["look"]["stacks"][0]["wait"]["for"], "futex");
+}
+
+#[test]
+fn a_reader_does_not_outlive_the_tool() {
+    let lab = Lab::open();
+    let service = lab.start(&python::command(&lab, Build::Debian, "many 100"));
+    let trace = record(&lab, service.pid());
+    service.signal(Signal::SIGTERM);
+    let reader = await_reader(trace.tool.pid());
+    trace.end();
+    assert!(!fs::exists(format!("/proc/{reader}")).expect("procfs"));
+}
+
+/// A reader lives for milliseconds, so there is no pause between the searches.
+fn await_reader(tool: i32) -> i32 {
+    let began = Instant::now();
+    let searches =
+        iter::repeat_with(|| reader_of(tool)).take_while(|_| began.elapsed().as_secs() < 60);
+    searches.flatten().next().expect("a reader")
 }
 
 fn reader_of(tool: i32) -> Option<i32> {

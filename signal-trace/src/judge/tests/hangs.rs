@@ -189,7 +189,7 @@ fn a_look_that_comes_long_after_a_repeat_says_so() {
         let look = Arc::new(of([stack("main", Duty::Main, Wait::WaitGroup)]));
         let script = looked(Runtime::Go, &[]).term(2_000, operator(), &api());
         let script = script.at(at, Observation::Looked { process: api().id, began: ms(at), look });
-        assert_says(found::<SwallowedRepeat>(script), when, "");
+        assert_says(found::<SwallowedRepeat>(script), when, "next signal");
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeMap,
-    sync::mpsc,
+    sync::{Arc, Mutex, mpsc},
     time::{Duration, Instant},
 };
 
@@ -32,11 +32,23 @@ pub struct Looker {
     done: UnboundedSender<Observation>,
     /// There is no thread until a drain has lasted.
     requests: Option<mpsc::Sender<LookRequest>>,
+    /// Held through each look.
+    turn: Arc<Mutex<()>>,
+}
+
+/// Waits for the look under way, so that no reader outlives the tool unless it is stuck.
+impl Drop for Looker {
+    fn drop(&mut self) {
+        let until = Instant::now() + Duration::from_secs(1);
+        while self.turn.try_lock().is_err() && Instant::now() < until {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    }
 }
 
 impl Looker {
     pub fn new(clock: KernelClock, done: UnboundedSender<Observation>) -> Self {
-        Self { clock, done, requests: None }
+        Self { clock, done, requests: None, turn: Arc::default() }
     }
 
     pub fn request(&mut self, request: LookRequest) {
@@ -45,9 +57,10 @@ impl Looker {
         }
         let (requests, wanted) = mpsc::channel();
         let _ = requests.send(request);
-        let (clock, done) = (self.clock, self.done.clone());
+        let (clock, done, turn) = (self.clock, self.done.clone(), Arc::clone(&self.turn));
         let thread = std::thread::Builder::new().name("looker".into());
-        self.requests = thread.spawn(move || run(clock, &wanted, &done)).ok().map(|_| requests);
+        self.requests =
+            thread.spawn(move || run(clock, &wanted, &done, &turn)).ok().map(|_| requests);
     }
 }
 
@@ -55,6 +68,7 @@ fn run(
     clock: KernelClock,
     wanted: &mpsc::Receiver<LookRequest>,
     done: &UnboundedSender<Observation>,
+    turn: &Mutex<()>,
 ) {
     let (mut queue, mut children) = (Queue::default(), Children::default());
     let mut budget = Budget::new(SHARE, BURST);
@@ -66,6 +80,10 @@ fn run(
         let Some(process) = queue.pop().or_else(|| Some(wanted.recv().ok()?.process)) else {
             return;
         };
+        let _turn = turn.lock();
+        if done.is_closed() {
+            return;
+        }
         let (began, spent) = (clock.now(), cpu_time());
         if host::is_running(process) {
             let look = with_descendants(process, &mut children).into();

@@ -81,7 +81,10 @@ fn a_wait_is_named_for_what_the_program_called() {
     let parked = |callers| meaning::wait(&stack(&format!("java.lang.Object.wait {callers}")));
     assert_eq!(parked("java.lang.Thread.join a.B.stop"), Some(Wait::Thread));
     assert_eq!(parked("a.B.stop java.util.concurrent.FutureTask.get"), Some(Wait::Condition));
-    assert_eq!(parked("java.lang.ProcessImpl.waitFor a.B.stop"), None);
+    assert_eq!(
+        parked("java.lang.ProcessImpl.waitFor a.B.stop"),
+        Some(Wait::Child { children: Vec::new() })
+    );
     assert_eq!(meaning::wait(&stack("java.util.PriorityQueue.poll a.B.stop")), None);
 }
 
