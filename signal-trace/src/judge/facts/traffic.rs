@@ -18,8 +18,7 @@ const NEXT_CLIENT: Duration = Duration::from_millis(500);
 const LULL: Duration = Duration::from_secs(1);
 /// Health checks come at no more than this many a second, unless they are seen to.
 const CHECK_RATE: f64 = 2.0;
-/// Refusals are no surge unless they are this many, come at this rate, and take this long.
-const LEAST_COUNT: f64 = 5.0;
+/// Refusals are no surge unless they come at this rate, and take this long.
 const LEAST_RATE: f64 = 3.0;
 const LEAST_SPAN: Duration = Duration::from_millis(300);
 /// A surge has ended once this many more would have come, and no more than this share of them has.
@@ -27,11 +26,19 @@ const MISSING: f64 = 15.0;
 const LEFT_OVER: f64 = 0.12;
 /// Clients that back off would be back within twice the time that they have been trying, up to this.
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(4);
-/// The later half of a surge has at least this share of it, or the second where requests were cut,
-/// which shows that there was traffic.
-const LATER_SHARE: [f64; 2] = [0.35, 0.15];
+/// A balancer's eager checks of a port that has just closed can look like a small surge.
+const BY_THEMSELVES: Least = Least { count: 12.0, later_share: 0.35 };
+/// Requests that were cut show that there was traffic.
+const AFTER_A_CUT: Least = Least { count: 5.0, later_share: 0.15 };
 /// Refusals that go on until the port is open again are traffic at this rate.
 const BEYOND_ANY_CHECK: f64 = 10.0;
+
+/// The fewest refusals that make a surge, and the least share of them in its later half.
+#[derive(Clone, Copy)]
+struct Least {
+    count: f64,
+    later_share: f64,
+}
 
 #[derive(Clone, Copy)]
 pub struct Traffic<'a> {
@@ -123,14 +130,14 @@ impl<'a> Traffic<'a> {
     }
 
     fn aftermaths(self) -> impl Iterator<Item = Aftermath<'a>> {
-        let later_share = LATER_SHARE[usize::from(self.cut().is_some())];
+        let least = if self.cut().is_some() { AFTER_A_CUT } else { BY_THEMSELVES };
         self.log.listeners.iter().map(move |listener: &ClosedListener| {
             let began = listener.at;
             let reopened = self.log.reopened.filter(|at| *at >= began);
             let until = reopened.unwrap_or(self.now).min(began + WATCHED);
             let earlier = self.log.refusals.partition_point(|it| it.last.at < began);
             let refusals = &self.log.refusals[earlier..];
-            Aftermath { began, until, is_reopened: reopened == Some(until), later_share, refusals }
+            Aftermath { began, until, is_reopened: reopened == Some(until), least, refusals }
         })
     }
 }
@@ -141,7 +148,7 @@ struct Aftermath<'a> {
     began: Moment,
     until: Moment,
     is_reopened: bool,
-    later_share: f64,
+    least: Least,
     refusals: &'a [Attempts],
 }
 
@@ -188,10 +195,10 @@ impl Aftermath<'_> {
     /// Whether those up to `end` kept coming, as traffic does. Clients that reconnect come ever more rarely.
     fn is_traffic(self, end: Moment) -> bool {
         let (all, span) = (self.between(self.began, end), end - self.began);
-        all.count >= LEAST_COUNT
+        all.count >= self.least.count
             && all.rate() >= LEAST_RATE
             && span >= LEAST_SPAN
-            && self.later_half(end).count >= all.count * self.later_share
+            && self.later_half(end).count >= all.count * self.least.later_share
     }
 
     /// Whether enough time has passed since `end` to tell that traffic has ceased.
@@ -204,7 +211,7 @@ impl Aftermath<'_> {
     #[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "it is a count")]
     fn surge(self) -> Option<Surge> {
         let surge = |end: Attempts, count: f64, until_reopened| {
-            (count >= LEAST_COUNT && self.is_traffic(end.last.at)).then(|| Surge {
+            (count >= self.least.count && self.is_traffic(end.last.at)).then(|| Surge {
                 port: end.last.port,
                 count: count.round() as u64,
                 lasted: end.last.at - self.began,

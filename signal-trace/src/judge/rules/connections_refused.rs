@@ -145,6 +145,12 @@ mod tests {
     }
 
     #[test]
+    fn a_few_eager_checks_are_no_traffic() {
+        let refused = |until| found::<ConnectionsRefused>(refusing(&api(), every(200, until)));
+        assert_eq!([2_200, 2_400].map(|until| refused(until).is_some()), [false, true]);
+    }
+
+    #[test]
     fn uneven_refusals_are_traffic_where_requests_were_cut() {
         let uneven = refusing(&api(), (3..23).chain(every(50, 1_000)));
         assert_eq!(found::<ConnectionsRefused>(uneven.clone()), None);

@@ -1,5 +1,7 @@
 //! `requests-cut`: it closed connections whose requests had had no answer.
 
+use std::time::Duration;
+
 use super::{
     AbortedByDuplicate, BrokenPipe, CrashedInDrain, DiedOnReload, DrainCutShort, GraceOverrun,
     KilledWithoutWarning, NoDrain, NotForwarded, OomKilled, Rule, StopBlocked, StopIgnored,
@@ -14,12 +16,18 @@ use crate::{
         },
         facts::{Cut, Facts},
     },
-    model::{Ending, FindingKind, Fix, Severity},
+    model::{Ending, FindingKind, Fix, Severity, time::Brief},
 };
+
+/// A process that does not wait for its requests is gone sooner than this.
+const A_WAIT: Duration = Duration::from_millis(800);
 
 pub struct RequestsCut {
     cut: Cut,
     ending: Ending,
+    /// How long it had drained, where that is long enough to have been a wait for them.
+    waited: Option<Duration>,
+    is_final: bool,
 }
 
 impl Rule for RequestsCut {
@@ -52,7 +60,12 @@ impl Rule for RequestsCut {
     ];
 
     fn check(facts: &Facts<'_>) -> Option<Self> {
-        Some(Self { cut: facts.traffic()?.cut()?, ending: facts.ending })
+        Some(Self {
+            cut: facts.traffic()?.cut()?,
+            ending: facts.ending,
+            waited: Some(facts.drain).filter(|it| *it >= A_WAIT && facts.exit().is_some()),
+            is_final: facts.is_final,
+        })
     }
 
     fn message(&self) -> String {
@@ -68,7 +81,9 @@ impl Rule for RequestsCut {
             _ => parts.iter().map(|(count, how)| format!("{count} {how}")).collect(),
         };
         let total = self.cut.total();
-        format!("It cut {total} request{}: {}.", if total == 1 { "" } else { "s" }, how.join(", "))
+        let (plural, so_far) =
+            (if total == 1 { "" } else { "s" }, if self.is_final { "" } else { " so far" });
+        format!("It cut {total} request{plural}{so_far}: {}.", how.join(", "))
     }
 
     fn fix(&self, software: &Software) -> Option<Fix> {
@@ -79,7 +94,18 @@ impl Rule for RequestsCut {
                 "Clients were still being sent to it. Take it out of the load balancer first, and go on \
                  serving until they have ceased.",
             )),
-            _ => software.edit(Self::ADVICE, recipes::FINISH_WORK),
+            _ => software.edit(Self::ADVICE, recipes::FINISH_WORK).map(|fix| match self.waited {
+                Some(waited) => {
+                    let text = format!(
+                        "It exited after {}. If that is its own time limit, raise that and the grace \
+                         above its slowest request. If it does not wait for them: {}",
+                        Brief(waited),
+                        fix.text
+                    );
+                    Fix { text: text.into(), ..fix }
+                }
+                None => fix,
+            }),
         };
         edit.or_else(|| software.setting(Topic::Patience)).or_else(|| {
             Some(Fix::saying(format!(
@@ -113,6 +139,15 @@ mod tests {
         );
         assert_says(closes(&api(), 5, unanswered(1)), "1 request: read and not answered.", "wait");
         assert_says(closes(&process(10, "nginx"), 5, unanswered(1)), "1 request", "SIGQUIT");
+    }
+
+    #[test]
+    fn one_that_waited_may_have_run_into_its_own_time_limit() {
+        assert_says(
+            closes(&api(), 999, unanswered(3)),
+            "3 requests",
+            "after 1s. If that is its own time limit",
+        );
     }
 
     #[test]
