@@ -34,7 +34,7 @@ const THE_REST: &str = "enter shows the rest";
 pub(super) fn height(area: Rect, app: &App) -> usize {
     Detail::of(app, area).map_or(0, |detail| {
         let findings: usize = detail.findings().iter().map(|lines| lines.len() + 1).sum();
-        1 + detail.steps().len() + detail.state().len() + findings
+        1 + detail.steps().len() + detail.seen().len() + detail.state().len() + findings
     })
 }
 
@@ -44,19 +44,20 @@ pub(super) fn pane(frame: &mut Frame<'_>, area: Rect, app: &App) {
         return;
     };
     let height = usize::from(area.height).saturating_sub(1);
-    let (mut steps, mut state, findings) = (detail.steps(), detail.state(), detail.findings());
-    let for_timeline = height.saturating_sub(findings.first().map_or(0, Vec::len));
-    let room = for_timeline.saturating_sub(state.len()).max(3);
+    let (mut steps, mut seen) = (detail.steps(), detail.seen());
+    let (state, findings) = (detail.state(), detail.findings());
+    let for_timeline = height.saturating_sub(state.len() + findings.first().map_or(0, Vec::len));
+    let room = for_timeline.saturating_sub(seen.len()).max(3);
     if steps.len() > room {
         let hidden = steps.len() - room + 1;
         steps.splice(1..=hidden, [more(words::count(hidden, "more signal"))]);
     }
     let room = for_timeline.saturating_sub(steps.len()).max(3);
-    if state.len() > room && detail.stop.verdict.look().is_some() {
-        state.splice(room - 1.., [more(THE_REST.into())]);
+    if seen.len() > room {
+        seen.splice(room - 1.., [more(THE_REST.into())]);
     }
 
-    let mut lines = [steps, state].concat();
+    let mut lines = [steps, seen, state].concat();
     let spacious =
         lines.len() + findings.iter().map(|lines| lines.len() + 1).sum::<usize>() <= height;
     for finding in findings {
@@ -75,7 +76,7 @@ pub(super) fn full(frame: &mut Frame<'_>, area: Rect, app: &mut App) {
     let (Some(detail), Mode::Detail(scroll)) = (Detail::of(app, area), app.mode) else {
         return;
     };
-    let mut lines = [detail.steps(), detail.state()].concat();
+    let mut lines = [detail.steps(), detail.seen(), detail.state()].concat();
     for fault in detail.stop.verdict.faults() {
         lines.push(Line::default());
         lines.extend(detail.fault(&fault, true));
@@ -184,8 +185,8 @@ impl<'a> Detail<'a> {
         prelude.into_iter().chain(verdict.signals.iter().map(line)).chain(omitted).collect()
     }
 
-    /// What was last seen of it where that explains something, and the ending.
-    fn state(&self) -> Vec<Line<'static>> {
+    /// What was last seen of it, where that explains something.
+    fn seen(&self) -> Vec<Line<'static>> {
         let verdict = &self.stop.verdict;
         let mut lines = Vec::new();
         let explains = self.stop.is_running() || verdict.is_bad();
@@ -210,6 +211,13 @@ impl<'a> Detail<'a> {
         lines.extend(
             sample.and_then(|it| Some(seen(it.at, words::sample(it)?))).unwrap_or_default(),
         );
+        lines
+    }
+
+    /// Where it stands or how it ended, and what is to be said of that.
+    fn state(&self) -> Vec<Line<'static>> {
+        let verdict = &self.stop.verdict;
+        let mut lines = Vec::new();
         if self.stop.is_running() {
             let (drain, grace) = (self.stop.grace_used(self.app.history().now), verdict.grace);
             let standing = match grace.period {
