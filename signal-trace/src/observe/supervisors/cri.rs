@@ -105,7 +105,7 @@ impl Info {
     }
 }
 
-/// `None` for what the runtime does not count as a container, such as a pod's sandbox.
+/// `None` for what the runtime does not know. A pod's sandbox is known, and has no names or terms.
 pub(super) async fn look_up(place: &Place) -> Result<Option<Service>> {
     let channel = sockets::first(place, async |socket| {
         Ok(Endpoint::from_shared(format!("unix://{}", socket.display()))?.connect().await?)
@@ -114,7 +114,11 @@ pub(super) async fn look_up(place: &Place) -> Result<Option<Service>> {
     let request = ContainerRequest { id: place.id.clone(), verbose: true };
     let response = call(&mut runtime, "/runtime.v1.RuntimeService/ContainerStatus", request);
     let Some(ContainerResponse { status, info }) = response.await? else {
-        return Ok(None);
+        // The request for a sandbox has the same fields.
+        let request = ContainerRequest { id: place.id.clone(), verbose: false };
+        let sandbox =
+            call::<()>(&mut runtime, "/runtime.v1.RuntimeService/PodSandboxStatus", request);
+        return Ok(sandbox.await.ok().flatten().map(|()| place.service()));
     };
     let mut signal = signal(status.stop_signal);
     if signal.is_none() {

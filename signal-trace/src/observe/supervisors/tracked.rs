@@ -23,6 +23,8 @@ pub(super) struct Tracked {
     pub is_answered: bool,
     /// Its supervisor may yet give its names and its terms.
     is_awaited: bool,
+    /// Its supervisor has known it, or has not while it was still there.
+    is_accounted_for: bool,
     /// When its supervisor first signalled it, and so must have known of it.
     signalled: Option<Moment>,
     /// Why no lookup has succeeded.
@@ -43,6 +45,7 @@ impl Tracked {
             cgroups: Vec::new(),
             is_answered: false,
             is_awaited: true,
+            is_accounted_for: false,
             signalled: None,
             failure: None,
             is_overdue: false,
@@ -161,10 +164,12 @@ impl Tracked {
                     }
                 }
                 (self.service, self.is_answered, self.is_awaited) = (Arc::new(new), true, false);
+                self.is_accounted_for = true;
             }
-            // A container may be too new to be known, or be what never is, such as a pod's sandbox.
+            // A container may be too new to be known, or be another runtime's.
             Ok(None) => {
                 self.is_answered = true;
+                self.is_accounted_for |= !self.cgroups.is_empty();
                 let may_be_too_new = self.service.supervisor != Supervisor::Systemd
                     && self.signalled.is_none_or(|at| after < at);
                 self.is_awaited &= is_wanting && may_be_too_new;
@@ -173,7 +178,7 @@ impl Tracked {
         }
         let mut facts = Vec::new();
         // A container that was removed before anyone could ask about it may have been a target.
-        let is_forgotten = self.cgroups.is_empty() && self.service.terms.is_none();
+        let is_forgotten = self.cgroups.is_empty() && !self.is_accounted_for;
         if !self.is_target(targets) && !is_forgotten {
             facts.extend(self.on_trust.iter().copied().map(Observation::Withdrawn));
         }
@@ -209,5 +214,28 @@ mod tests {
             Answer { place, after: Moment::default(), service: Ok(None), is_wanting: false };
         let facts = tracked.learn(answer, &targets);
         assert!(live.chain([awaited]).all(|id| facts.contains(&Observation::Withdrawn(id))));
+    }
+
+    #[test]
+    fn a_sandbox_that_is_removed_before_the_last_answer_is_still_no_target() {
+        let place = Place { supervisor: Supervisor::Kubernetes, id: "3f4e".into(), user: None };
+        let targets = Containers(vec![ContainerTarget::container("web").unwrap()]);
+        let unknown = |after| Answer {
+            place: place.clone(),
+            after: Moment(after),
+            service: Ok(None),
+            is_wanting: true,
+        };
+        for was_asked_about in [true, false] {
+            let mut tracked = Tracked::new(place.service(), watch::channel(Moment::default()).0);
+            tracked.cgroups.push(2);
+            if was_asked_about {
+                tracked.learn(unknown(1), &targets);
+            }
+            tracked.trust(ProcessId { pid: 7, start: 0 });
+            tracked.signalled = Some(Moment(2));
+            tracked.cgroups.clear();
+            assert_eq!(tracked.learn(unknown(2), &targets).len(), usize::from(was_asked_about));
+        }
     }
 }
