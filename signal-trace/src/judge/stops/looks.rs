@@ -19,8 +19,11 @@ pub struct Looks {
 impl Looks {
     pub fn take(&mut self, at: Moment, time: jiff::Timestamp, look: Arc<Look>, is_repeated: bool) {
         self.taken = self.taken.saturating_add(1);
-        // A look that failed, as when the process died under it, must not cost one that saw more.
-        let depth = |look: &Look| (look.unread.is_none(), !look.stacks.is_empty());
+        // A look that failed, as when the process died or moved under it, must not cost one that saw more.
+        let depth = |look: &Look| {
+            let has_frames = look.stacks.iter().any(|it| !it.frames.is_empty());
+            (look.unread.is_none(), !look.stacks.is_empty(), has_frames)
+        };
         if self.last.as_ref().is_some_and(|it| depth(&it.look) > depth(&look)) {
             return;
         }
@@ -36,7 +39,9 @@ impl Looks {
                 Duration::ZERO
             }
         });
-        let progressing = before.is_some_and(|before| work_left(&look) < work_left(&before.look));
+        let progressing = before.is_some_and(|before| {
+            work_left(&look) < work_left(&before.look) && unplaced(&look) <= unplaced(&before.look)
+        });
         let look =
             Box::new(TimedLook { time, at, unchanged_for, progressing, reading: None, look });
         if is_repeated {
@@ -69,4 +74,9 @@ fn is_alike(one: &Look, other: &Look) -> bool {
 fn work_left(look: &Look) -> u64 {
     let threads = look.telling().filter(|it| it.own_frame().is_some()).map(|it| it.count);
     threads.chain(look.connections.iter().map(|it| it.count)).map(u64::from).sum()
+}
+
+/// The threads that have no frames, and so may be in its own code all the same.
+fn unplaced(look: &Look) -> u64 {
+    look.stacks.iter().filter(|it| it.frames.is_empty()).map(|it| u64::from(it.count)).sum()
 }

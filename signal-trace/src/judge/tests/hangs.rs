@@ -130,6 +130,17 @@ fn a_look_that_fails_does_not_cost_the_one_before() {
 }
 
 #[test]
+fn a_thread_that_was_caught_moving_is_not_one_that_has_finished() {
+    let main = stack("main", Duty::Main, Wait::WaitGroup);
+    let moving = Stack { count: 1, wait: Wait::Nothing, ..Stack::default() };
+    let before = of([main.clone(), stack("work", Duty::Other, Wait::Time)]);
+    for after in [of([main, moving.clone()]), of([moving])] {
+        let finding = overrun(Runtime::Rust, &[before.clone(), after]);
+        assert_says(finding, "last seen in main", "Tell the work");
+    }
+}
+
+#[test]
 fn a_handler_never_ran_only_if_it_was_due_from_the_first_look() {
     let running = of([stack("save", Duty::Main, Wait::Time)]);
     let due = Look { handler_is_due: true, ..running.clone() };
