@@ -103,7 +103,7 @@ mod tests {
 
     use super::DependencyStoppedFirst;
     use crate::{
-        judge::tests::prelude::*,
+        judge::{rules::DirtyExit, tests::prelude::*},
         model::{Attempts, Finding, Missed, Service, ServiceNames},
     };
 
@@ -140,6 +140,13 @@ mod tests {
         assert_eq!(ending(tries(&api(), &database(), 210), 0), None);
         assert!(ending(tries(&api(), &database(), 211), 0).is_some());
         assert!(ending(tries(&api(), &database(), 20), 1).is_some());
+    }
+
+    #[test]
+    fn the_failure_of_that_drain_follows_from_it() {
+        let script = tries(&api(), &database(), 3_010).exit(9_000, &api(), Exit::Code(1));
+        let cause = found::<DirtyExit>(script).unwrap().follows.unwrap();
+        assert_eq!(cause.kind.name, "dependency-stopped-first");
     }
 
     #[test]

@@ -1,8 +1,8 @@
 //! `dirty-exit`: it took the request, then exited with a failure.
 
 use super::{
-    BrokenPipe, CrashedInDrain, DrainCutShort, InterruptDiffers, NotForwarded, OomKilled, Rule,
-    WorkersCutOff,
+    BrokenPipe, CrashedInDrain, DependencyStoppedFirst, DrainCutShort, InterruptDiffers,
+    NotForwarded, OomKilled, Rule, WorkersCutOff,
 };
 use crate::{
     judge::{
@@ -54,6 +54,7 @@ impl Rule for DirtyExit {
         &CrashedInDrain::KIND,
         &OomKilled::KIND,
         &InterruptDiffers::KIND,
+        &DependencyStoppedFirst::KIND,
     ];
 
     fn check(facts: &Facts<'_>) -> Option<Self> {
