@@ -16,6 +16,7 @@ use crate::{
 /// Until a container has this many processes on trust, none is forgotten.
 const FEW_ON_TRUST: usize = 1 << 10;
 
+#[expect(clippy::struct_excessive_bools, reason = "each is learned apart from the others")]
 pub(super) struct Tracked {
     pub service: Arc<Service>,
     pub cgroups: Vec<u64>,
