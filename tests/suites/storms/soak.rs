@@ -88,7 +88,9 @@ fn memory_and_kernel_maps_stay_flat() {
         pause("3s");
         tools.map(|tool| (resident_kib(tool), kernel_maps(&storm.lab, tool)))
     };
-    let warm = run(WARM_UP);
+    // At a lull the recorder has one of two sizes, 2 MiB apart, so its warm one takes several readings.
+    let readings = [WARM_UP, 1, 1, 1].map(&mut run);
+    let warm = [0, 1].map(|tool| readings.iter().map(|it| it[tool]).max().expect("a reading"));
     let end = run(10 * scale - WARM_UP);
     println!("resident KiB, map entries and map bytes: {warm:?}, and then {end:?}");
     for ((warm_kib, warm_maps), (end_kib, end_maps)) in warm.into_iter().zip(end) {
