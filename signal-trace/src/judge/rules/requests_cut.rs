@@ -39,8 +39,8 @@ impl Rule for RequestsCut {
             unread or unanswered, or were still in the listener's queue. Behind a proxy, each is a 502 or a \
             retry. It shows in the state of the sockets, so it holds for TLS, and no payload is read.",
     };
-    const ADVICE: &str = "Stop accepting, then wait for the requests in flight before exiting.";
-    const RECIPES: &[Recipe] = &[recipes::FINISH_WORK];
+    const ADVICE: &str = WorkDropped::ADVICE;
+    const RECIPES: &[Recipe] = WorkDropped::RECIPES;
     const CAUSES: &[&FindingKind] = &[
         &StopIgnored::KIND,
         &StopBlocked::KIND,

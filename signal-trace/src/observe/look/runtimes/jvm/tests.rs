@@ -1,4 +1,4 @@
-use proptest::{collection::vec, prelude::*, sample::Index, test_runner::RngSeed};
+use proptest::{collection::vec, prelude::*, sample::Index};
 
 use super::{
     exports::Exports,
@@ -6,7 +6,10 @@ use super::{
     stream::{Field, Scope, Stream},
     vm::Vm,
 };
-use crate::model::{Frame, Origin, Wait};
+use crate::{
+    judge::tests::arbitrary::seeded,
+    model::{Frame, Origin, Wait},
+};
 
 const BASE: u64 = 0x1000;
 
@@ -100,11 +103,7 @@ fn a_worker_is_idle_only_between_tasks() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(seeded(256))]
 
     #[test]
     fn any_bytes_are_a_table_or_none(

@@ -1,7 +1,7 @@
 use std::{path::Path, process, sync::LazyLock};
 
 use procfs::process::MMPermissions;
-use proptest::{collection::vec, prelude::*, sample::Index, test_runner::RngSeed};
+use proptest::{collection::vec, prelude::*, sample::Index};
 
 use super::{
     demangle::demangle,
@@ -10,6 +10,7 @@ use super::{
     *,
 };
 use crate::{
+    judge::tests::arbitrary::seeded,
     model::{Frame, Origin},
     observe::look::{registers::Registers, runtimes::DEEPEST, target::Mapping},
 };
@@ -108,11 +109,7 @@ fn mutated(bytes: &[u8], changes: &[(Index, u8)]) -> Vec<u8> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(seeded(256))]
 
     #[test]
     fn any_symbol_has_a_short_name(

@@ -1,14 +1,13 @@
 use std::ops::Range;
 
 use foldhash::HashMap;
-use proptest::{
-    collection::vec,
-    prelude::*,
-    test_runner::{Config, RngSeed},
-};
+use proptest::{collection::vec, prelude::*};
 
 use super::{Handlers, Objects, Threading, asyncio, code, library};
-use crate::model::{Frame, Origin, Wait};
+use crate::{
+    judge::tests::arbitrary::seeded,
+    model::{Frame, Origin, Wait},
+};
 
 const STANDARD: &str = "/usr/lib/python3.11";
 
@@ -109,12 +108,7 @@ fn heap() -> impl Strategy<Value = Vec<u8>> {
 }
 
 proptest! {
-    #![proptest_config(Config {
-        cases: 64,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Config::default()
-    })]
+    #![proptest_config(seeded(64))]
 
     #[test]
     fn any_locations_decode(
