@@ -23,7 +23,7 @@ use anyhow::{Context as _, Result, ensure};
 use self::{
     programs::Programs,
     qemu::{Machine, Qemu},
-    supervisors::{REBOOTS, SUPERVISORS},
+    supervisors::{REBOOTS, SUPERVISORS, has_disk},
 };
 use crate::{
     host::apt::{self, Need},
@@ -95,7 +95,6 @@ fn prepare(
     job: &Job,
     scratch: &Path,
 ) -> Result<Vec<Vec<Machine>>> {
-    let has_disk = |name: &str| matches!(name, SUPERVISORS | REBOOTS);
     let (cache, needs_disk) = (workspace.cache()?, args.guest.iter().any(|name| has_disk(name)));
     let (programs, disk) = thread::scope(|scope| {
         let disk = needs_disk.then(|| scope.spawn(|| supervisors::fetch(&cache)));

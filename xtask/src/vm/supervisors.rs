@@ -24,6 +24,11 @@ const RUN: &str = include_str!("supervisors/run.sh");
 /// What `disk.sh` takes from the caller's environment.
 const KEPT: &[&str] = &["PATH", "http_proxy", "https_proxy"];
 
+/// Whether the guest `name` is one of these.
+pub fn has_disk(name: &str) -> bool {
+    matches!(name, SUPERVISORS | REBOOTS)
+}
+
 /// The folder with the guest's disk and kernel, which are made unless they are in `cache`.
 pub fn fetch(cache: &Path) -> Result<PathBuf> {
     let mut recipe = DefaultHasher::new();
