@@ -64,7 +64,11 @@ shared! {
         /// The stop signals of the cgroup's service, besides the usual requests.
         pub declared: u64,
         /// Non-zero when the cgroup is a target, or may yet prove to be one.
-        pub watched: u64,
+        pub watched: u16,
+        /// Non-zero when its service has an `ExecStop` or a preStop hook.
+        pub has_stop_command: u16,
+        /// The pid of the main process that such a command may stop with no signal, or 0.
+        pub main: u32,
     }
 
     /// The last request that a process was sent, watched or not.

@@ -16,3 +16,4 @@ pub mod clients;
 pub mod config;
 pub mod layout;
 pub mod record;
+pub mod runtimes;

@@ -76,7 +76,7 @@ shared! {
         pub origin: u64,
     }
 
-    /// A signal was sent.
+    /// A signal was sent. Signal 0 stands for a command that systemd began in the receiver's unit.
     pub struct Generated {
         /// The signal and its fate so far.
         pub header: Header,
@@ -176,6 +176,16 @@ shared! {
         pub name: [u64; 32],
     }
 
+    /// In a service that has a stop command, a process whose parent is outside began or ended.
+    pub struct Visit {
+        /// `flags` is non-zero for its end.
+        pub header: Header,
+        /// The process.
+        pub id: Id,
+        /// Its cgroups, as for a [`Receiver`].
+        pub cgroups: [u64; 2],
+    }
+
     /// The OOM killer chose a thread.
     pub struct Victim {
         /// `flags` is the thread's global id.
@@ -247,6 +257,11 @@ impl Parented {
 impl Cgroup {
     /// The header's `kind`.
     pub const KIND: u16 = 8;
+}
+
+impl Visit {
+    /// The header's `kind`.
+    pub const KIND: u16 = 11;
 }
 
 impl Victim {

@@ -62,10 +62,10 @@ fn is_new(ids: [u64; 2]) -> bool {
 }
 
 #[inline(always)]
-fn settings([unified, legacy]: [u64; 2]) -> CgroupSettings {
+pub fn settings([unified, legacy]: [u64; 2]) -> CgroupSettings {
     let settings = CGROUP_SETTINGS.get_ptr(unified).or_else(|| CGROUP_SETTINGS.get_ptr(legacy));
     // SAFETY: an entry is not freed while a program that found it runs.
-    settings.map_or(CgroupSettings { declared: 0, watched: 0 }, |settings| unsafe { *settings })
+    settings.map_or(CgroupSettings::default(), |settings| unsafe { *settings })
 }
 
 #[raw_tracepoint(tracepoint = "cgroup_mkdir")]

@@ -107,8 +107,7 @@ pub extern "C" fn report_run(mut link: u64, parent_pid: u32, inherited: u64) -> 
 pub extern "C" fn report_child(link: u64, parent_pid: u32, inherited: u64) -> u32 {
     let report = || {
         let parent = Task::current().process()?;
-        let child = Probed::new(link).skip(u64::from(loaded!(LAYOUT.task_sibling)).wrapping_neg());
-        let child = Task(child).process()?;
+        let child = Task::child_at(link).process()?;
         if child.session() != parent.session() || child.is_dying() {
             return None;
         }

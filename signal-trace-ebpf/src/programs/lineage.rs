@@ -28,12 +28,16 @@ pub extern "C" fn place(task: u64, pid: u32, critical: u32) -> u32 {
 }
 
 #[inline(always)]
-fn send_parent(process: Process<Probed>, pid: u32) -> bool {
-    ring::send(Priority::Critical, |record: &mut Parented| {
-        record.header = ring::header(Parented::KIND, 0);
-        record.id = process.id(pid);
-        describe_parent(&mut record.parent, process);
-    })
+pub fn send_parent(process: Process<Probed>, pid: u32) -> bool {
+    ring::send(
+        Priority::Critical,
+        #[inline(always)]
+        |record: &mut Parented| {
+            record.header = ring::header(Parented::KIND, 0);
+            record.id = process.id(pid);
+            describe_parent(&mut record.parent, process);
+        },
+    )
 }
 
 #[inline(always)]

@@ -12,6 +12,7 @@
 
 mod cgroups;
 mod clients;
+mod commands;
 mod exit;
 mod kernel;
 mod lineage;

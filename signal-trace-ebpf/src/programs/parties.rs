@@ -1,6 +1,9 @@
 //! Describes a signal's receiver and its sender, who may both be gone before procfs could be read.
 
-use signal_trace_ebpf::record::{Comm, Generated, Receiver, Sender};
+use signal_trace_ebpf::{
+    record::{Comm, Generated, Receiver, Sender},
+    runtimes,
+};
 
 use crate::{
     SECOND,
@@ -14,7 +17,12 @@ const CALLERS: usize = 6;
 
 /// Returns the flags that the description adds to the record.
 #[inline(always)]
-pub fn describe_receiver(receiver: &mut Receiver, task: Task, to: Process, pid: u32) -> u32 {
+pub fn describe_receiver<P: Pointer>(
+    receiver: &mut Receiver,
+    task: Task<P>,
+    to: Process<P>,
+    pid: u32,
+) -> u32 {
     receiver.id = to.id(pid);
     receiver.comm = to.comm();
     receiver.cgroups = task.cgroup_ids();
@@ -36,15 +44,21 @@ pub fn describe_self(sender: &mut Sender, receiver: &Receiver) {
     sender.run_by[0] = 0;
 }
 
-/// `kill`, `sudo` and `runc` live for a moment, so their ancestors are named with them.
+/// Describes a sender that acts for itself.
 #[inline(always)]
-pub fn describe_sender(sender: &mut Sender, from: Process, at: u64) {
+pub fn describe_principal(sender: &mut Sender, from: Process) {
     sender.id = from.id(from.pid().unwrap_or(0));
     sender.comm = from.comm();
     sender.uid = from.uid();
     sender.parent = from.parent().and_then(Process::pid).unwrap_or(0);
     clear(&mut sender.behind);
     sender.run_by[0] = 0;
+}
+
+/// `kill`, `sudo` and `runc` live for a moment, so their ancestors are named with them.
+#[inline(always)]
+pub fn describe_sender(sender: &mut Sender, from: Process, at: u64) {
+    describe_principal(sender, from);
     let is_young = |process: Process| at.wrapping_sub(process.started()) < SECOND;
     if !is_young(from) && !is_go_between(from.comm()) {
         return;
@@ -87,26 +101,19 @@ pub extern "C" fn caller() -> u64 {
 /// Whether a program of this name signals only on behalf of whoever ran it.
 #[inline(always)]
 fn is_go_between(comm: Comm) -> bool {
+    let name = u64::from_le(comm[0]);
     is_runtime(comm)
-        || is_called(comm, *b"kill")
-        || is_called(comm, *b"pkill")
-        || is_called(comm, *b"killall")
-        || is_called(comm, *b"sudo")
-        || is_called(comm, *b"doas")
+        || runtimes::begins(name, *b"kill\0")
+        || runtimes::begins(name, *b"pkill\0")
+        || runtimes::begins(name, *b"killall\0")
+        || runtimes::begins(name, *b"sudo\0")
+        || runtimes::begins(name, *b"doas\0")
 }
 
 #[inline(always)]
 fn is_runtime(comm: Comm) -> bool {
-    is_called(comm, *b"runc") || is_called(comm, *b"crun")
-}
-
-/// Compares up to the NUL, after which older kernels leave the end of an earlier name.
-#[inline(always)]
-fn is_called<const LENGTH: usize>(comm: Comm, name: [u8; LENGTH]) -> bool {
-    let mut padded = [0; 8];
-    padded[..LENGTH].copy_from_slice(&name);
-    let compared = const { u64::MAX >> (8 * (7 - LENGTH)) };
-    u64::from_le(comm[0]) & compared == u64::from_le_bytes(padded)
+    let name = u64::from_le(comm[0]);
+    runtimes::is_known(name) || runtimes::is_nameless(name)
 }
 
 #[inline(always)]

@@ -39,6 +39,14 @@ impl Task {
     }
 }
 
+impl Task<Probed> {
+    /// The task that has this link in its parent's list of children.
+    #[inline(always)]
+    pub fn child_at(link: u64) -> Self {
+        Self(Probed::new(link).skip(u64::from(loaded!(LAYOUT.task_sibling)).wrapping_neg()))
+    }
+}
+
 impl<P: Pointer> Task<P> {
     /// The thread's global id.
     #[inline(always)]

@@ -23,6 +23,7 @@ pub mod time;
 mod update;
 mod verdict;
 mod wait;
+mod workload;
 
 pub use audit::{Audit, Audited, Examined};
 pub use clients::{
@@ -39,12 +40,14 @@ pub use name::{Name, glob, is_named, is_printable};
 pub use process::{Ancestor, Exit, Lineage, Process, ProcessId, Program, Runtime};
 pub use round::{Outcome, Round, RoundName};
 pub use sample::{Child, Network, Pipes, Probe, Reading, Sample, ThreadState, Threads};
-pub use service::{KillMode, Service, ServiceNames, Supervisor, Terms};
+pub use service::{KillMode, Service, ServiceNames, Supervisor, Terms, is_systemd};
 pub use signal::{Disposition, Signal, SignalSet};
 pub use source::{Asked, Cause, Sender, Source};
 pub use stack::{Duty, Frame, Origin, Stack};
 pub use subject::Subject;
 pub use time::Moment;
 pub use update::{Alert, Peer, Ready, SignalLine, Summary, Update, WHOLE_HOST};
-pub use verdict::{Ending, Grace, GraceSource, Role, Snapshot, Step, Verdict, is_default};
+pub use verdict::{
+    Ending, Grace, GraceSource, Lead, LeadCause, Role, Snapshot, Step, Verdict, is_default,
+};
 pub use wait::{Resource, Wait};

@@ -83,7 +83,7 @@ impl Process {
     #[must_use]
     pub fn is_supervised_by(&self, source: &Source) -> bool {
         let both = self.service.as_ref().zip(source.sender());
-        both.is_some_and(|(service, sender)| service.supervisor.acts_through(&sender.name))
+        both.is_some_and(|(service, sender)| service.supervisor.acts_through(sender))
     }
 
     /// The name that people know it by: the script's, or the kernel's made whole.

@@ -4,7 +4,9 @@ use std::{fmt, ops::RangeInclusive, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Moment, Name, Signal, SignalSet, is_default};
+use signal_trace_ebpf::runtimes;
+
+use super::{Moment, Name, Sender, Signal, SignalSet, is_default, time::optional_micros};
 
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display,
@@ -18,9 +20,8 @@ pub enum Supervisor {
     Kubernetes,
 }
 
-/// The programs through which container supervisors send signals, as the kernel names them.
-const RUNTIMES: [&str; 7] =
-    ["runc", "crun", "youki", "containerd-shim", "crio", "dockerd", "podman"];
+/// The programs that run a runtime to signal a container, or do so themselves, as the kernel names them.
+const ENGINES: [&str; 4] = ["containerd-shim", "crio", "dockerd", "podman"];
 
 impl Supervisor {
     /// Who sends its signals, in a sentence.
@@ -45,20 +46,31 @@ impl Supervisor {
     }
 
     /// Whether one stop can be given another grace than the service's setting, unseen: by
-    /// `docker stop -t`, by `--grace-period`, or by a preStop hook that uses part of it.
+    /// `docker stop -t`, by `--grace-period`, or by an HTTP preStop hook that uses part of it.
     #[must_use]
     pub fn varies_the_grace(self) -> bool {
         self.runs_containers()
     }
 
-    /// Whether a process of this name acts for it.
+    /// Whether `sender` acts for it.
     #[must_use]
-    pub fn acts_through(self, name: &Name) -> bool {
-        match self {
-            Self::Systemd => name.raw() == "systemd",
-            Self::Docker | Self::Podman | Self::Kubernetes => RUNTIMES.contains(&name.raw()),
+    pub fn acts_through(self, sender: &Sender) -> bool {
+        if !self.runs_containers() {
+            return is_systemd(&sender.name);
         }
+        let is_engine = |name: &Name| ENGINES.contains(&name.raw());
+        let start =
+            sender.name.raw().bytes().take(8).rev().fold(0, |it, byte| it << 8 | u64::from(byte));
+        is_engine(&sender.name)
+            || runtimes::is_known(start)
+            || (runtimes::is_nameless(start) && sender.run_by.as_ref().is_some_and(is_engine))
     }
+}
+
+/// Whether a process of this name is the system's manager, or a user's.
+#[must_use]
+pub fn is_systemd(name: &Name) -> bool {
+    name.raw() == "systemd"
 }
 
 /// A unit or a container.
@@ -98,10 +110,14 @@ pub struct ServiceNames {
 /// A supervisor's settings for a service, and how the service stood when they were read.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent settings")]
 pub struct Terms {
-    /// `None` where it waits for ever.
-    #[serde(rename = "grace_us", with = "super::time::optional_micros")]
+    /// `None` where it waits for ever, or `grace_unknown`.
+    #[serde(rename = "grace_us", with = "optional_micros")]
     pub grace: Option<Duration>,
+    /// It keeps no grace for the service: whoever orders a stop chooses one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub grace_unknown: bool,
     /// What it asks with.
     pub signal: Option<Signal>,
     /// What it asks with for a restart, where that differs.
@@ -118,6 +134,12 @@ pub struct Terms {
     /// An `ExecStop` or a preStop hook runs before the signal.
     #[serde(skip_serializing_if = "is_default")]
     pub stop_command: bool,
+    /// How long a preStop hook sleeps, or was seen to run.
+    #[serde(rename = "hook_us", with = "optional_micros", skip_serializing_if = "is_default")]
+    pub hook: Option<Duration>,
+    /// How long its pod had been stopping when it was asked, where it waited for other containers.
+    #[serde(rename = "waited_us", with = "optional_micros", skip_serializing_if = "is_default")]
+    pub waited: Option<Duration>,
     #[serde(skip_serializing_if = "is_default")]
     pub kill_mode: KillMode,
     /// A SIGHUP follows the stop signal.
@@ -126,6 +148,9 @@ pub struct Terms {
     /// `ExecReload` sends the main process a SIGHUP.
     #[serde(skip_serializing_if = "is_default")]
     pub reloads_with_hangup: bool,
+    /// What systemd itself sends to reload a unit of `Type=notify-reload`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reload_signal: Option<Signal>,
     /// The exit codes that a unit counts as success, besides 0.
     #[serde(skip_serializing_if = "is_default")]
     pub success: Vec<u8>,
@@ -155,6 +180,14 @@ pub enum KillMode {
 }
 
 impl Terms {
+    /// The kubelet leaves a container this long after its signal, whatever has gone before.
+    pub const KUBELETS_LEAST: Duration = Duration::from_secs(2);
+
+    /// The signals that a reload sends its main process.
+    pub fn reload_signals(&self) -> impl Iterator<Item = Signal> {
+        self.reload_signal.into_iter().chain(self.reloads_with_hangup.then_some(Signal::HUP))
+    }
+
     /// All that its supervisor asks with.
     #[must_use]
     pub fn signals(&self) -> SignalSet {
@@ -187,44 +220,6 @@ impl Service {
     }
 }
 
-impl ServiceNames {
-    /// Its name across rollouts: "shop/api web" for "shop/api-7d9f6c5b8-x2kqv web".
-    #[must_use]
-    pub fn workload(&self) -> Name {
-        let pod = self.pod.as_ref().map(|pod| without_generated_suffixes(pod.raw()).into());
-        // Each pod has a sandbox with no name, and each connection to a socket may have a unit.
-        let container =
-            self.container.clone().or(self.container_id.as_ref().map(|_| "(unnamed)".into()));
-        let unit = self.unit.as_ref().map(|unit| match unit.raw().split_once('@') {
-            Some((template, instance)) if is_a_connection(instance) => {
-                format!("{template}@.service").as_str().into()
-            }
-            _ => unit.clone(),
-        });
-        Self { unit, container, pod, ..self.clone() }.to_string().as_str().into()
-    }
-}
-
-/// systemd names such an instance with a count, and then the peer.
-fn is_a_connection(instance: &str) -> bool {
-    instance.split_once('-').is_some_and(|(count, _)| count.parse::<u32>().is_ok())
-        && instance.matches('-').count() > 1
-}
-
-/// Controllers end a pod's name with five random letters. Before those, a Deployment puts the hash
-/// of its template and a cron job its minute.
-fn without_generated_suffixes(pod: &str) -> &str {
-    fn strip<'a>(name: &'a str, lengths: RangeInclusive<usize>, letters: &str) -> Option<&'a str> {
-        let (stem, last) = name.rsplit_once('-')?;
-        (lengths.contains(&last.len()) && last.chars().all(|it| letters.contains(it)))
-            .then_some(stem)
-    }
-    let Some(owner) = strip(pod, 5..=5, "bcdfghjklmnpqrstvwxz2456789") else {
-        return pod;
-    };
-    strip(owner, 6..=10, "456789bcdf").or(strip(owner, 8..=8, "0123456789")).unwrap_or(owner)
-}
-
 /// "queued.service", "web", or "shop/api-7d9f web".
 impl fmt::Display for ServiceNames {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -244,27 +239,22 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_workload_outlasts_its_pods() {
-        for (pod, workload) in [
-            ("api-7d9f6c5b8-x2kqv", "shop/api web"),
-            ("nightly-backup-29981520-w8m4z", "shop/nightly-backup web"),
-            ("node-dns-x2kqv", "shop/node-dns web"),
-            ("db-0", "shop/db-0 web"),
-            ("kube-proxy", "shop/kube-proxy web"),
-        ] {
-            let [namespace, pod, container] = ["shop", pod, "web"].map(|name| Some(name.into()));
-            let names = ServiceNames { container, pod, namespace, ..ServiceNames::default() };
-            assert_eq!(names.workload().raw(), workload);
+    fn a_runtime_with_no_name_is_known_by_who_ran_it() {
+        let acts = |name: &str, run_by: &str| {
+            let sender =
+                Sender { name: name.into(), run_by: Some(run_by.into()), ..Sender::default() };
+            Supervisor::Podman.acts_through(&sender)
+        };
+        for name in ["3", "17", "memfd:crun_clon"] {
+            assert_eq!(
+                [acts(name, "podman"), acts(name, "crio"), acts(name, "bash")],
+                [true, true, false]
+            );
         }
-    }
-
-    #[test]
-    fn what_comes_and_goes_with_each_use_is_one_workload() {
-        let unit =
-            |name: &str| ServiceNames { unit: Some(name.into()), ..Default::default() }.workload();
-        assert_eq!(unit("sshd@7-10.0.0.1:22-10.0.0.9:5110.service").raw(), "sshd@.service");
-        assert_eq!(unit("queue@7.service").raw(), "queue@7.service");
-        let sandbox = ServiceNames { container_id: Some("3f4e".into()), ..Default::default() };
-        assert_eq!(sandbox.workload().raw(), "(unnamed)");
+        assert!(acts("youki", "bash") && acts("crun", "bash"));
+        // What is run inside a container is the shim's child too.
+        for name in ["kill", "7z", "crunch", ""] {
+            assert!(!acts(name, "containerd-shim"), "{name}");
+        }
     }
 }

@@ -49,6 +49,8 @@ const RTMIN: u8 = 34;
 const RTMAX: u8 = 64;
 
 impl Signal {
+    /// No signal, but a command that systemd began in a process's unit, which can ask in its place.
+    pub const STOP_COMMAND: Self = Self(0);
     pub const HUP: Self = Self(1);
     pub const INT: Self = Self(2);
     pub const ABRT: Self = Self(6);
@@ -69,6 +71,10 @@ impl Signal {
         self.0
     }
 
+    fn classic_name(self) -> Option<&'static str> {
+        NAMES.get(usize::from(self.0.checked_sub(1)?)).copied()
+    }
+
     /// Whether the kernel queues every one sent, where it merges the others.
     #[must_use]
     pub fn is_real_time(self) -> bool {
@@ -78,8 +84,9 @@ impl Signal {
 
 impl fmt::Display for Signal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (NAMES.get(usize::from(self.0) - 1), self.0) {
+        match (self.classic_name(), self.0) {
             (Some(name), _) => f.pad(name),
+            (None, 0) => f.pad("ExecStop"),
             (None, RTMIN) => f.pad("SIGRTMIN"),
             (None, number @ RTMIN..) => f.pad(&format!("SIGRTMIN+{}", number - RTMIN)),
             (None, number) => f.pad(&format!("SIG{number}")),
@@ -117,7 +124,7 @@ impl FromStr for Signal {
 
 impl Serialize for Signal {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        match NAMES.get(usize::from(self.0) - 1) {
+        match self.classic_name() {
             Some(name) => to.serialize_str(name),
             None => to.collect_str(self),
         }
@@ -163,7 +170,7 @@ impl SignalSet {
 
     #[must_use]
     pub fn contains(self, signal: Signal) -> bool {
-        self.0 & signal_bit(signal.0.into()) != 0
+        signal != Signal::STOP_COMMAND && self.0 & signal_bit(signal.0.into()) != 0
     }
 
     #[must_use]

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::{
     Clients, Disposition, Exit, Fault, Finding, Moment, Name, Sample, Severity, Signal, Source,
     Subject, Supervisor, TimedLook,
-    time::{optional_seconds, seconds, utc},
+    time::{Brief, optional_seconds, seconds, utc},
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -32,6 +32,8 @@ pub struct Verdict {
     /// When its unit began to stop, which is before any signal where there is an `ExecStop`.
     #[serde(skip_serializing_if = "Option::is_none", serialize_with = "optional_utc")]
     pub stopping_since: Option<Timestamp>,
+    /// A stop with no signal begins with its unit's stop command, which JSON leaves out.
+    #[serde(serialize_with = "real_signals")]
     pub signals: Vec<Step>,
     /// Signals left out of a long timeline.
     #[serde(skip_serializing_if = "is_default")]
@@ -104,6 +106,10 @@ fn optional_utc<S: serde::Serializer>(time: &Option<Timestamp>, to: S) -> Result
     }
 }
 
+fn real_signals<S: serde::Serializer>(steps: &[Step], to: S) -> Result<S::Ok, S::Error> {
+    to.collect_seq(steps.iter().filter(|step| step.signal != Signal::STOP_COMMAND))
+}
+
 pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
@@ -139,6 +145,41 @@ pub struct Grace {
     #[serde(rename = "killed_after_s", serialize_with = "optional_seconds")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub killed_after: Option<Duration>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lead: Option<Lead>,
+}
+
+/// The part of a pod's grace that was gone when the kubelet asked a container to stop.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Lead {
+    pub cause: LeadCause,
+    #[serde(skip)]
+    pub began: Moment,
+    #[serde(rename = "seconds", serialize_with = "seconds")]
+    pub lasted: Duration,
+    /// What the kubelet left for the drain. It counts only whole seconds as spent.
+    #[serde(rename = "left_s", serialize_with = "seconds")]
+    pub left: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum LeadCause {
+    /// Its preStop hook ran.
+    Hook,
+    /// It waited for the pod's other containers to exit, as a native sidecar does.
+    Turn,
+}
+
+/// "Its preStop hook had taken 12s, which left 8s."
+impl std::fmt::Display for Lead {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let what = match self.cause {
+            LeadCause::Hook => "Its preStop hook",
+            LeadCause::Turn => "The wait for its pod's other containers",
+        };
+        write!(f, "{what} had taken {}, which left {}.", Brief(self.lasted), Brief(self.left))
+    }
 }
 
 impl Grace {

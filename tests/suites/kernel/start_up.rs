@@ -19,6 +19,16 @@ fn no_privileges() {
     assert_refuses(lab.tool("-- true").user(NOBODY), &["sudo", "setcap"]);
 }
 
+/// RHEL 9 calls itself 5.14, and has all that is needed.
+#[test]
+fn no_privileges_on_a_kernel_that_seems_old() {
+    let lab = Lab::open();
+    lab.write("release", "5.14.0-503.el9.x86_64\n");
+    let script = "mount --bind release /proc/sys/kernel/osrelease && \
+        exec setpriv --bounding-set -all --inh-caps -all signal-trace -- true";
+    assert_refuses(lab.command(&format!("unshare --mount sh -c '{script}'")), &["sudo", "setcap"]);
+}
+
 #[test]
 fn a_missing_pid() {
     // The kernel's pids end below this.

@@ -37,6 +37,24 @@ fn a_reload_whose_sighup_is_not_handled() {
 }
 
 #[test]
+fn a_reload_that_systemd_signals_itself() {
+    let service = Service::under(Systemd).with("-p Type=notify-reload -p NotifyAccess=all");
+    let fixture = service.fixture("--on-hup die");
+    let command = format!("sh -c 'systemd-notify --ready; exec {fixture}'");
+    if service.lab.run("systemctl --version").starts_with("systemd 252") {
+        // Debian 12's has no such type, and must have no reload foreseen for the nearest one.
+        let service = service.with("-p Type=notify -p NotifyAccess=all");
+        service.start_command(&command);
+        assert!(findings(&service.lab, &Systemd.target(&service.name)).is_empty());
+        return service.stop();
+    }
+    let server = service.start_command(&command);
+    assert_predicts(&service, "died-on-reload");
+    service.lab.command(&Systemd.order("reload", &service.name)).finish();
+    assert_eq!(server.stop().verdict(), "terminated, error died-on-reload");
+}
+
+#[test]
 fn a_pid_1_with_no_handler() {
     let service = Service::under(Docker).grace(SHORT);
     let server = service.start("--handler none");

@@ -10,7 +10,7 @@ use crate::{
     service::{AMPLE, SHORT, Service},
     supervisor::{
         IMAGE, QUICKLY,
-        Supervisor::{Docker, Kubernetes, Systemd},
+        Supervisor::{Docker, Kubernetes, Podman, Systemd},
     },
 };
 
@@ -30,15 +30,18 @@ fn docker_stop_with_a_shorter_time() {
 }
 
 #[test]
-fn a_pre_stop_hook_uses_part_of_the_grace() {
-    let hook = json!({"preStop": {"exec": {"command": ["/bin/sleep", "16"]}}});
-    let service = Service::under(Kubernetes).grace(20).with(&hook.to_string());
+fn a_runtime_that_runs_from_a_descriptor_is_still_the_supervisor() {
+    let mut service = Service::under(Podman).grace(SHORT);
+    // Some releases of crun do this by themselves, and the kernel then calls them "9" or the like.
+    let script = "#!/bin/sh\nexec 9</usr/bin/crun\nexec /proc/self/fd/9 \"$@\"\n";
+    service.lab.write("crun", script);
+    service.lab.run("chmod +x crun");
+    service.options = format!("--runtime {}/crun", service.lab.directory().display());
     let server = service.start("--drain forever");
     service.stop();
     let stop = server.stop();
     service.assert_judged(&stop, "killed, error grace-overrun");
-    assert!(killed_after(&stop) < 20.0);
-    assert!(stop.findings[0].message.contains("preStop"));
+    assert_ne!(stop.signals[0].from.as_ref().expect("a sender").name, "crun");
 }
 
 #[test]

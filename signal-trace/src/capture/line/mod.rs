@@ -33,6 +33,7 @@ macro_rules! sparse {
 #[serde(rename_all = "lowercase")]
 enum Kind {
     Signal,
+    Command,
     Delivery,
     Program,
     Exit,

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use super::{From, Kind, Line, To};
 use crate::model::{
-    Cause, Disposition, Event, Exit, Observation, Process, ProcessId, Reading, Sender, Sent, Source,
+    Cause, Disposition, Event, Exit, Observation, Process, ProcessId, Reading, Sender, Sent,
+    Signal, Source,
 };
 
 impl Line {
@@ -27,6 +28,10 @@ impl Line {
                 };
                 let delivery = Event { at: at + Duration::from_micros(queued), what };
                 return Some((Event { at, what: Observation::Sent(sent) }, Some(delivery)));
+            }
+            Kind::Command => {
+                self.signal = Some(Signal::STOP_COMMAND);
+                Observation::Sent(self.take_sent()?)
             }
             Kind::Delivery => Observation::Delivered {
                 process: self.process?,

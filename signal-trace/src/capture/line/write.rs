@@ -2,7 +2,8 @@
 
 use super::{Found, From, Kind, Line, To};
 use crate::model::{
-    Cause, Disposition, Event, Exit, Observation, Process, ProcessId, Reading, Sender, Sent, Source,
+    Cause, Disposition, Event, Exit, Observation, Process, ProcessId, Reading, Sender, Sent,
+    Signal, Source,
 };
 
 impl Line {
@@ -12,6 +13,9 @@ impl Line {
         let about = |kind, process| Self { process: Some(process), ..line(kind) };
         Some(match event.what.clone() {
             Observation::Start(_) => return None,
+            Observation::Sent(sent) if sent.signal == Signal::STOP_COMMAND => {
+                Self { signal: None, ..line(Kind::Command).with_sent(sent) }
+            }
             Observation::Sent(sent) => line(Kind::Signal).with_sent(sent),
             Observation::Delivered { process, signal, disposition, one_shot } => Self {
                 signal: Some(signal),

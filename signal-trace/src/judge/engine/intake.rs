@@ -33,6 +33,9 @@ impl Engine {
             sent.to.main |= is_managed(&sent);
             self.file(Entry::new(at, self.clock.time(at), &sent), &sent, out);
         }
+        if sent.signal == Signal::STOP_COMMAND {
+            return;
+        }
         if sent.from.is(sent.to.parent)
             && sent.signal != Signal::KILL
             && let Some(parent) = self.stops.get_mut(sent.to.parent)
@@ -65,8 +68,10 @@ impl Engine {
         if self.stops.get(id).is_some_and(|stop| stop.life != Life::Alive) {
             return;
         }
-        let lacks_terms = |stop: &&mut Stop| stop.process.terms().is_none();
-        if let Some(stop) = self.stops.get_mut(id).filter(lacks_terms)
+        // What a hook has taken of the grace is known only with the kubelet's signal, which may not be the first.
+        let has_a_lead = sent.to.terms().is_some_and(|it| it.hook.or(it.waited).is_some());
+        let is_behind = |stop: &&mut Stop| has_a_lead || stop.process.terms().is_none();
+        if let Some(stop) = self.stops.get_mut(id).filter(is_behind)
             && let Some(service) = &sent.to.service
         {
             stop.process.join(Arc::clone(service));
@@ -117,6 +122,10 @@ impl Engine {
             stop.program = earlier.program.take();
             stop.process.lineage = stop.process.lineage.or(earlier.process.lineage.take());
             stop.before_terms = earlier.before_terms.take();
+            if earlier.basis == Basis::StopCommand {
+                stop.number = earlier.number.take_if(|_| stop.is_certain());
+                out.updates.extend(earlier.number.map(Update::Withdrawn));
+            }
         }
         for earlier in self.stops.predecessors(id) {
             self.gone(stop.began(), earlier, None);
@@ -208,6 +217,7 @@ impl Engine {
         stop.process.join(service);
         stop.enquiry = None;
         self.apply_late_terms(id);
+        self.settle_command(id);
         self.touch(id);
     }
 

@@ -4,6 +4,7 @@
 //! on the kernel's timestamps however late they were read.
 
 mod clients;
+mod commands;
 mod intake;
 mod late_terms;
 mod looks;

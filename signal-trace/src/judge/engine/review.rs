@@ -20,6 +20,9 @@ const SETTLE: Duration = Duration::from_millis(20);
 const LONGEST_STOP: Duration = Duration::from_hours(24);
 /// How long the verdict on a process that has gone waits for its supervisor's answer.
 const ENQUIRY_TIME: Duration = Duration::from_secs(3);
+/// The same where it has no name and no grace without that. An engine answers only between its own
+/// steps of starting and stopping the container, and a lookup that fails is an answer too.
+const FIRST_ENQUIRY_TIME: Duration = Duration::from_secs(30);
 /// Readings come at this age of a stop, then at each doubling of it…
 const FIRST_BACK_OFF: Duration = Duration::from_millis(250);
 /// …until they are this far apart, or a sixteenth of its age if that is more.
@@ -80,7 +83,9 @@ impl Engine {
     /// When there will be nothing more to learn.
     fn closes(&self, stop: &Stop) -> Moment {
         let grace = self.policy.grace_or_assumed();
-        let answered = stop.enquiry.map(|asked| asked + ENQUIRY_TIME).unwrap_or_default();
+        let patience =
+            if stop.process.terms().is_some() { ENQUIRY_TIME } else { FIRST_ENQUIRY_TIME };
+        let answered = stop.enquiry.map(|asked| asked + patience).unwrap_or_default();
         let has_live_orphan =
             || Family::of(stop, &self.stops).unasked_orphans().any(|orphan| orphan.gone.is_none());
         let served = stop.exit().and_then(|(at, _)| self.awaits_clients(stop, at));
@@ -132,7 +137,8 @@ impl Engine {
 
     fn counts(&self, stop: &Stop) -> bool {
         match (stop.basis, stop.exit()) {
-            (Basis::Firm | Basis::Kill, _) => true,
+            (Basis::Firm | Basis::Kill | Basis::StopCommand, _) => true,
+            (Basis::Command, _) => false,
             (_, Some(_)) if stop.awaits_terms() => true,
             (Basis::Tentative, Some((at, _))) => !self.has_survived_its_request(stop, at),
             (Basis::Reload, Some((at, exit))) => {

@@ -1,6 +1,6 @@
 //! Decides the part that a signal plays: whether it opens a stop, joins one, or neither.
 
-use super::{Engine, late_terms::may_be_declared};
+use super::{Engine, commands::effect_of_a_command, late_terms::may_be_declared};
 use crate::{
     judge::{
         facts::Family,
@@ -22,7 +22,9 @@ fn bystander(stop: Option<&Stop>) -> Option<Effect> {
 
 impl Engine {
     pub(super) fn can_open(&self, sent: &Sent) -> bool {
-        self.can_ask(sent) || sent.signal == Signal::KILL || is_watchdog(sent)
+        self.can_ask(sent)
+            || matches!(sent.signal, Signal::KILL | Signal::STOP_COMMAND)
+            || is_watchdog(sent)
     }
 
     fn can_ask(&self, sent: &Sent) -> bool {
@@ -37,10 +39,12 @@ impl Engine {
             let survives = stop.basis == Basis::Watchdog && self.is_stop_signal(sent);
             stop.timeline.kill().is_some() && !survives
         };
-        if stop.is_some_and(is_past_asking) {
+        if sent.signal == Signal::STOP_COMMAND {
+            effect_of_a_command(stop, entry)
+        } else if stop.is_some_and(is_past_asking) {
             bystander(stop)
         } else if sent.signal == Signal::KILL {
-            effect_of_a_kill(stop, sent)
+            self.effect_of_a_kill(stop, entry, sent)
         } else if stop.is_some() && sent.from.is(sent.to.id) && self.can_ask(sent) {
             Some(Effect::Join(Role::Echo))
         } else if let Some(firm) = stop.filter(|stop| stop.basis == Basis::Firm) {
@@ -48,6 +52,30 @@ impl Engine {
         } else {
             self.effect_with_no_firm_stop(stop, entry, sent)
         }
+    }
+
+    fn effect_of_a_kill(&self, stop: Option<&Stop>, entry: &Entry, sent: &Sent) -> Option<Effect> {
+        if sent.disposition != Disposition::Default {
+            return bystander(stop);
+        }
+        let was_asked = stop.is_some_and(|stop| match stop.basis {
+            Basis::Firm => true,
+            Basis::Tentative => {
+                stop.timeline.first().from.is_same_party(&sent.from)
+                    || (stop.awaits_terms() && sent.is_from_supervisor())
+            }
+            // Before the timeout, systemd's SIGKILL is the unit's stop signal.
+            Basis::StopCommand => {
+                !sent.is_from_supervisor()
+                    || Family::of(stop, &self.stops).is_past_setting(entry.at)
+            }
+            Basis::Reload | Basis::Kill | Basis::Watchdog | Basis::Command => false,
+        });
+        Some(if was_asked {
+            Effect::Join(Role::Kill)
+        } else {
+            Effect::Open(Basis::Kill, Role::Kill)
+        })
     }
 
     fn role_in_a_firm_stop(&self, stop: &Stop, entry: &Entry, sent: &Sent) -> Role {
@@ -124,21 +152,6 @@ impl Engine {
     }
 }
 
-fn effect_of_a_kill(stop: Option<&Stop>, sent: &Sent) -> Option<Effect> {
-    if sent.disposition != Disposition::Default {
-        return bystander(stop);
-    }
-    let was_asked = stop.is_some_and(|stop| match stop.basis {
-        Basis::Firm => true,
-        Basis::Tentative => {
-            stop.timeline.first().from.is_same_party(&sent.from)
-                || (stop.awaits_terms() && sent.is_from_supervisor())
-        }
-        Basis::Reload | Basis::Kill | Basis::Watchdog => false,
-    });
-    Some(if was_asked { Effect::Join(Role::Kill) } else { Effect::Open(Basis::Kill, Role::Kill) })
-}
-
 fn role_of_a_further_request(stop: &Stop, new: &Entry) -> Role {
     if is_next_phase(stop, new) { Role::Duplicate } else { stop.timeline.repeat_or_duplicate(new) }
 }
@@ -155,7 +168,7 @@ fn is_next_phase(stop: &Stop, new: &Entry) -> bool {
     // The systemd of a system container is not asked, and is known only by its stop command.
     let is_its_command = |it: &Sender| it.parent == sender.id.pid && it.is_short_lived();
     let follows_its_command = is_its_first
-        && Supervisor::Systemd.acts_through(&sender.name)
+        && Supervisor::Systemd.acts_through(sender)
         && first.from.sender().is_some_and(is_its_command);
     let service = process.service.as_ref().filter(|_| process.is_supervised_by(&new.from));
     follows_its_command

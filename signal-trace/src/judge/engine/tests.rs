@@ -49,7 +49,8 @@ proptest! {
     #[test]
     fn the_output_adds_up(events in arbitrary::events(), policy in arbitrary::policy()) {
         let events = possible(events);
-        let sent = events.iter().filter(|event| matches!(event.what, Observation::Sent(_))).count();
+        let is_a_signal = |event: &&Event| matches!(&event.what, Observation::Sent(it) if it.signal.number() != 0);
+        let sent = events.iter().filter(is_a_signal).count();
         let updates = judge(policy, ended(events));
         prop_assert_eq!(updates.iter().filter(|update| matches!(update, Update::Signal(_))).count(), sent);
 

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use crate::model::{Ending, Moment, Sender, Verdict};
+use crate::model::{Ending, LeadCause, Moment, Sender, Verdict};
 
 /// A shorter stop is over before its sender could be seen to wait for it.
 pub const LONG: Duration = Duration::from_millis(100);
@@ -55,6 +55,8 @@ impl<'a> Node<'a> {
             let lead = u64::try_from(verdict.time.duration_since(since).as_micros());
             node.start = Moment(node.start.0.saturating_sub(lead.unwrap_or(0)));
         }
+        let hook = verdict.grace.lead.filter(|it| it.cause == LeadCause::Hook && node.is_main());
+        node.start = hook.map_or(node.start, |hook| hook.began.min(node.start));
         node
     }
 

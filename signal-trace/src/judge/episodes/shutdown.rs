@@ -20,9 +20,8 @@ pub fn beginning(nodes: &[Node<'_>]) -> Option<usize> {
     let sweep = nodes.iter().position(is_swept)?;
     let is_systemds = |index: &usize| {
         let node = &nodes[*index];
-        let is_pid_1 = node
-            .sender()
-            .is_some_and(|it| it.id.pid == 1 && Supervisor::Systemd.acts_through(&it.name));
+        let is_pid_1 =
+            node.sender().is_some_and(|it| it.id.pid == 1 && Supervisor::Systemd.acts_through(it));
         node.owner.is_none()
             && !node.is_running()
             && (is_pid_1 || node.verdict.stopping_since.is_some())

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::node::{LONG, Node};
 use crate::{
     judge::{advice::stock, facts::TOGETHER},
-    model::{Moment, Name, Supervisor},
+    model::{Moment, Name, Supervisor, is_systemd},
 };
 
 /// How busy a sender is, is measured this far to either side of a series. The worst counts.
@@ -44,7 +44,7 @@ impl<'a> Asker<'a> {
             return None;
         }
         let (sender, names) = (node.sender()?, &node.verdict.process.within);
-        if names.container_id.is_some() && Supervisor::Docker.acts_through(&sender.name) {
+        if names.container_id.is_some() && Supervisor::Docker.acts_through(sender) {
             let pod = names.pod_uid.as_ref().or(names.pod.as_ref()).map(Self::Pod);
             return pod.or(names.compose.as_ref().map(Self::Compose)).or(Some(Self::Engine));
         }
@@ -81,7 +81,7 @@ impl Manner {
 
     pub fn of_stopping(node: &Node<'_>) -> Self {
         match &node.verdict.process.title {
-            title if Supervisor::Systemd.acts_through(title) => Self::SYSTEMD,
+            title if is_systemd(title) => Self::SYSTEMD,
             title if title.raw() == "dockerd" => Self::CONTAINERS,
             title if title.raw() == "supervisord" => Self::SUPERVISORD,
             title if stock::is_manager(title) => Self::MANAGER,
@@ -96,9 +96,7 @@ impl Manner {
             Asker::Owner(owner) => Self::of_stopping(&nodes[owner]),
             Asker::Shutdown => Self::SHUTDOWN,
             Asker::Pod(_) | Asker::Compose(_) => Self::CONTAINERS,
-            Asker::Process(_) if names.clone().any(|it| Supervisor::Systemd.acts_through(it)) => {
-                Self::SYSTEMD
-            }
+            Asker::Process(_) if names.clone().any(|it| is_systemd(it)) => Self::SYSTEMD,
             Asker::Process(_) if names.all(stock::is_manager) => Self::MANAGER,
             Asker::Engine | Asker::Process(_) => Self::PROMPT,
         }

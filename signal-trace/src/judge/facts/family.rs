@@ -129,7 +129,7 @@ impl<'a> Family<'a> {
     pub fn is_stopping(self, source: &Source) -> bool {
         let origin = self.stop.timeline.first().origin;
         source.sender().is_some_and(|sender| {
-            self.stops.get(sender.id).is_some_and(|stop| stop.basis == Basis::Firm)
+            self.stops.get(sender.id).is_some_and(|stop| stop.basis.is_meant())
                 || sender.asked.is_some_and(|asked| asked.at + SAME_REQUEST >= origin)
         })
     }

@@ -118,6 +118,11 @@ impl<'a> Facts<'a> {
         self.stop.basis == Basis::Firm
     }
 
+    /// Whether it began with such a request, or with its unit's stop command and no signal.
+    pub fn is_meant(&self) -> bool {
+        self.stop.basis.is_meant()
+    }
+
     pub fn exit(&self) -> Option<Exit> {
         self.stop.exit().map(|(_, exit)| exit)
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{Family, Kill, Killer, TOGETHER};
 use crate::{
     judge::Policy,
-    model::{Grace, GraceSource, Moment, Role},
+    model::{Grace, GraceSource, Lead, LeadCause, Moment, Role, Signal, Terms},
 };
 
 /// A kill this much before a deadline was sent for it: the sender's clock started first.
@@ -19,18 +19,17 @@ pub struct Timer {
     /// `None` where the supervisor waits for ever.
     pub period: Option<Duration>,
     pub source: GraceSource,
+    pub lead: Option<Lead>,
 }
 
 impl Timer {
     pub fn of(family: Family<'_>, policy: &Policy) -> Self {
-        let own = |source| Self {
-            began: family.stop.began(),
-            period: Some(policy.grace_or_assumed()),
-            source,
-        };
-        match policy.grace {
-            Some(_) => own(GraceSource::Flag),
-            None => family.supervisors_timer().unwrap_or(own(GraceSource::Assumed)),
+        let period = Some(policy.grace_or_assumed());
+        let own = |source| Self { began: family.stop.began(), period, source, lead: None };
+        match (policy.grace, family.supervisors_timer()) {
+            (Some(_), _) => own(GraceSource::Flag),
+            (None, Some(timer)) if timer.source == GraceSource::Assumed => Self { period, ..timer },
+            (None, timer) => timer.unwrap_or(own(GraceSource::Assumed)),
         }
     }
 
@@ -49,8 +48,9 @@ impl Timer {
 
     /// The grace, with what a kill tells of it.
     pub(super) fn grace(self, kill: Option<Kill<'_>>, alive_until: Moment) -> Grace {
-        let Self { began, period, source } = self;
-        let set = Grace { period, source, began, used: alive_until - began, killed_after: None };
+        let Self { began, period, source, lead } = self;
+        let set =
+            Grace { period, source, began, used: alive_until - began, killed_after: None, lead };
         let Some(kill) = kill else {
             return set;
         };
@@ -59,15 +59,17 @@ impl Timer {
             source: GraceSource::Observed,
             began,
             used: alive_until - began,
-            killed_after: None,
+            ..set
         };
         match (kill.killer, source) {
+            (Killer::Timeout | Killer::Asker { has_waited: true }, GraceSource::Assumed) => {
+                observed(began)
+            }
             (Killer::Timeout, _) | (Killer::Manager { .. }, GraceSource::Flag) => {
                 let is_early = !self.has_run_out(kill.entry.at);
                 Grace { killed_after: is_early.then(|| kill.entry.at - began), ..set }
             }
             (Killer::Manager { asked }, _) => observed(asked),
-            (Killer::Asker { has_waited: true }, GraceSource::Assumed) => observed(began),
             _ => set,
         }
     }
@@ -87,11 +89,21 @@ impl Family<'_> {
         self.supervisors_timer().is_some_and(|timer| timer.has_run_out(at))
     }
 
-    /// A supervisor counts only for a stop of its own, and afresh for each phase.
+    /// A supervisor counts only for a stop of its own, and afresh for each phase. Where its setting is
+    /// unknown, so is the timer's period.
     pub fn supervisors_timer(self) -> Option<Timer> {
         let process = &self.stop.process;
-        let (supervisor, period) = (process.service.as_ref()?.supervisor, process.terms()?.grace);
-        let signalled = self.line().find_map(Self::supervisors_request);
+        let (supervisor, terms) = (process.service.as_ref()?.supervisor, process.terms()?);
+        let period = terms.grace;
+        let source =
+            if terms.grace_unknown { GraceSource::Assumed } else { GraceSource::Set(supervisor) };
+        let asked =
+            self.line().find_map(|it| Some((it.supervisors_request()?, it.stop.process.terms()?)));
+        if let Some((at, lead)) = asked.and_then(|(at, terms)| Some((at, lead(terms, at)?))) {
+            let began = (at + lead.left).before(period?);
+            return Some(Timer { began, period, source, lead: Some(lead) });
+        }
+        let signalled = asked.map(|(at, _)| at);
         let commanded = self.line().filter_map(Self::request_while_stopping).last();
         // A stop command that asked and then waited has spent a timeout of its own on the drain.
         let has_waited = |commanded: &Moment| {
@@ -100,7 +112,7 @@ impl Family<'_> {
             })
         };
         let began = commanded.filter(has_waited).or(signalled).or(commanded)?;
-        Some(Timer { began, period, source: GraceSource::Set(supervisor) })
+        Some(Timer { began, period, source, lead: None })
     }
 
     /// When its supervisor asked, in the last phase in which it did.
@@ -116,9 +128,12 @@ impl Family<'_> {
         Some(own.rfind(|later| later.role == Role::Duplicate).unwrap_or(first).at)
     }
 
-    /// Its first request, from anyone, while its unit was stopping.
+    /// Its first request, from anyone, while its unit was stopping. Where only stop commands have
+    /// asked, it is the last of those, since each has the whole timeout.
     fn request_while_stopping(self) -> Option<Moment> {
-        let mut times = self.stop.timeline.requests().map(|request| request.at);
+        let timeline = &self.stop.timeline;
+        let command = timeline.iter().rfind(|it| it.signal == Signal::STOP_COMMAND);
+        let mut times = command.into_iter().chain(timeline.requests()).map(|request| request.at);
         times.find(|at| self.stopping_since(*at).is_some())
     }
 
@@ -130,6 +145,20 @@ impl Family<'_> {
         let spent = began - self.stopping_since(began)?;
         (spent >= timeout.mul_f64(MOST_OF_THE_GRACE)).then_some(SpentTimeout { spent, timeout })
     }
+}
+
+/// What the kubelet had taken out of a container's grace when it `asked`, if that is a second or more.
+fn lead(terms: &Terms, asked: Moment) -> Option<Lead> {
+    let (hook, waited) = (terms.hook.unwrap_or_default(), terms.waited.unwrap_or_default());
+    // Both count from the start of the pod's stop, and containers with the same hook end it together.
+    let is_for_its_turn = waited.as_secs() > hook.as_secs();
+    let (cause, lasted) =
+        if is_for_its_turn { (LeadCause::Turn, waited) } else { (LeadCause::Hook, hook) };
+    let grace = terms.grace.filter(|_| lasted.as_secs() > 0)?;
+    let lasted = lasted.min(grace);
+    let left =
+        grace.saturating_sub(Duration::from_secs(lasted.as_secs())).max(Terms::KUBELETS_LEAST);
+    Some(Lead { cause, began: asked.before(lasted), lasted, left })
 }
 
 #[derive(Clone, Copy)]

@@ -59,7 +59,8 @@ impl Facts<'_> {
             return self.family.manages(&kill.from).then(|| policy.grace_or_assumed());
         }
         let was_running = process.was_active(self.run.began.at) || process.was_active(kill.at);
-        let set = self.terms().map_or(Some(policy.grace_or_assumed()), |terms| terms.grace);
+        let known = self.terms().filter(|terms| !terms.grace_unknown);
+        let set = known.map_or(Some(policy.grace_or_assumed()), |terms| terms.grace);
         policy.grace.or(set).filter(|_| !was_running)
     }
 }

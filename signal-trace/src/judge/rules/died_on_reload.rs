@@ -24,7 +24,7 @@ pub enum DiedOnReload {
     },
     /// `check` found it gone or no longer ready, though it did not plainly die of the signal.
     Failed(Reload),
-    Foreseen,
+    Foreseen(Signal),
 }
 
 impl Rule for DiedOnReload {
@@ -56,25 +56,41 @@ impl Rule for DiedOnReload {
     }
 
     fn foresee(audit: &AuditFacts<'_>) -> Option<Self> {
-        (audit.terms.reloads_with_hangup && audit.fate(Signal::HUP) == Fate::Fatal)
-            .then_some(Self::Foreseen)
+        audit.terms.reload_signals().find(|it| audit.fate(*it) == Fate::Fatal).map(Self::Foreseen)
     }
 
     fn message(&self) -> String {
         match self {
             Self::Died { hangup, after, exit, has_reloaded } => {
                 let before = if *has_reloaded { " It had survived an earlier one." } else { "" };
-                format!("It {exit}, {} after {hangup}, which should only make it reload.{before}", Brief(*after))
+                format!(
+                    "It {exit}, {} after {hangup}, which should only make it reload.{before}",
+                    Brief(*after)
+                )
             }
-            Self::Failed(Reload { which, unready: Some(what), .. }) => format!("It was no longer ready after the {which} SIGHUP: {what}."),
+            Self::Failed(Reload { which, unready: Some(what), .. }) => {
+                format!("It was no longer ready after the {which} SIGHUP: {what}.")
+            }
             Self::Failed(Reload { which, exit, .. }) => {
-                format!("It {} after the {which} SIGHUP.", exit.map_or("ended".into(), |exit| exit.to_string()))
+                format!(
+                    "It {} after the {which} SIGHUP.",
+                    exit.map_or("ended".into(), |exit| exit.to_string())
+                )
             }
-            Self::Foreseen => "Its unit's ExecReload sends SIGHUP, and it has no handler, so a reload would kill it.".into(),
+            Self::Foreseen(signal) => format!(
+                "Its unit reloads it with {signal}, and it has no handler, so a reload would kill it."
+            ),
         }
     }
 
     fn fix(&self, software: &Software) -> Option<Fix> {
+        if let Self::Foreseen(signal) = self
+            && *signal != Signal::HUP
+        {
+            return Some(Fix::saying(format!(
+                "Handle {signal}, or set ReloadSignal to the signal that it reloads on."
+            )));
+        }
         if matches!(self, Self::Died { has_reloaded: true, exit, .. } if exit.signal() == Some(Signal::HUP))
             && !software.is_stock()
         {

@@ -16,7 +16,8 @@ use crate::{
         facts::{Facts, Hang, HangCause, Holdup, Kill, KillEffect, Killer, SpentTimeout},
     },
     model::{
-        Exit, FindingKind, Fix, Grace, GraceSource, Severity, Signal, Step, Supervisor, time::Brief,
+        Exit, FindingKind, Fix, Grace, GraceSource, Severity, Signal, Step, Supervisor, Terms,
+        time::Brief,
     },
 };
 
@@ -67,7 +68,7 @@ impl GraceOverrun {
         };
         let why_early = match (self.grace.source, supervisor) {
             (GraceSource::Flag, _) => " Its supervisor waited less than that.",
-            (_, Supervisor::Kubernetes) if has_stop_command => {
+            (_, Supervisor::Kubernetes) if has_stop_command && self.grace.lead.is_none() => {
                 " Its preStop hook counts against that."
             }
             (_, Supervisor::Kubernetes) => {
@@ -75,7 +76,10 @@ impl GraceOverrun {
             }
             _ => " This stop was given less, as by `stop -t`, or was ended with `kill`.",
         };
-        let early = self.grace.killed_after.map_or("", |_| why_early);
+        // The kubelet's own measure of a hook includes the time that it takes to start.
+        let slack = self.grace.lead.map_or(Duration::ZERO, |_| Terms::KUBELETS_LEAST);
+        let is_early = |after| self.grace.period.is_none_or(|period| after + slack < period);
+        let early = if self.grace.killed_after.is_some_and(is_early) { why_early } else { "" };
         let period =
             self.grace.period.map_or("unlimited".into(), |period| Brief(period).to_string());
         let (agent, elapsed) = (supervisor.agent(), Brief(kill.at - self.request.at));
@@ -158,6 +162,7 @@ impl Rule for GraceOverrun {
                 Brief(*timeout)
             ),
         };
+        let told = self.grace.lead.iter().fold(told, |told, lead| format!("{told} {lead}"));
         match (&self.holdup, &self.hang) {
             (Holdup::Child(_), Some(hang)) if hang.is_in_a_child => {
                 format!("{told} {}", hang.sentence)
@@ -208,6 +213,11 @@ impl Rule for GraceOverrun {
             let name = &software.name;
             Fix::saying(format!("Look for a shutdown timeout or a faster stop signal in the manual of {name}; or raise the grace."))
         });
+        if let Some(lead) = self.grace.lead {
+            fix.text =
+                format!("{} Only {} of the grace is the drain's.", fix.text, Brief(lead.left))
+                    .into();
+        }
         // A stock server can run the user's code, and only that code can be mended.
         let hang = self.hang.as_ref().filter(|hang| hang.is_in_own_code || !software.is_stock());
         if let Some(cure) = hang.and_then(|hang| hangs::cure(hang.cause, software.runtime)) {

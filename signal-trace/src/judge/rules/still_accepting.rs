@@ -34,7 +34,9 @@ impl Rule for StillAccepting {
     fn check(facts: &Facts<'_>) -> Option<Self> {
         let (signal, snapshot) =
             (facts.stop.timeline.taken()?.signal, facts.stop.snapshot.as_ref()?);
-        let address = snapshot.sample.listening.first()?.clone();
+        // A stop command may need the listener, or have yet to ask.
+        let address =
+            snapshot.sample.listening.first().filter(|_| signal != Signal::STOP_COMMAND)?.clone();
         let is_late =
             snapshot.at - facts.grace.began >= facts.grace.period?.mul_f64(MOST_OF_THE_GRACE);
         is_late.then(|| Self { address, signal, after: snapshot.at - facts.first.at })

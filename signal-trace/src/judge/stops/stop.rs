@@ -25,6 +25,21 @@ pub enum Basis {
     Kill,
     /// A unit's watchdog signal, from systemd. It too is a stop only if it proves fatal.
     Watchdog,
+    /// A command that systemd began in its unit. It is a stop if systemd says that the unit is stopping.
+    Command,
+    /// Its unit's stop command, with no request from outside so far. One that comes begins a stop afresh.
+    StopCommand,
+}
+
+impl Basis {
+    /// Whether someone meant the process to drain and exit.
+    pub fn is_meant(self) -> bool {
+        matches!(self, Self::Firm | Self::StopCommand)
+    }
+
+    pub fn is_a_command(self) -> bool {
+        matches!(self, Self::Command | Self::StopCommand)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -157,7 +172,10 @@ impl Stop {
 
     /// What others' stops need to know of it, if it was asked to stop and has closed a listener.
     pub fn as_server(&self) -> Option<Server> {
-        let log = self.clients.as_ref().filter(|_| self.basis != Basis::Reload)?;
+        let log = self
+            .clients
+            .as_ref()
+            .filter(|_| !matches!(self.basis, Basis::Reload | Basis::Command))?;
         Some(Server {
             closed: log.listeners.first().filter(|_| self.basis != Basis::Kill)?.at,
             reopened: log.reopened,
@@ -192,7 +210,7 @@ impl Stop {
 
     /// Whether it is a stop whatever happens next.
     pub fn is_certain(&self) -> bool {
-        matches!(self.basis, Basis::Firm | Basis::Kill)
+        self.basis.is_meant() || self.basis == Basis::Kill
     }
 
     pub fn awaits_terms(&self) -> bool {

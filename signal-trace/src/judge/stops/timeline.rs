@@ -117,7 +117,7 @@ impl Entry {
         let is_caught = sample.caught.contains(self.signal);
         self.handler.installed_later |= is_caught && self.disposition.is_discarded();
         let is_open = self.disposition == Disposition::Handled && self.handler.removed_by.is_none();
-        if !is_open || at < self.landed() {
+        if !is_open || at < self.landed() || self.signal == Signal::STOP_COMMAND {
             return;
         }
         if is_caught || sample.ignored.contains(self.signal) {
@@ -187,8 +187,11 @@ impl Timeline {
 
     /// Whether `signal` asked for this stop, or was raised in answer.
     pub fn asked_with(&self, signal: Signal) -> bool {
-        self.iter()
-            .any(|entry| entry.signal == signal && (entry.is_request() || entry.role == Role::Echo))
+        // A stop command's way of asking is unseen, and programs end it as they would end a SIGTERM.
+        (signal == Signal::TERM && self.first().signal == Signal::STOP_COMMAND)
+            || self.iter().any(|entry| {
+                entry.signal == signal && (entry.is_request() || entry.role == Role::Echo)
+            })
     }
 
     /// Whether a further request from someone else is news.

@@ -102,6 +102,7 @@ prop_compose! {
     fn terms()(grace in option::of(0..5_000_u64), stop in signal(), final_signals in signals(), main in option::of(pid()), active in option::of((moment(), moment())), stopping in option::of(moment()), stopped in option::of(moment())) -> Terms {
         Terms {
             grace: grace.map(Duration::from_millis), signal: Some(stop), watchdog: Some(Signal::ABRT),
+            hook: stopped.map(|it| it - Moment(20_000_000)), waited: stopping.map(|it| it - Moment(25_000_000)),
             stop_command: true, final_signals, main, stopping, stopped, active: active.map(|(from, to)| from..=to),
             ..Terms::default()
         }
@@ -123,6 +124,7 @@ prop_compose! {
     fn sent()(signal in signal(), from in source(), pid in pid(), parent in pid(), name in name(), disposition in disposition(), network in network(), service in option::of(service()), flags: [bool; 6]) -> Sent {
         let [main, forked, to_thread, hangup, bare, enquiry] = flags;
         let to = Process { id: id(pid), name, parent: id(parent), main, forked, ns_pid: hangup.then_some(1), service, ..Process::default() };
+        let signal = if signal.is_real_time() && !main { Signal::STOP_COMMAND } else { signal };
         Sent { signal, from, to, disposition, to_thread, hangup, network, more_descriptors: bare && main, bare, enquiry }
     }
 }

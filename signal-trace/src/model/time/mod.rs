@@ -34,6 +34,12 @@ impl Moment {
         start.checked_sub(suspended_us).filter(|it| *it > 0).map(Self)
     }
 
+    /// The moment that long before it.
+    #[must_use]
+    pub fn before(self, duration: Duration) -> Self {
+        Self::default() + (self - (Self::default() + duration))
+    }
+
     /// The time between two moments, whichever came first.
     #[must_use]
     pub fn distance(self, other: Self) -> Duration {

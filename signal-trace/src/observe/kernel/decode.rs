@@ -9,7 +9,7 @@ use bytemuck::Pod;
 use signal_trace_ebpf::clients::Tallied;
 use signal_trace_ebpf::record::{
     self, Cgroup, Comm, Delivered, Exited, Generated, Header, Id, Orphaned, Parented, Placed,
-    Running, Victim, fate,
+    Running, Victim, Visit, fate,
 };
 
 use super::{Batch, tallies::Tallies};
@@ -34,6 +34,14 @@ pub struct Receiver {
     pub cgroups: [u64; 2],
     /// The receiver is watched only through its container.
     pub is_via_container: bool,
+}
+
+/// In a service with a stop command, a process that was started from outside began or ended.
+pub struct Visitor {
+    pub at: Moment,
+    pub process: ProcessId,
+    pub cgroups: [u64; 2],
+    pub has_ended: bool,
 }
 
 pub enum CgroupChange {
@@ -133,6 +141,17 @@ impl Decoder {
                 });
                 return Some(at);
             }
+            Visit::KIND => {
+                let record: Visit = read(bytes)?;
+                let (process, has_ended) = (id(record.id), header.flags != 0);
+                self.batch.visitors.push(Visitor {
+                    at,
+                    process,
+                    cgroups: record.cgroups,
+                    has_ended,
+                });
+                return Some(at);
+            }
             Victim::KIND => {
                 self.claim(header.flags);
                 return Some(at);
@@ -165,7 +184,10 @@ impl Decoder {
 
     fn sent(&mut self, record: &Generated) -> Option<Sent> {
         let has = |flag| record.header.flags & flag != 0;
-        let signal = Signal::new(record.header.signal)?;
+        let signal = match record.header.signal {
+            0 => Signal::STOP_COMMAND,
+            number => Signal::new(number)?,
+        };
         let from = source(record, signal);
         if signal == Signal::KILL && from == Source::Kernel(Cause::Kernel) {
             let limit = (record.limit_reached != 0)

@@ -56,9 +56,7 @@ impl Circumstances {
         let program = program.display();
         let capable = self.capabilities & CAP_SYS_ADMIN != 0
             || !self.capabilities & (CAP_BPF | CAP_PERFMON) == 0;
-        Some(if let Some(KernelVersion { major, minor, .. }) = self.old_kernel {
-            format!("Linux {major}.{minor} is too old. Boot 5.15 or later.")
-        } else if !self.has_btf {
+        Some(if !self.has_btf {
             format!(
                 "the kernel's BTF is missing: there is no {BTF_PATH}.\n\
                  Mount /sys if this is a container, or boot a kernel built with CONFIG_DEBUG_INFO_BTF=y."
@@ -82,6 +80,12 @@ impl Circumstances {
              Allow it: --privileged or --security-opt seccomp=unconfined for a container, \
              SystemCallFilter=bpf for a unit."
                 .into()
+        } else if let Some(KernelVersion { major, minor, .. }) = self.old_kernel {
+            // It comes last, because a distribution's older kernel may have all that is needed.
+            format!(
+                "Linux {major}.{minor} refused the programs, and is likely too old. Boot 5.15 or later.\n\
+                 Run it with --verbose for the details."
+            )
         } else if self.refused {
             "the kernel refused the bpf system call despite the capabilities.\n\
              Look for an SELinux or AppArmor denial in the audit log."
@@ -109,20 +113,21 @@ mod tests {
     #[test]
     fn names_each_cause_with_its_cure() {
         for (circumstances, cure) in [
-            (
-                Circumstances { old_kernel: Some(KernelVersion::new(5, 4, 0)), ..FINE },
-                "Linux 5.4 is too old",
-            ),
             (Circumstances { has_btf: false, ..FINE }, "CONFIG_DEBUG_INFO_BTF"),
             (Circumstances { user_namespace: true, ..FINE }, "rootless"),
             (Circumstances { capabilities: CAP_BPF, seccomp: true, ..FINE }, "sudo setcap"),
             (Circumstances { locked_down: true, refused: false, ..FINE }, "lockdown=integrity"),
             (Circumstances { seccomp: true, ..FINE }, "seccomp=unconfined"),
-            (FINE, "SELinux"),
         ] {
-            let message = circumstances.cure(Path::new("/bin/signal-trace")).unwrap();
-            assert!(message.contains(cure), "{message}");
+            for old_kernel in [None, Some(KernelVersion::new(5, 14, 0))] {
+                let message =
+                    Circumstances { old_kernel, ..circumstances }.cure(Path::new("")).unwrap();
+                assert!(message.contains(cure), "{message}");
+            }
         }
+        let old = Circumstances { old_kernel: Some(KernelVersion::new(5, 4, 0)), ..FINE };
+        assert!(old.cure(Path::new("")).unwrap().contains("too old"));
+        assert!(FINE.cure(Path::new("")).unwrap().contains("SELinux"));
         assert_eq!(Circumstances { refused: false, ..FINE }.cure(Path::new("")), None);
     }
 }

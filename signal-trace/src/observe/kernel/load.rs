@@ -99,13 +99,17 @@ pub(super) fn load(filter: &Filter<'_>) -> Result<(Ebpf, KernelClock, Option<Uno
         tracepoint.attach(name).with_context(|| format!("cannot attach to {name}"))?;
     }
     for (name, _) in tracepoints.into_iter().filter(|(_, needed)| *needed) {
-        attach(&mut ebpf, &btf, name)?;
+        attach(&mut ebpf, &btf, name, name)?;
+    }
+    if filter.hierarchies.is_some() {
+        attach(&mut ebpf, &btf, "command_ends", "sched_process_exit")?;
+        attach(&mut ebpf, &btf, "command_begins", "sched_process_exec")?;
     }
     Ok((ebpf, clock, unobserved))
 }
 
-fn attach(ebpf: &mut Ebpf, btf: &Btf, name: &str) -> Result<()> {
-    let tracepoint: &mut BtfTracePoint = program(ebpf, name)?.try_into()?;
+fn attach(ebpf: &mut Ebpf, btf: &Btf, function: &str, name: &str) -> Result<()> {
+    let tracepoint: &mut BtfTracePoint = program(ebpf, function)?.try_into()?;
     tracepoint
         .load(name, btf)
         .with_context(|| format!("the kernel refused the program for {name}"))?;
@@ -118,7 +122,7 @@ fn attach(ebpf: &mut Ebpf, btf: &Btf, name: &str) -> Result<()> {
 fn watch_clients(ebpf: &mut Ebpf, btf: &Btf, sockets: Option<SocketLayout>) -> Option<Unobserved> {
     let mut fails = |name, need| {
         sockets.is_none_or(|it| need == Unobserved::Refusals && it.no_socket == ABSENT)
-            || attach(ebpf, btf, name).inspect_err(|error| log::debug!("{error:#}")).is_err()
+            || attach(ebpf, btf, name, name).inspect_err(|error| log::debug!("{error:#}")).is_err()
     };
     FOR_CLIENTS.into_iter().find(|(name, need)| fails(name, *need)).map(|(_, lost)| lost)
 }

@@ -96,14 +96,13 @@ impl CgroupMap {
         }
     }
 
-    pub fn set(&mut self, cgroup: u64, declared: SignalSet, watched: bool) {
-        if declared.is_empty() && !watched {
+    pub fn set(&mut self, cgroup: u64, settings: CgroupSettings) {
+        self.declared.0 = self.declared.0 | SignalSet(settings.declared);
+        let settings: [u8; size_of::<CgroupSettings>()] = bytemuck::cast(settings);
+        if settings.iter().all(|byte| *byte == 0) {
             let _ = self.entries.remove(&cgroup);
             return;
         }
-        let settings: [u8; size_of::<CgroupSettings>()] =
-            bytemuck::cast(CgroupSettings { declared: declared.0, watched: watched.into() });
-        self.declared.0 = self.declared.0 | declared;
         let written = self.entries.insert(cgroup, settings, 0);
         if let Err(error) = written.and_then(|()| self.declared.1.set(0, self.declared.0.0, 0)) {
             log::warn!("cannot follow cgroup {cgroup}: {error}");

@@ -24,7 +24,7 @@ use tokio::io::{Interest, unix::AsyncFd};
 pub use self::{
     automata::Automata,
     clock::KernelClock,
-    decode::{CgroupChange, Receiver},
+    decode::{CgroupChange, Receiver, Visitor},
     maps::{CgroupMap, Marks, Requests},
 };
 use self::{decode::Decoder, maps::Losses, misses::Misses, tallies::Tallies};
@@ -71,6 +71,7 @@ pub struct Batch {
     /// The receiver of each signal among the events.
     pub receivers: Vec<Receiver>,
     pub cgroups: Vec<CgroupChange>,
+    pub visitors: Vec<Visitor>,
     pub reach: Reach,
     pub lost: u64,
     pub lost_critical: u64,

@@ -19,8 +19,6 @@ use super::{Place, sockets};
 use crate::model::{Name, Service, Signal, Terms};
 
 const DEFAULT_GRACE: u64 = 30;
-/// The kubelet never waits for less.
-const SHORTEST_GRACE: u64 = 2;
 
 /// The interface numbers the classic signals from 1 in this order, and the real-time ones after them.
 const SIGNALS: [&str; 34] = [
@@ -99,6 +97,17 @@ struct ImageConfig {
     stop_signal: String,
 }
 
+/// The one kind of preStop hook whose time is certain. Even `sleep` may be missing from an image.
+#[derive(Deserialize)]
+struct SleepHook {
+    sleep: Sleep,
+}
+
+#[derive(Deserialize)]
+struct Sleep {
+    seconds: u32,
+}
+
 impl Info {
     fn of(info: &HashMap<String, String>) -> Self {
         info.get("info").and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
@@ -137,6 +146,8 @@ pub(super) async fn look_up(place: &Place) -> Result<Option<Service>> {
     let annotation = |key| status.annotations.get(key).and_then(|value| value.parse::<u32>().ok());
     let grace =
         annotation("io.kubernetes.pod.terminationGracePeriod").map_or(DEFAULT_GRACE, u64::from);
+    let hook = status.annotations.get("io.kubernetes.container.preStopHandler");
+    let sleep = hook.and_then(|json| serde_json::from_str::<SleepHook>(json).ok());
     let mut service = place.service();
     service.names.container = label("io.kubernetes.container.name");
     service.names.pod = label("io.kubernetes.pod.name");
@@ -144,10 +155,11 @@ pub(super) async fn look_up(place: &Place) -> Result<Option<Service>> {
     service.names.pod_uid = label("io.kubernetes.pod.uid");
     service.names.restarts = annotation("io.kubernetes.container.restartCount");
     service.terms = Some(Terms {
-        grace: Some(Duration::from_secs(grace.max(SHORTEST_GRACE))),
+        grace: Some(Duration::from_secs(grace).max(Terms::KUBELETS_LEAST)),
         signal: signal.or(Some(Signal::TERM)),
         main: Some(Info::of(&info).pid).filter(|pid| *pid != 0),
-        stop_command: status.annotations.contains_key("io.kubernetes.container.preStopHandler"),
+        stop_command: hook.is_some(),
+        hook: sleep.map(|it| Duration::from_secs(it.sleep.seconds.into())),
         ..Terms::default()
     });
     Ok(Some(service))

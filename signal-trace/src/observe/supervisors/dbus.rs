@@ -1,7 +1,7 @@
 //! Reads properties of systemd's units over D-Bus.
 //!
 //! A manager's own socket is preferred to a bus: it answers from early boot to late shutdown, and a
-//! user's bus admits no other user. Its replies name a sender that zbus refuses, hence this crate.
+//! user's bus admits no other user. Its replies name a sender that zbus refuses, as of 6.12, hence this crate.
 
 use std::{fmt::Write as _, path::Path};
 

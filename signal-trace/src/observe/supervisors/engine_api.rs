@@ -17,7 +17,6 @@ use tokio::{
 use super::{Place, sockets};
 use crate::model::{Name, Service, Signal, Terms};
 
-const DEFAULT_GRACE: f64 = 10.0;
 /// Podman reports a timeout of -1 as the largest unsigned number.
 const FOR_EVER: f64 = u32::MAX as f64;
 const LARGEST_ANSWER: usize = 16 << 20;
@@ -65,6 +64,8 @@ pub(super) async fn look_up(place: &Place) -> Result<Option<Service>> {
     let address = local.strip_prefix("tcp://").and_then(|it| it.parse::<SocketAddr>().ok());
     let answer = if let Some(address) = address.filter(|address| address.ip().is_loopback()) {
         inspect(TcpStream::connect(address).await?, &place.id).await?
+    } else if place.is_a_guess && sockets::candidates(place)?.is_empty() {
+        None
     } else {
         let connect = async |socket| Ok(UnixStream::connect(socket).await?);
         inspect(sockets::first(place, connect).await?, &place.id).await?
@@ -93,7 +94,6 @@ fn describe(place: &Place, answer: &[u8]) -> Result<Service> {
     // The parser's own message can quote the answer.
     let Container { name, state, config } =
         serde_json::from_slice(answer).ok().context("its answer describes no container")?;
-    let seconds = config.stop_timeout.unwrap_or(DEFAULT_GRACE);
     let signal = config.stop_signal.and_then(|signal| match signal {
         StopSignal::Number(number) => Signal::new(number),
         StopSignal::Name(name) => name.parse().ok(),
@@ -102,7 +102,12 @@ fn describe(place: &Place, answer: &[u8]) -> Result<Service> {
     service.names.container = Some(name.trim_start_matches('/').into());
     service.names.compose = config.labels.and_then(|labels| labels.project);
     service.terms = Some(Terms {
-        grace: (0.0..FOR_EVER).contains(&seconds).then(|| Duration::from_secs_f64(seconds)),
+        grace: config
+            .stop_timeout
+            .filter(|it| (0.0..FOR_EVER).contains(it))
+            .map(Duration::from_secs_f64),
+        // Swarm, ECS and Nomad give theirs with each stop, and Docker's own default can be changed.
+        grace_unknown: config.stop_timeout.is_none(),
         signal: signal.or(Some(Signal::TERM)),
         main: (state.pid != 0).then_some(state.pid),
         ..Terms::default()
@@ -116,17 +121,23 @@ mod tests {
     use crate::model::Supervisor;
 
     fn terms(config: &str) -> (Option<u64>, String) {
-        let place = Place { supervisor: Supervisor::Podman, id: "id".into(), user: None };
+        let place = Place {
+            supervisor: Supervisor::Podman,
+            id: "id".into(),
+            user: None,
+            is_a_guess: false,
+        };
         let answer = format!(r#"{{"Name":"/web","State":{{"Pid":7}},"Config":{{{config}}}}}"#);
         let terms = describe(&place, answer.as_bytes()).unwrap().terms.unwrap();
+        assert_eq!(terms.grace_unknown, config.is_empty() || config.contains("null"));
         (terms.grace.map(|grace| grace.as_secs()), terms.signal.unwrap().to_string())
     }
 
     #[test]
     fn every_spelling_of_the_settings_is_read() {
         for (config, grace, signal) in [
-            ("", Some(10), "SIGTERM"),
-            (r#""StopTimeout":null,"StopSignal":"","Labels":null"#, Some(10), "SIGTERM"),
+            ("", None, "SIGTERM"),
+            (r#""StopTimeout":null,"StopSignal":"","Labels":null"#, None, "SIGTERM"),
             (r#""StopTimeout":0,"StopSignal":3"#, Some(0), "SIGQUIT"),
             (r#""StopTimeout":25,"StopSignal":"28""#, Some(25), "SIGWINCH"),
             (r#""StopTimeout":-1,"StopSignal":"SIGRTMIN+3""#, None, "SIGRTMIN+3"),

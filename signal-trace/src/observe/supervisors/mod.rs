@@ -11,6 +11,7 @@ mod dbus;
 mod engine_api;
 mod exec;
 mod place;
+mod pods;
 mod sockets;
 mod systemd;
 mod tracked;
@@ -18,6 +19,7 @@ mod tracked;
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use foldhash::{HashMap, HashSet};
+use signal_trace_ebpf::config::CgroupSettings;
 use tokio::{
     sync::{
         mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel},
@@ -30,12 +32,11 @@ use self::{
     client::{Answer, Client},
     contact::Unreached,
     place::Place,
+    pods::Turns,
     tracked::Tracked,
 };
 use crate::{
-    model::{
-        Event, Lineage, Moment, Name, Observation, Process, Sent, Service, SignalSet, Supervisor,
-    },
+    model::{Event, Lineage, Moment, Name, Observation, Process, Sent, Service, Supervisor},
     observe::{
         host::Hierarchies,
         kernel::{Batch, CgroupChange, CgroupMap, Receiver},
@@ -58,6 +59,7 @@ pub struct Supervision {
     targets: Containers,
     cgroups: HashMap<u64, Cgroup>,
     services: HashMap<Place, Tracked>,
+    turns: Turns,
     /// The kernel's map, which is `None` until the programs are loaded.
     cgroup_map: Option<CgroupMap>,
     client: Arc<Client>,
@@ -78,6 +80,7 @@ impl Supervision {
             targets,
             cgroups: HashMap::default(),
             services: HashMap::default(),
+            turns: Turns::default(),
             cgroup_map: None,
             client: Arc::default(),
             channel: unbounded_channel(),
@@ -146,10 +149,16 @@ impl Supervision {
             }
         }
         self.acknowledge(batch.cgroups.iter().map(CgroupChange::id));
+        for visitor in &batch.visitors {
+            let place = place_of(&self.cgroups, visitor.cgroups);
+            if let Some(tracked) = place.and_then(|place| self.services.get_mut(place)) {
+                tracked.note(visitor);
+            }
+        }
         self.admit_all(batch);
         for change in &batch.cgroups {
             if let CgroupChange::Removed(id) = change {
-                self.remove(*id);
+                self.remove(*id, now);
             }
         }
         self.walk.1 |= batch.lost_critical > 0;
@@ -179,8 +188,7 @@ impl Supervision {
     /// Gives a signal its service. Returns false if its cgroup has since proved to be no target.
     fn admit(&mut self, at: Moment, sent: &mut Sent, receiver: &Receiver) -> bool {
         self.complete_lineage(&mut sent.to, receiver.cgroups);
-        let places = receiver.cgroups.iter().filter_map(|id| self.cgroups.get(id)?.place.as_ref());
-        let place = places.min_by_key(|place| place.supervisor == Supervisor::Systemd);
+        let place = place_of(&self.cgroups, receiver.cgroups);
         let Some(tracked) = place.and_then(|place| self.services.get_mut(place)) else {
             return !receiver.is_via_container;
         };
@@ -188,6 +196,7 @@ impl Supervision {
             return false;
         }
         tracked.annotate(at, sent, receiver.is_via_container);
+        tracked.note_lead(at, sent, &mut self.turns);
         self.has_news |= !tracked.is_answered;
         true
     }
@@ -220,7 +229,7 @@ impl Supervision {
         let gone: Vec<_> =
             self.cgroups.keys().filter(|id| !found.contains_key(id)).copied().collect();
         for id in gone {
-            self.remove(id);
+            self.remove(id, now);
         }
         for (id, path) in found {
             self.add(id, path, now);
@@ -250,18 +259,19 @@ impl Supervision {
             });
             tracked.cgroups.push(id);
             if let Some(cgroup_map) = &mut self.cgroup_map {
-                cgroup_map.set(id, tracked.declared(), tracked.is_target(&self.targets));
+                cgroup_map.set(id, tracked.settings(&self.targets));
             }
         }
         self.cgroups.insert(id, Cgroup { path, place });
     }
 
-    fn remove(&mut self, id: u64) {
+    fn remove(&mut self, id: u64, now: Moment) {
+        self.turns.end(id, now);
         let Some(place) = self.cgroups.remove(&id).and_then(|cgroup| cgroup.place) else {
             return;
         };
         if let Some(cgroup_map) = &mut self.cgroup_map {
-            cgroup_map.set(id, SignalSet::default(), false);
+            cgroup_map.set(id, CgroupSettings::default());
         }
         if let Some(tracked) = self.services.get_mut(&place) {
             tracked.cgroups.retain(|other| *other != id);
@@ -297,15 +307,21 @@ impl Supervision {
         }
     }
 
-    /// Tells the kernel a service's stop signals, and whether it is a target.
+    /// Tells the kernel what is now known of a service.
     fn publish(&mut self, place: &Place) {
         let Some((cgroup_map, tracked)) = self.cgroup_map.as_mut().zip(self.services.get(place))
         else {
             return;
         };
-        let (declared, watched) = (tracked.declared(), tracked.is_target(&self.targets));
+        let settings = tracked.settings(&self.targets);
         for id in &tracked.cgroups {
-            cgroup_map.set(*id, declared, watched);
+            cgroup_map.set(*id, settings);
         }
     }
+}
+
+/// The service of a process in these cgroups, one in each hierarchy. A container comes before a unit.
+fn place_of(known: &HashMap<u64, Cgroup>, cgroups: [u64; 2]) -> Option<&Place> {
+    let places = cgroups.into_iter().filter_map(|id| known.get(&id)?.place.as_ref());
+    places.min_by_key(|place| place.supervisor == Supervisor::Systemd)
 }

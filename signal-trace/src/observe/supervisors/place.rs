@@ -10,6 +10,8 @@ pub struct Place {
     pub id: String,
     /// The user whose own manager or engine it is.
     pub user: Option<u32>,
+    /// The path has a container's id and no engine's name, so Docker may not be there to ask.
+    pub is_a_guess: bool,
 }
 
 impl Place {
@@ -22,6 +24,7 @@ impl Place {
             supervisor,
             id: id.into(),
             user: above.iter().rev().find_map(|level| user_manager(level)),
+            is_a_guess: supervisor == Supervisor::Docker && !path.contains("docker"),
         };
         let container = from_the_leaf().find_map(|(above, level)| {
             container(above, level).map(|(supervisor, id)| place(above, supervisor, id))
@@ -58,11 +61,12 @@ fn container<'a>(above: &[&str], level: &'a str) -> Option<(Supervisor, &'a str)
         return None;
     }
     let in_pod = above.iter().chain([&prefix]).any(|level| level.contains("kubepods"));
-    let supervisor = match (prefix, above.last().copied()) {
+    let supervisor = match prefix {
         _ if prefix.ends_with("conmon") => return None,
         _ if in_pod => Supervisor::Kubernetes,
-        ("libpod" | "libpod-payload", _) => Supervisor::Podman,
-        ("docker", _) | ("", Some("docker")) => Supervisor::Docker,
+        "libpod" | "libpod-payload" => Supervisor::Podman,
+        // Under the cgroupfs driver, the parent is whatever ECS or `--cgroup-parent` says.
+        "docker" | "" => Supervisor::Docker,
         _ => return None,
     };
     Some((supervisor, id))
@@ -95,7 +99,7 @@ mod tests {
         "/kubepods.slice/kubepods-burstable.slice/kubepods-burstable-pod0b1e_77c2.slice";
 
     fn place(path: &str) -> Option<(Supervisor, String, Option<u32>)> {
-        let Place { supervisor, id, user } =
+        let Place { supervisor, id, user, .. } =
             Place::of(&path.replace("ID", ID).replace("POD", POD))?;
         Some((supervisor, id.replace(ID, "ID"), user))
     }
@@ -105,6 +109,8 @@ mod tests {
         for (path, supervisor) in [
             ("/system.slice/docker-ID.scope", Docker),
             ("/docker/ID", Docker),
+            ("/ecs/8d1f0c6b2a7e4935b0c4e1d7a9f36258/ID", Docker),
+            ("/jobs/ID", Docker),
             ("/docker/ID/system.slice/inner.service", Docker),
             ("/machine.slice/libpod-ID.scope/container", Podman),
             ("/system.slice/web.service/libpod-payload-ID", Podman),
@@ -156,7 +162,7 @@ mod tests {
             "/init.scope",
             "/system.slice",
             "/docker",
-            "/jobs/ID",
+            "/jobs/run-ID",
             "/lxc.payload.a/system.slice/nginx.service",
         ] {
             assert_eq!(place(path), None, "{path}");

@@ -53,7 +53,7 @@ pub(super) async fn first<T>(
     }))
 }
 
-fn candidates(place: &Place) -> Result<Vec<PathBuf>> {
+pub(super) fn candidates(place: &Place) -> Result<Vec<PathBuf>> {
     if let Some(endpoint) = configured(place.supervisor) {
         return match endpoint.strip_prefix("unix://").unwrap_or(&endpoint) {
             path if path.contains("://") => bail!("its endpoint is set to no socket on this host"),

@@ -41,6 +41,8 @@ impl Managers {
             "SendSIGHUP",
             "ExecStop",
             "ExecReload",
+            "Type",
+            "ReloadSignal",
         ];
         let common = [
             "LoadState",
@@ -86,6 +88,8 @@ struct Unit {
     final_signal: Option<Signal>,
     aborts_at_timeout: bool,
     has_watchdog: bool,
+    /// Every service has a `ReloadSignal`, and only one type is sent it.
+    kind: String,
     /// Each of these times is zero if the unit has never made that change.
     active_entered: Moment,
     active_left: Moment,
@@ -129,6 +133,8 @@ impl Unit {
             }
             ("FinalKillSignal", Variant::I32(number)) => self.final_signal = Signal::new(number),
             ("WatchdogSignal", Variant::I32(number)) => terms.watchdog = Signal::new(number),
+            ("Type", Variant::String(kind)) => self.kind = kind.into(),
+            ("ReloadSignal", Variant::I32(number)) => terms.reload_signal = Signal::new(number),
             ("MainPID", Variant::U32(pid)) => terms.main = (pid != 0).then_some(pid),
             ("ActiveEnterTimestampMonotonic", Variant::U64(at)) => self.active_entered = Moment(at),
             ("ActiveExitTimestampMonotonic", Variant::U64(at)) => self.active_left = Moment(at),
@@ -152,6 +158,7 @@ impl Unit {
             mut terms, active_entered, active_left, inactive_entered, inactive_left, ..
         } = self;
         terms.restart_signal.take_if(|signal| Some(*signal) == terms.signal);
+        terms.reload_signal.take_if(|_| self.kind != "notify-reload");
         let abort = terms.watchdog.filter(|_| self.aborts_at_timeout);
         let last = abort.into_iter().chain(self.final_signal);
         terms.final_signals = last.filter(|signal| *signal != Signal::KILL).collect();
@@ -162,11 +169,7 @@ impl Unit {
             .take_if(|it| !self.has_watchdog || *it == Signal::KILL || everyday.contains(*it));
 
         let happened = |at: Moment| (at != Moment::default()).then_some(at);
-        let until = if active_left < active_entered {
-            now
-        } else {
-            Moment::default() + (active_left - (Moment::default() + SIGNALLING))
-        };
+        let until = if active_left < active_entered { now } else { active_left.before(SIGNALLING) };
         terms.active = happened(active_entered).map(|from| from..=until);
         terms.stopping = happened(active_left);
         // After a start that failed, the last time that it became inactive ends that start.

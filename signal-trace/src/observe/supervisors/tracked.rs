@@ -3,14 +3,19 @@
 use std::{path::Path, sync::Arc};
 
 use foldhash::{HashMap, HashSet};
+use signal_trace_ebpf::config::CgroupSettings;
 use tokio::sync::watch;
 
-use super::client::Answer;
+use super::{
+    client::Answer,
+    pods::{Commands, Turns},
+};
 use crate::{
     model::{
-        Moment, Name, Observation, ProcessId, Sent, Service, Signal, SignalSet, Supervisor, Terms,
+        KillMode, Moment, Name, Observation, ProcessId, Sent, Service, Signal, SignalSet,
+        Supervisor, Terms,
     },
-    observe::targets::Containers,
+    observe::{kernel::Visitor, targets::Containers},
 };
 
 /// Until a container has this many processes on trust, none is forgotten.
@@ -37,6 +42,7 @@ pub(super) struct Tracked {
     waiting: HashMap<ProcessId, Moment>,
     /// The processes whose stops count only if it proves to be a target.
     on_trust: HashSet<ProcessId>,
+    commands: Commands,
 }
 
 impl Tracked {
@@ -53,6 +59,7 @@ impl Tracked {
             asked,
             waiting: HashMap::default(),
             on_trust: HashSet::default(),
+            commands: Commands::default(),
         }
     }
 
@@ -73,8 +80,43 @@ impl Tracked {
         }
     }
 
+    /// What the kernel is to know of its cgroups.
+    pub fn settings(&self, targets: &Containers) -> CgroupSettings {
+        let commanded = self.service.terms.as_ref().filter(|terms| terms.stop_command);
+        // With `KillMode=none`, a main process may be meant to outlive its unit.
+        let is_waited_for = |terms: &&Terms| {
+            self.service.supervisor == Supervisor::Systemd && terms.kill_mode != KillMode::None
+        };
+        CgroupSettings {
+            declared: self.declared().0,
+            watched: self.is_target(targets).into(),
+            has_stop_command: commanded.is_some().into(),
+            main: commanded.filter(is_waited_for).and_then(|terms| terms.main).unwrap_or(0),
+        }
+    }
+
+    pub fn note(&mut self, visitor: &Visitor) {
+        if self.service.supervisor.runs_containers() {
+            self.commands.note(visitor);
+        } else if visitor.has_ended {
+            // It may have been a launcher, or a main process that has handed over to another.
+            self.ask(visitor.at);
+        }
+    }
+
+    /// Adds to a container's terms what the kubelet has taken of its grace, if this is its request.
+    pub fn note_lead(&mut self, at: Moment, sent: &mut Sent, turns: &mut Turns) -> Option<()> {
+        let cgroup = *self.cgroups.first().filter(|_| self.signalled == Some(at))?;
+        let pod = self.service.names.pod_uid.clone()?;
+        let terms = Arc::make_mut(&mut self.service).terms.as_mut()?;
+        terms.hook = terms.hook.or(self.commands.hook(at, terms.grace?));
+        terms.waited = turns.begin(&pod, cgroup, at, terms.hook.unwrap_or_default());
+        sent.to.join(Arc::clone(&self.service));
+        Some(())
+    }
+
     /// Its stop signals that the kernel would not otherwise take for requests, or all that may be.
-    pub fn declared(&self) -> SignalSet {
+    fn declared(&self) -> SignalSet {
         if self.is_awaited {
             return SignalSet::DECLARABLE;
         }
@@ -107,7 +149,7 @@ impl Tracked {
     /// Tells a signal what is known, and asks again where that can have changed.
     pub fn annotate(&mut self, at: Moment, sent: &mut Sent, is_via_container: bool) {
         let service = Arc::clone(&self.service);
-        let matters = sent.signal == Signal::KILL
+        let matters = matches!(sent.signal, Signal::KILL | Signal::STOP_COMMAND)
             || (SignalSet::REQUESTS | self.declared()).contains(sent.signal)
             || service.terms.as_ref().is_some_and(|terms| terms.mentions(sent.signal));
         if matters || sent.to.lineage.is_some() {
@@ -154,12 +196,16 @@ impl Tracked {
         Answer { after, service, is_wanting, .. }: Answer,
         targets: &Containers,
     ) -> Vec<Observation> {
+        // A container's terms do not change, so it need not be asked again after its signal.
+        let is_for_good =
+            matches!(service, Ok(Some(_))) && self.service.supervisor.runs_containers();
         match service {
             Ok(Some(mut new)) => {
                 // A service that has just stopped has no main process, and may be forgotten already.
                 if let Some((new, old)) = new.terms.as_mut().zip(self.service.terms.as_ref()) {
                     new.main = new.main.or(old.main);
                     new.watchdog = new.watchdog.or(old.watchdog);
+                    (new.hook, new.waited) = (new.hook.or(old.hook), old.waited);
                     if new.stopping.is_none() {
                         (new.stopping, new.stopped) = (old.stopping, old.stopped.or(Some(after)));
                     }
@@ -186,7 +232,7 @@ impl Tracked {
         if !self.is_awaited {
             self.on_trust = HashSet::default();
         }
-        for (process, _) in self.waiting.extract_if(|_, asked| *asked <= after) {
+        for (process, _) in self.waiting.extract_if(|_, asked| is_for_good || *asked <= after) {
             facts.push(Observation::Supervised { process, service: Arc::clone(&self.service) });
         }
         facts
@@ -200,7 +246,12 @@ mod tests {
 
     #[test]
     fn every_open_stop_of_a_neighbour_is_withdrawn_and_no_closed_one_is_kept() {
-        let place = Place { supervisor: Supervisor::Docker, id: "3f4e".into(), user: None };
+        let place = Place {
+            supervisor: Supervisor::Docker,
+            id: "3f4e".into(),
+            user: None,
+            is_a_guess: false,
+        };
         let mut tracked = Tracked::new(place.service(), watch::channel(Moment::default()).0);
         tracked.cgroups.push(2);
         let live = (0..3_000).map(|start| ProcessId { pid: std::process::id(), start });
@@ -219,7 +270,12 @@ mod tests {
 
     #[test]
     fn a_sandbox_that_is_removed_before_the_last_answer_is_still_no_target() {
-        let place = Place { supervisor: Supervisor::Kubernetes, id: "3f4e".into(), user: None };
+        let place = Place {
+            supervisor: Supervisor::Kubernetes,
+            id: "3f4e".into(),
+            user: None,
+            is_a_guess: false,
+        };
         let targets = Containers(vec![ContainerTarget::container("web").unwrap()]);
         let unknown = |after| Answer {
             place: place.clone(),

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use super::{Style, count, grace, look_heading, look_lines, looks, untold_reading, wrapping};
-use crate::model::{Ending, Exit, Name, Role, Snapshot, Step, ThreadState, Verdict, time::Brief};
+use crate::model::{
+    Ending, Exit, Lead, LeadCause, Name, Role, Snapshot, Step, ThreadState, Verdict, time::Brief,
+};
 
 /// A shorter difference between two times is not worth a reader's while.
 const WORTH_TELLING: Duration = Duration::from_millis(100);
@@ -59,11 +61,21 @@ pub fn timeline(verdict: &Verdict) -> Vec<(String, String)> {
     prelude(verdict).into_iter().chain(lines).chain(omitted).chain([end]).chain(clients).collect()
 }
 
-/// When its unit began to stop, where that was well before the first signal.
+/// When its unit or its pod began to stop, where that was well before the first signal.
 pub fn prelude(verdict: &Verdict) -> Option<(String, String)> {
-    let lead = verdict.time.duration_since(verdict.stopping_since?).unsigned_abs();
-    (lead > WORTH_TELLING)
-        .then(|| (format!("-{:.3}s", lead.as_secs_f64()), "its unit began to stop".into()))
+    let (before, what) = match verdict.grace.lead {
+        Some(Lead { cause: LeadCause::Hook, began, .. }) => {
+            (verdict.began - began, "its preStop hook began")
+        }
+        Some(Lead { cause: LeadCause::Turn, began, .. }) => {
+            (verdict.began - began, "its pod began to stop, other containers first")
+        }
+        None => (
+            verdict.time.duration_since(verdict.stopping_since?).unsigned_abs(),
+            "its unit began to stop",
+        ),
+    };
+    (before > WORTH_TELLING).then(|| (format!("-{:.3}s", before.as_secs_f64()), what.into()))
 }
 
 /// For a pod, which one it was and how to learn why it was stopped: the node is not told.

@@ -1,0 +1,129 @@
+//! What the kubelet spends of a container's grace before it signals: on a preStop hook, and on a
+//! native sidecar's wait for its turn. It tells the node of neither, so both are read from timing.
+
+use std::{collections::VecDeque, time::Duration};
+
+use crate::{
+    model::{Moment, Name, ProcessId},
+    observe::kernel::Visitor,
+};
+
+/// The time that the kubelet may take to go from one step of a stop to the next.
+const HANDOVER: Duration = Duration::from_secs(3);
+/// The commands that are remembered for one container.
+const COMMANDS: usize = 32;
+
+/// The last commands that were run in a container from outside: its hook, probes, and `kubectl exec`.
+#[derive(Default)]
+pub(super) struct Commands(VecDeque<Command>);
+
+struct Command {
+    process: ProcessId,
+    began: Moment,
+    ended: Option<Moment>,
+}
+
+impl Commands {
+    pub fn note(&mut self, &Visitor { at, process, has_ended, .. }: &Visitor) {
+        if let Some(known) = self.0.iter_mut().find(|it| it.process == process) {
+            known.ended = has_ended.then_some(at);
+        } else if !has_ended {
+            if self.0.len() == COMMANDS {
+                self.0.remove(self.0.iter().position(|it| it.ended.is_some()).unwrap_or(0));
+            }
+            self.0.push_back(Command { process, began: at, ended: None });
+        }
+    }
+
+    /// How long the hook ran before the kubelet `asked`. It is the longest command that had just
+    /// ended, or one that the kubelet had just given up on.
+    pub fn hook(&self, asked: Moment, grace: Duration) -> Option<Duration> {
+        let time = |command: &Command| match command.ended.filter(|ended| *ended <= asked) {
+            Some(ended) => (asked - ended <= HANDOVER).then(|| ended - command.began),
+            None => ((asked - command.began).abs_diff(grace) <= HANDOVER.min(grace / 4))
+                .then_some(grace),
+        };
+        self.0.iter().filter_map(time).filter(|time| *time <= grace).max()
+    }
+}
+
+/// The containers that the kubelet is stopping, or has just stopped.
+#[derive(Default)]
+pub(super) struct Turns(Vec<Turn>);
+
+struct Turn {
+    pod: Name,
+    /// The id of its cgroup. Ids rise, so a sidecar's is lower than those that it waits for.
+    cgroup: u64,
+    /// When its pod's stop began, as far as it shows that.
+    began: Moment,
+    ended: Option<Moment>,
+}
+
+impl Turns {
+    /// Notes that a container was `asked` after a `hook`. Returns how long its pod had been stopping,
+    /// if it waited for others.
+    pub fn begin(
+        &mut self,
+        pod: &Name,
+        cgroup: u64,
+        asked: Moment,
+        hook: Duration,
+    ) -> Option<Duration> {
+        self.0.retain(|turn| turn.ended.is_none_or(|ended| asked - ended <= HANDOVER));
+        let others = self.0.iter().filter(|turn| turn.pod == *pod && turn.cgroup > cgroup);
+        let waited = others.map(|turn| asked - turn.began).max();
+        let began = asked.before(hook.max(waited.unwrap_or_default()));
+        self.0.push(Turn { pod: pod.clone(), cgroup, began, ended: None });
+        waited
+    }
+
+    pub fn end(&mut self, cgroup: u64, at: Moment) {
+        for turn in self.0.iter_mut().filter(|turn| turn.cgroup == cgroup) {
+            turn.ended = Some(at);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn at(seconds: u64) -> Moment {
+        Moment(seconds * 1_000_000)
+    }
+
+    /// The hook among commands that began and ended at these times, under a grace of 20 s, at 100 s.
+    fn hook(spans: &[(u64, Option<u64>)]) -> Option<u64> {
+        let mut commands = Commands::default();
+        for (pid, &(began, ended)) in (1..).zip(spans) {
+            let process = ProcessId { pid, start: 0 };
+            for (time, has_ended) in [(began, false)].into_iter().chain(ended.map(|it| (it, true)))
+            {
+                commands.note(&Visitor { at: at(time), process, cgroups: [0; 2], has_ended });
+            }
+        }
+        commands.hook(at(100), Duration::from_secs(20)).map(|time| time.as_secs())
+    }
+
+    #[test]
+    fn a_hook_is_told_from_probes_and_shells() {
+        let others = [(10, None), (20, Some(99)), (70, Some(85)), (93, None), (99, Some(99))];
+        assert_eq!(hook(&others), Some(0));
+        assert_eq!(hook(&[&others[..], &[(88, Some(100))]].concat()), Some(12));
+        assert_eq!(hook(&[(80, Some(101))]), Some(20));
+        assert_eq!(hook(&[&[(81, None)], &[(90, Some(90)); 100][..]].concat()), Some(20));
+    }
+
+    #[test]
+    fn a_sidecar_waits_for_younger_containers_of_its_pod_that_have_only_just_ended() {
+        let waited = |pod: &str, cgroup, asked| {
+            let mut turns = Turns::default();
+            turns.begin(&"shop".into(), 5, at(10), Duration::from_secs(4));
+            turns.end(5, at(20));
+            turns.begin(&pod.into(), cgroup, at(asked), Duration::ZERO).map(|time| time.as_secs())
+        };
+        assert_eq!(waited("shop", 4, 21), Some(15));
+        assert_eq!([waited("shop", 4, 30), waited("shop", 6, 21), waited("db", 4, 21)], [None; 3]);
+    }
+}
