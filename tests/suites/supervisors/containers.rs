@@ -34,11 +34,11 @@ fn a_runtime_that_runs_from_a_descriptor_is_still_the_supervisor() {
     let mut service = Service::under(Podman).grace(SHORT);
     // Some releases of crun do this by themselves, and the kernel then calls them "9" or the like.
     let script = "#!/bin/sh\nexec 9</usr/bin/crun\nexec /proc/self/fd/9 \"$@\"\n";
-    service.lab.write("crun", script);
-    service.lab.run("chmod +x crun");
-    service.options = format!("--runtime {}/crun", service.lab.directory().display());
+    service.lab.write("runtime", script);
+    service.lab.run("chmod +x runtime");
+    service.options = format!("--runtime {}/runtime", service.lab.directory().display());
     let server = service.start("--drain forever");
-    service.stop();
+    service.order(&format!("{} stop", service.options));
     let stop = server.stop();
     service.assert_judged(&stop, "killed, error grace-overrun");
     assert_ne!(stop.signals[0].from.as_ref().expect("a sender").name, "crun");

@@ -102,11 +102,9 @@ mod tests {
                 [20_000, hook, waited].map(|it| Some(Duration::from_millis(it)));
             let api =
                 under(Supervisor::Kubernetes, Terms { grace, hook, waited, ..terms() }, api());
-            found::<NearMiss>(Script::new().term(9_000, runc(20), &api).exit(
-                9_000 + drain,
-                &api,
-                OK,
-            ))
+            let script = Script::new().term(20_000, runc(20), &api).exit(20_000 + drain, &api, OK);
+            let verdict = &verdicts(&script.run(Policy::default(), 60_000, END))[0];
+            verdict.findings.iter().find(|it| it.kind.name == "near-miss").cloned()
         };
         assert_says(
             drains(12_000, 0, 6_000),

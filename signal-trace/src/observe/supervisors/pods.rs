@@ -9,7 +9,9 @@ use crate::{
 };
 
 /// The time that the kubelet may take to go from one step of a stop to the next.
-const HANDOVER: Duration = Duration::from_secs(3);
+const HANDOVER: Duration = Duration::from_secs(5);
+/// A probe can end this long after a hook, and still before the signal.
+const OVERLAP: Duration = Duration::from_secs(1);
 /// The commands that are remembered for one container.
 const COMMANDS: usize = 32;
 
@@ -35,15 +37,22 @@ impl Commands {
         }
     }
 
-    /// How long the hook ran before the kubelet `asked`. It is the longest command that had just
-    /// ended, or one that the kubelet had just given up on.
-    pub fn hook(&self, asked: Moment, grace: Duration) -> Option<Duration> {
-        let time = |command: &Command| match command.ended.filter(|ended| *ended <= asked) {
-            Some(ended) => (asked - ended <= HANDOVER).then(|| ended - command.began),
-            None => ((asked - command.began).abs_diff(grace) <= HANDOVER.min(grace / 4))
-                .then_some(grace),
+    /// How long the hook ran before the kubelet `asked` the container's `init`, which was started
+    /// from outside too. It is the longest of the last commands to end, or else one that has just
+    /// run for the whole grace.
+    pub fn hook(&self, init: ProcessId, asked: Moment, grace: Duration) -> Option<Duration> {
+        let commands = || self.0.iter().filter(|it| it.process != init);
+        let end = |command: &Command| command.ended.filter(|ended| *ended <= asked);
+        let last = commands().filter_map(end).max().unwrap_or_default();
+        let finished = commands().filter_map(|command| {
+            let ended =
+                end(command).filter(|it| last - *it <= OVERLAP && asked - *it <= 3 * HANDOVER)?;
+            Some(ended - command.began).filter(|time| (OVERLAP..=grace).contains(time))
+        });
+        let is_given_up_on = |it: &Command| {
+            end(it).is_none() && (asked - it.began).abs_diff(grace) <= HANDOVER.min(grace / 4)
         };
-        self.0.iter().filter_map(time).filter(|time| *time <= grace).max()
+        finished.max().or_else(|| commands().any(is_given_up_on).then_some(grace))
     }
 }
 
@@ -96,21 +105,24 @@ mod tests {
     /// The hook among commands that began and ended at these times, under a grace of 20 s, at 100 s.
     fn hook(spans: &[(u64, Option<u64>)]) -> Option<u64> {
         let mut commands = Commands::default();
-        for (pid, &(began, ended)) in (1..).zip(spans) {
+        // The first is the init.
+        for (pid, &(began, ended)) in (1..).zip([(80, None)].iter().chain(spans)) {
             let process = ProcessId { pid, start: 0 };
             for (time, has_ended) in [(began, false)].into_iter().chain(ended.map(|it| (it, true)))
             {
                 commands.note(&Visitor { at: at(time), process, cgroups: [0; 2], has_ended });
             }
         }
-        commands.hook(at(100), Duration::from_secs(20)).map(|time| time.as_secs())
+        commands
+            .hook(ProcessId { pid: 1, start: 0 }, at(100), Duration::from_secs(20))
+            .map(|time| time.as_secs())
     }
 
     #[test]
     fn a_hook_is_told_from_probes_and_shells() {
-        let others = [(10, None), (20, Some(99)), (70, Some(85)), (93, None), (99, Some(99))];
-        assert_eq!(hook(&others), Some(0));
-        assert_eq!(hook(&[&others[..], &[(88, Some(100))]].concat()), Some(12));
+        let others = [(10, None), (20, Some(99)), (80, Some(95)), (93, None), (99, Some(99))];
+        assert_eq!(hook(&others), None);
+        assert_eq!(hook(&[&others[..], &[(79, None), (88, Some(100))]].concat()), Some(12));
         assert_eq!(hook(&[(80, Some(101))]), Some(20));
         assert_eq!(hook(&[&[(81, None)], &[(90, Some(90)); 100][..]].concat()), Some(20));
     }

@@ -109,7 +109,7 @@ impl Tracked {
         let cgroup = *self.cgroups.first().filter(|_| self.signalled == Some(at))?;
         let pod = self.service.names.pod_uid.clone()?;
         let terms = Arc::make_mut(&mut self.service).terms.as_mut()?;
-        terms.hook = terms.hook.or(self.commands.hook(at, terms.grace?));
+        terms.hook = terms.hook.or(self.commands.hook(sent.to.id, at, terms.grace?));
         terms.waited = turns.begin(&pod, cgroup, at, terms.hook.unwrap_or_default());
         sent.to.join(Arc::clone(&self.service));
         Some(())
