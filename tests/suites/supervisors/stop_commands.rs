@@ -1,4 +1,4 @@
-//! Units that are stopped with no signal, as Tomcat and RabbitMQ are.
+//! Units that are stopped with no signal, as Tomcat is.
 
 use signal_trace_tests::{Trace, report::Stop};
 

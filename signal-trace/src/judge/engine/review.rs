@@ -138,7 +138,6 @@ impl Engine {
     fn counts(&self, stop: &Stop) -> bool {
         match (stop.basis, stop.exit()) {
             (Basis::Firm | Basis::Kill | Basis::StopCommand, _) => true,
-            (Basis::Command, _) => false,
             (_, Some(_)) if stop.awaits_terms() => true,
             (Basis::Tentative, Some((at, _))) => !self.has_survived_its_request(stop, at),
             (Basis::Reload, Some((at, exit))) => {
@@ -147,7 +146,7 @@ impl Engine {
             }
             // `systemctl kill` can send the same signal, and leaves the unit active.
             (Basis::Watchdog, Some(_)) => !stop.process.was_active(stop.began()),
-            (_, None) => false,
+            (Basis::Command, _) | (_, None) => false,
         }
     }
 

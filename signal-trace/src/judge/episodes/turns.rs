@@ -96,7 +96,7 @@ impl Manner {
             Asker::Owner(owner) => Self::of_stopping(&nodes[owner]),
             Asker::Shutdown => Self::SHUTDOWN,
             Asker::Pod(_) | Asker::Compose(_) => Self::CONTAINERS,
-            Asker::Process(_) if names.clone().any(|it| is_systemd(it)) => Self::SYSTEMD,
+            Asker::Process(_) if names.clone().any(is_systemd) => Self::SYSTEMD,
             Asker::Process(_) if names.all(stock::is_manager) => Self::MANAGER,
             Asker::Engine | Asker::Process(_) => Self::PROMPT,
         }
