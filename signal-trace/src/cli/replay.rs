@@ -51,7 +51,7 @@ impl CaptureOptions {
     }
 }
 
-fn time(text: &str) -> Result<Timestamp, String> {
+pub(super) fn time(text: &str) -> Result<Timestamp, String> {
     parse_time(text, &ZonedDateTime::now())
 }
 

@@ -4,17 +4,24 @@ use std::{
     fs::File,
     io::{self, BufWriter, Write as _},
     path::{Path, PathBuf},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 use clap::Args;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::{options::Gate, replay::CaptureOptions};
+use super::{
+    baseline::{self, BaselineOptions},
+    options::Gate,
+    replay::CaptureOptions,
+};
 use crate::{
     capture::{OutputFile, Owner, Text},
-    model::{Summary, Update},
+    judge::statistics::{self, EarlierStops},
+    model::{Summary, Update, Verdict},
+    run::replay::{Replay, Scope},
     show::report::{self, Format},
 };
 
@@ -34,33 +41,27 @@ pub(super) struct Report {
     force: bool,
     #[command(flatten)]
     captures: CaptureOptions,
+    #[command(flatten)]
+    baseline: BaselineOptions,
 }
 
 impl Report {
     pub fn run(self) -> Result<u8> {
         let output = OutputFile { path: self.output, force: self.force, owner: Owner::caller() };
-        output
-            .refuse_inputs(self.captures.files.iter().map(|path| input_at(path, &output.path)))?;
+        let inputs = [&self.captures.files, &self.baseline.baseline];
+        ensure!(
+            !inputs.iter().all(|paths| paths.iter().any(|path| path.as_os_str() == "-")),
+            "the capture and its baseline cannot both be stdin"
+        );
+        output.refuse_inputs(inputs.into_iter().flatten().map(|it| input_at(it, &output.path)))?;
         output.check()?;
         let format = self.format.unwrap_or_else(|| format_of(&output));
 
         let (mut replay, scope, gate) = self.captures.open(true)?;
-        let (began, mut bar) = (Instant::now(), None);
-        let (mut stops, mut summary) = (Vec::new(), Summary::default());
-        while let Some(updates) = replay.next()? {
-            for update in updates {
-                match update {
-                    Update::Stop(verdict) => stops.push(verdict),
-                    Update::Summary(last) => summary = last,
-                    _ => {}
-                }
-            }
-            let (read, total) = replay.progress.get();
-            if total > 0 && began.elapsed() > LONG_READ {
-                bar.get_or_insert_with(|| progress_bar(total)).set_position(read);
-            }
-        }
-        drop(bar);
+        // The baseline's verdicts are let go before the report's are read.
+        let earlier = self.baseline.open(&replay, &scope)?.map(read_baseline);
+        let earlier = earlier.transpose().context("--baseline")?;
+        let (stops, summary) = read(&mut replay)?;
 
         let mut report = report::Report::new(
             stops,
@@ -70,9 +71,15 @@ impl Report {
             jiff::tz::TimeZone::system(),
         );
         report.failing = gate.unwrap_or(Gate::Error).severity();
+        if let Some((earlier, notices)) = earlier {
+            report.compare(earlier, &notices);
+        }
         // The process is about to exit, and freeing each stop would only delay that.
         let report = std::mem::ManuallyDrop::new(report);
-        let status = Gate::status(gate, report.summary);
+        let status = match &report.comparison {
+            Some(comparison) => baseline::status(gate, comparison, report.summary),
+            None => Gate::status(gate, report.summary),
+        };
         let mut out = BufWriter::new(output.create()?);
         match report.write(format, &mut out).and_then(|()| out.flush()) {
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
@@ -81,6 +88,34 @@ impl Report {
             _ => status,
         }
     }
+}
+
+/// The stops of a replay, and its totals.
+fn read(replay: &mut Replay) -> Result<(Vec<Arc<Verdict>>, Summary)> {
+    let (began, mut bar) = (Instant::now(), None);
+    let (mut stops, mut summary) = (Vec::new(), Summary::default());
+    while let Some(updates) = replay.next()? {
+        for update in updates {
+            match update {
+                Update::Stop(verdict) => stops.push(verdict),
+                Update::Summary(last) => summary = last,
+                _ => {}
+            }
+        }
+        let (read, total) = replay.progress.get();
+        if total > 0 && began.elapsed() > LONG_READ {
+            bar.get_or_insert_with(|| progress_bar(total)).set_position(read);
+        }
+    }
+    Ok((stops, summary))
+}
+
+/// What is kept of a baseline, and its notices.
+fn read_baseline((mut replay, scope): (Replay, Scope)) -> Result<(EarlierStops, Vec<String>)> {
+    let (stops, summary) = read(&mut replay)?;
+    replay.coverage.settle(&scope.narrowing());
+    let services = statistics::services(&statistics::distinct(stops));
+    Ok((EarlierStops::of(&services, &replay.coverage.periods, summary), replay.coverage.notices))
 }
 
 /// The file that reading `path` would share with the `output`, if it shares any.

@@ -19,6 +19,7 @@ mod facts;
 mod policy;
 mod round;
 pub mod rules;
+pub mod statistics;
 mod stops;
 #[cfg(test)]
 pub mod tests;

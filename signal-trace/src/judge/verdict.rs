@@ -44,6 +44,7 @@ pub fn without_causes(facts: &Facts<'_>) -> Verdict {
         exit: facts.exit(),
         drain: facts.drain,
         grace: facts.grace,
+        grace_needed: facts.grace_needed(),
         stopping_since: since.and_then(|since| first.time.checked_sub(first.at - since).ok()),
         signals: stop.timeline.iter().map(|entry| entry.step.clone()).collect(),
         signals_omitted: stop.timeline.omitted,

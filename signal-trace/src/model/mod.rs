@@ -2,6 +2,7 @@
 
 mod audit;
 mod clients;
+mod comparison;
 mod connections;
 mod coverage;
 mod episode;
@@ -15,6 +16,7 @@ mod process;
 mod round;
 mod sample;
 mod service;
+mod service_stops;
 mod signal;
 mod source;
 mod stack;
@@ -30,6 +32,7 @@ pub use clients::{
     Attempts, ClientNews, Clients, Closed, ClosedListener, Misorder, Missed, PortEvent, Refused,
     Unobserved,
 };
+pub use comparison::{Change, Comparison, Difference, Frequency, Measure, Pace, Statistic, Trend};
 pub use connections::{Connections, Direction, Flow, Party};
 pub use coverage::{Coverage, Gap, Narrowing, Period, Thinned};
 pub use episode::{Episode, Member, Occasion};
@@ -41,6 +44,7 @@ pub use process::{Ancestor, Exit, Lineage, Process, ProcessId, Program, Runtime}
 pub use round::{Outcome, Round, RoundName};
 pub use sample::{Child, Network, Pipes, Probe, Reading, Sample, ThreadState, Threads};
 pub use service::{KillMode, Service, ServiceNames, Supervisor, Terms, is_systemd};
+pub use service_stops::{DrainTimes, ServiceStops};
 pub use signal::{Disposition, Signal, SignalSet};
 pub use source::{Asked, Cause, Sender, Source};
 pub use stack::{Duty, Frame, Origin, Stack};

@@ -29,6 +29,9 @@ pub struct Verdict {
     #[serde(rename = "drain_s", serialize_with = "seconds")]
     pub drain: Duration,
     pub grace: Grace,
+    /// How much of a grace it needed, if that is known.
+    #[serde(skip)]
+    pub grace_needed: Option<Duration>,
     /// When its unit began to stop, which is before any signal where there is an `ExecStop`.
     #[serde(skip_serializing_if = "Option::is_none", serialize_with = "optional_utc")]
     pub stopping_since: Option<Timestamp>,
@@ -99,7 +102,10 @@ impl Verdict {
 }
 
 #[expect(clippy::ref_option, reason = "serde passes fields by reference")]
-fn optional_utc<S: serde::Serializer>(time: &Option<Timestamp>, to: S) -> Result<S::Ok, S::Error> {
+pub(super) fn optional_utc<S: serde::Serializer>(
+    time: &Option<Timestamp>,
+    to: S,
+) -> Result<S::Ok, S::Error> {
     match time {
         Some(time) => utc(time, to),
         None => to.serialize_none(),
@@ -127,6 +133,14 @@ pub enum Ending {
     Terminated,
     Drained,
     Failed,
+}
+
+impl Ending {
+    /// Whether the process took all the time that it wanted, and was seen to.
+    #[must_use]
+    pub fn is_finished(self) -> bool {
+        matches!(self, Self::Terminated | Self::Drained | Self::Failed)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]

@@ -1,5 +1,6 @@
 //! The tests of `record`, `replay` and `report`.
 
+mod baseline;
 mod clocks;
 mod coverage;
 mod damage;

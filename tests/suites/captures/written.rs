@@ -36,8 +36,16 @@ impl Written {
 
     /// A request, and a clean exit a second later.
     pub fn stop(self, at: u64, pid: i32) -> Self {
-        let exit = json!({"type": "exit", "process": {"pid": pid, "start": 1}, "code": 0});
-        self.signal(at, "SIGTERM", pid).with(at + 1, exit)
+        self.signal(at, "SIGTERM", pid).exit(at + 1, pid)
+    }
+
+    pub fn exit(self, at: u64, pid: i32) -> Self {
+        self.with(at, json!({"type": "exit", "process": {"pid": pid, "start": 1}, "code": 0}))
+    }
+
+    /// One event that a verdict may depend on.
+    pub fn lost(self, at: u64) -> Self {
+        self.with(at, json!({"type": "lost", "events": 1, "critical": 1, "until": micros(at)}))
     }
 
     pub fn clock(self, at: u64, time: &str) -> Self {

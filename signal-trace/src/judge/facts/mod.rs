@@ -7,6 +7,7 @@ mod hang;
 mod holdup;
 mod kill;
 mod launch;
+mod need;
 mod repeat;
 mod timer;
 mod traffic;

@@ -61,6 +61,11 @@ impl Replay {
         })
     }
 
+    /// Other captures, to be judged as these are.
+    pub fn beside(&self, paths: &[PathBuf], scope: Scope) -> Result<Self> {
+        Self::open(paths, self.overrides.clone(), scope)
+    }
+
     /// Finds the recordings in the inputs, and lines up those of the boot that was asked for.
     fn line_up(&mut self, inputs: Vec<Input>) -> Result<()> {
         let notices = &mut self.coverage.notices;

@@ -8,11 +8,12 @@ use std::{
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Report, ServiceStops};
+use super::Report;
 use crate::{
     judge::SCHEMA,
     model::{
-        Episode, Gap, Member, Name, Occasion, Period, Summary, Update, json,
+        Comparison, Episode, Gap, Member, Name, Occasion, Period, ServiceStops, Summary, Update,
+        json,
         time::{seconds, utc},
     },
 };
@@ -25,6 +26,8 @@ struct Document<'a> {
     notices: &'a [String],
     summary: Summary,
     services: &'a [ServiceStops],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    baseline: Option<&'a Comparison>,
     episodes: Vec<Together<'a>>,
     stops: Vec<Update>,
 }
@@ -112,6 +115,7 @@ pub(super) fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
         notices: &report.notices,
         summary: report.summary,
         services: &report.services,
+        baseline: report.comparison.as_ref(),
         episodes: report.episodes.iter().map(Together::of).collect(),
         stops: report.stops.iter().cloned().map(Update::Stop).collect(),
     };

@@ -5,7 +5,7 @@ use std::{
     io::{self, Write},
 };
 
-use super::{EPISODES, ROWS, Report, ServiceStops, WORST};
+use super::{EPISODES, ROWS, Report, WORST, changes, services};
 use crate::{
     model::{Episode, Finding, Verdict, time::Brief},
     show::{
@@ -29,6 +29,18 @@ pub(super) fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     let scope = report.scope.as_ref().map(|scope| format!("Narrowed to {scope}."));
     for notice in report.notices.iter().chain(&scope) {
         writeln!(out, "> **Note:** {}\n", text(notice))?;
+    }
+
+    if let Some(comparison) = &report.comparison {
+        let account = text(changes::account(report, comparison));
+        writeln!(
+            out,
+            "## Since the baseline\n\n**{}** {account}\n",
+            changes::headline(comparison)
+        )?;
+        if !comparison.changes.is_empty() {
+            table(changes::COLUMNS, comparison.changes.iter().map(changes::cells), out)?;
+        }
     }
 
     let episodes = report.worst_episodes();
@@ -63,7 +75,8 @@ pub(super) fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     }
     if !report.services.is_empty() {
         writeln!(out, "## Services\n")?;
-        table(ServiceStops::COLUMNS, report.services.iter().map(ServiceStops::cells), out)?;
+        table(services::COLUMNS, report.services.iter().map(services::cells), out)?;
+        writeln!(out, "{}", services::LEGEND)?;
     }
     Ok(())
 }

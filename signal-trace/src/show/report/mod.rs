@@ -1,5 +1,6 @@
 //! The postmortem: what a replay found, arranged for reading.
 
+mod changes;
 mod html;
 mod json;
 mod junit;
@@ -13,18 +14,19 @@ use std::{
     cmp::Reverse,
     io::{self, Write},
     sync::Arc,
-    time::Duration,
 };
 
 use foldhash::HashMap;
 use jiff::{Timestamp, tz::TimeZone};
 
-pub use self::services::ServiceStops;
 use crate::{
-    judge::episodes::episodes,
+    judge::{
+        episodes::episodes,
+        statistics::{self, EarlierStops},
+    },
     model::{
-        Coverage, Episode, Gap, Narrowing, Occasion, Period, Severity, Summary, Verdict,
-        time::Brief,
+        Comparison, Coverage, Episode, Gap, Narrowing, Occasion, Period, ServiceStops, Severity,
+        Summary, Verdict, time::Brief,
     },
     show::words,
 };
@@ -34,8 +36,6 @@ const WORST: usize = 20;
 /// The episodes that a text or Markdown report draws, and the rows of each.
 const EPISODES: usize = 5;
 const ROWS: usize = 20;
-/// Two recorders on one host stamp the same signal no further apart than this.
-const SAME_STOP: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -61,6 +61,8 @@ pub struct Report {
     /// By time.
     pub episodes: Vec<Episode>,
     pub summary: Summary,
+    /// With a baseline.
+    pub comparison: Option<Comparison>,
     /// The zone that times are shown in.
     pub zone: TimeZone,
     /// What counts as a failed test.
@@ -93,7 +95,7 @@ impl Report {
         scope: &Narrowing,
         zone: TimeZone,
     ) -> Self {
-        let stops = distinct(stops);
+        let stops = statistics::distinct(stops);
         let mut summary = Summary {
             lost: summary.lost,
             lost_critical: summary.lost_critical,
@@ -102,8 +104,10 @@ impl Report {
         for verdict in &stops {
             summary.count(verdict);
         }
-        let (services, episodes) =
-            rayon::join(|| services::of(&stops), || episodes(stops.iter().map(|it| (it, None))));
+        let (services, episodes) = rayon::join(
+            || statistics::services(&stops),
+            || episodes(stops.iter().map(|it| (it, None))),
+        );
         let mut report = Self {
             gaps: coverage.settle(scope),
             periods: coverage.periods,
@@ -113,6 +117,7 @@ impl Report {
             episodes,
             stops,
             summary,
+            comparison: None,
             zone,
             failing: Severity::Error,
         };
@@ -125,6 +130,15 @@ impl Report {
             .chain(narrowed.into_iter().flatten())
             .reduce(|all, next| format!("{all}, {next}"));
         report
+    }
+
+    /// Sets it beside a baseline, which was read with these `notices`.
+    pub fn compare(&mut self, earlier: EarlierStops, notices: &[String]) {
+        // The two may be read from one folder.
+        let news = notices.iter().filter(|notice| !self.notices.contains(notice));
+        let news: Vec<_> = news.map(|notice| format!("Baseline: {notice}")).collect();
+        self.notices.extend(news);
+        self.comparison = Some(earlier.compare(&self.services, &self.periods));
     }
 
     pub fn write(&self, format: Format, out: &mut impl Write) -> io::Result<()> {
@@ -202,22 +216,4 @@ impl Report {
             (false, false) => "No stop had an error or a warning.",
         }
     }
-}
-
-/// Sorts stops by time, and keeps the fuller of two records of the same one.
-fn distinct(mut stops: Vec<Arc<Verdict>>) -> Vec<Arc<Verdict>> {
-    let process =
-        |verdict: &Verdict| (verdict.process.id, verdict.boot.clone(), verdict.host.clone());
-    stops.sort_by_cached_key(|verdict| (process(verdict), verdict.began));
-    stops.dedup_by(|later, earlier| {
-        let is_same =
-            later.began - earlier.began <= SAME_STOP && process(later) == process(earlier);
-        if is_same && (later.exit.is_some(), later.drain) > (earlier.exit.is_some(), earlier.drain)
-        {
-            std::mem::swap(later, earlier);
-        }
-        is_same
-    });
-    stops.sort_by_key(|verdict| (verdict.time, verdict.id));
-    stops
 }

@@ -11,6 +11,7 @@ use crate::{
     judge::{
         Policy,
         episodes::tests::{crowd, stack},
+        statistics::EarlierStops,
         tests::script::{END, Script, process, systemd, verdicts},
     },
     model::{Coverage, EndReason, Exit, Narrowing, Period, Summary, is_printable},
@@ -79,6 +80,32 @@ fn formats() {
     ] {
         assert_snapshot!(name, written(&report, format));
     }
+}
+
+#[test]
+fn changes_in_each_format() {
+    let stop = |script: Script, pid, name, took, code| {
+        let it = process(pid, name);
+        script.term(0, systemd(), &it).exit(took, &it, Exit::Code(code))
+    };
+    let last_week = stop(stop(Script::new(), 20, "api", 300, 1), 21, "<i>|db", 200, 1);
+    let earlier = report(&[(last_week, 60_000)], Vec::new(), &Narrowing::default());
+    let mut report = report(&[(night(), 60_000)], Vec::new(), &Narrowing::default());
+    let earlier = EarlierStops::of(&earlier.services, &[], earlier.summary);
+    report.compare(earlier, &["It was damaged.".into()]);
+    assert_eq!(report.notices, ["Baseline: It was damaged."]);
+    for (name, format, from, to) in [
+        ("changes_text", Format::Text, "SINCE", "3 stops,"),
+        ("changes_markdown", Format::Markdown, "## Since", "## Worst"),
+        ("changes_html", Format::Html, "<section id=\"changes", "<section id=\"bad"),
+        ("changes_junit", Format::Junit, "<testsuite name=\"baseline", "</testsuites"),
+        ("changes_json", Format::Json, "\"baseline", ",\"episodes"),
+    ] {
+        let whole = written(&report, format);
+        assert_snapshot!(name, whole[whole.find(from).unwrap()..whole.find(to).unwrap()]);
+    }
+    let junit = written(&report, Format::Junit);
+    assert!(junit.find("<failure") > junit.find("<testsuite name=\"baseline"), "{junit}");
 }
 
 #[test]

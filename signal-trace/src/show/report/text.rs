@@ -1,10 +1,13 @@
 //! The report for a terminal.
 
-use std::io::{self, Write};
+use std::{
+    io::{self, Write},
+    ops::Range,
+};
 
 use unicode_width::UnicodeWidthStr as _;
 
-use super::{EPISODES, ROWS, Report, ServiceStops, WORST};
+use super::{EPISODES, ROWS, Report, WORST, changes, services};
 use crate::{
     model::Episode,
     show::{
@@ -71,11 +74,20 @@ pub(super) fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
 
     if !report.services.is_empty() {
         writeln!(out, "SERVICES")?;
-        let rows: Vec<_> = [ServiceStops::COLUMNS.map(String::from)]
-            .into_iter()
-            .chain(report.services.iter().map(ServiceStops::cells))
-            .collect();
-        table(&rows, out)?;
+        let figures = 1..services::COLUMNS.len() - 1;
+        table(services::COLUMNS, report.services.iter().map(services::cells), figures, out)?;
+        writeln!(out, "{}\n", words::indented(services::LEGEND, 2, WIDTH))?;
+    }
+
+    // It comes last, where a terminal leaves it in sight.
+    if let Some(comparison) = &report.comparison {
+        writeln!(out, "SINCE THE BASELINE")?;
+        if !comparison.changes.is_empty() {
+            table(changes::COLUMNS, comparison.changes.iter().map(changes::cells), 0..0, out)?;
+        }
+        let (headline, account) =
+            (changes::headline(comparison), changes::account(report, comparison));
+        writeln!(out, "{}\n", words::indented(&format!("{headline} {account}"), 2, WIDTH))?;
     }
     writeln!(out, "{}", words::totals(report.summary))
 }
@@ -118,17 +130,25 @@ fn together(report: &Report, episode: &Episode, out: &mut impl Write) -> io::Res
     writeln!(out)
 }
 
-/// The first and the last column are text; those between them are figures, and are set right.
-fn table<const N: usize>(rows: &[[String; N]], out: &mut impl Write) -> io::Result<()> {
+/// The columns of `figures` are set right.
+fn table<const N: usize>(
+    head: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+    figures: Range<usize>,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let rows: Vec<_> = [head.map(String::from)].into_iter().chain(rows).collect();
     let widths: [usize; N] =
         std::array::from_fn(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0));
-    for row in rows {
+    for row in &rows {
         for (column, cell) in row.iter().enumerate() {
             let padding = " ".repeat(widths[column] - cell.width());
-            match column {
-                0 => write!(out, "  {cell}{padding}")?,
-                _ if column == N - 1 => writeln!(out, "  {cell}")?,
-                _ => write!(out, "  {padding}{cell}")?,
+            if column == N - 1 {
+                writeln!(out, "  {cell}")?;
+            } else if figures.contains(&column) {
+                write!(out, "  {padding}{cell}")?;
+            } else {
+                write!(out, "  {cell}{padding}")?;
             }
         }
     }

@@ -1,17 +1,14 @@
 //! Each service's drains, as shares of their grace.
 
 use super::{Mark, Share};
-use crate::{
-    model::Verdict,
-    show::report::{ServiceStops, services::Drain},
-};
+use crate::model::{DrainTimes, ServiceStops, Verdict};
 
 /// The services that are charted. The table has them all.
 const CHARTED: usize = 30;
 
 pub struct Drains<'a> {
     pub service: &'a ServiceStops,
-    pub drain: &'a Drain,
+    pub drain: &'a DrainTimes,
     /// The furthest mark.
     pub reach: Share,
     pub marks: Vec<Mark<'a>>,
@@ -23,7 +20,7 @@ impl<'a> Drains<'a> {
             let asked = || service.verdicts.iter().filter(|verdict| verdict.was_asked());
             Some(Self {
                 service,
-                drain: service.drain.as_ref()?,
+                drain: service.slowest()?,
                 reach: asked().map(|verdict| place(verdict)).max()?,
                 marks: Mark::thin(asked().map(|verdict| Mark { at: place(verdict), verdict })),
             })

@@ -16,9 +16,9 @@ use std::{fmt, io, sync::Arc, time::Duration};
 use askama::Template;
 
 use self::{coverage::Strips, drains::Drains, drawing::Drawing, parties::Participants};
-use super::{Report, ServiceStops, Stretch};
+use super::{Report, Stretch, changes, services};
 use crate::{
-    model::{Episode, Severity, Verdict, time::Brief},
+    model::{Change, Episode, Severity, Trend, Verdict, time::Brief},
     show::{axis, words},
 };
 
@@ -84,6 +84,15 @@ impl Tone {
             Some(Severity::Warning) => Self::Warning,
             Some(Severity::Note) => Self::Note,
             None => Self::Clean,
+        }
+    }
+
+    fn of_change(change: &Change) -> Self {
+        match (change.difference.worse, change.difference.trend) {
+            (Some(Severity::Error), _) => Self::Error,
+            (Some(_), _) => Self::Warning,
+            (None, Trend::Mended | Trend::Lowered | Trend::Faster) => Self::Clean,
+            (None, _) => Self::Note,
         }
     }
 

@@ -1,0 +1,14 @@
+//! What many verdicts come to: each service's drains, and what has changed since a baseline.
+
+mod chance;
+mod comparison;
+mod distinct;
+mod drains;
+mod findings;
+mod outline;
+mod services;
+#[cfg(test)]
+mod tests;
+mod times;
+
+pub use self::{comparison::EarlierStops, distinct::distinct, services::services};
