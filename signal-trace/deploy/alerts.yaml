@@ -47,6 +47,19 @@ groups:
           summary: "A stop of {{ $labels.service }} on {{ $labels.instance }} had {{ $labels.finding }}."
           description: For the fix, run `signal-trace explain {{ $labels.finding }}`.
 
+      # Every other error, be it a finding of a later release or one that --deny has raised.
+      - alert: SignalTraceStopError
+        expr: >
+          time() - max_over_time(signal_trace_last_finding_timestamp_seconds{
+            severity="error",
+            finding!~"grace-overrun|swallowed-repeat|requests-cut|connections-refused|dependency-stopped-first"
+          }[15m]) < 15 * 60
+        labels:
+          severity: warning
+        annotations:
+          summary: "A stop of {{ $labels.service }} on {{ $labels.instance }} had {{ $labels.finding }}."
+          description: For the fix, run `signal-trace explain {{ $labels.finding }}`.
+
       # These two counters exist from the start.
       - alert: SignalTraceLostEvents
         expr: increase(signal_trace_lost_events_total[15m]) > 0

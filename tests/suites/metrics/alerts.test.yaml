@@ -84,6 +84,23 @@ tests:
               description: For the fix, run `signal-trace explain requests-cut`.
       - {alertname: SignalTraceClientsFailed, eval_time: 25m, exp_alerts: []}
 
+  - name: any other error, though not once it has been lowered
+    interval: 1m
+    input_series:
+      - series: signal_trace_last_finding_timestamp_seconds{instance="web-3",service="api",finding="oom-killed",severity="error"}
+        values: _x10 600 stale
+      - series: signal_trace_last_finding_timestamp_seconds{instance="web-3",service="db",finding="stop-blocked",severity="warning"}
+        values: _x10 600+0x20
+    alert_rule_test:
+      - alertname: SignalTraceStopError
+        eval_time: 24m
+        exp_alerts:
+          - exp_labels: {instance: web-3, service: api, finding: oom-killed, severity: warning}
+            exp_annotations:
+              summary: A stop of api on web-3 had oom-killed.
+              description: For the fix, run `signal-trace explain oom-killed`.
+      - {alertname: SignalTraceStopError, eval_time: 25m, exp_alerts: []}
+
   - name: a loss of other signals, and later one of stop events
     interval: 1m
     input_series:

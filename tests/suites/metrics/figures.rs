@@ -26,7 +26,6 @@ fn stops_findings_and_drains_are_counted_by_service() {
         (r#"findings_total{service="server",finding="grace-overrun",severity="error"}"#, 1),
         (r#"findings_total{service="wrapper",finding="dirty-exit",severity="note"}"#, 1),
         (r#"drain_seconds_bucket{service="server",le="1"}"#, 0),
-        (r#"drain_seconds_bucket{service="server",le="60"}"#, 1),
         (r#"drain_seconds_count{service="server"}"#, 1),
         (r#"grace_used_ratio_bucket{service="server",le="1"}"#, 0),
         (r#"grace_used_ratio_count{service="server"}"#, 1),
@@ -34,6 +33,9 @@ fn stops_findings_and_drains_are_counted_by_service() {
         ("lost_events_total", 0),
     ] {
         scrape.assert(series, &[value]);
+    }
+    for grace in [10, 15, 20, 25, 30, 45, 60, 90] {
+        scrape.assert(&format!(r#"drain_seconds_bucket{{service="server",le="{grace}"}}"#), &[1]);
     }
 }
 

@@ -11,7 +11,7 @@ const ALERTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../signal-trace/deplo
 const ALERT_TESTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/suites/metrics/alerts.test.yaml");
 const GUIDE: &str = include_str!("../../../docs/fleets.md");
 
-struct Prometheus<'a> {
+pub struct Prometheus<'a> {
     lab: &'a Lab,
     address: String,
     _server: Process,
@@ -19,7 +19,7 @@ struct Prometheus<'a> {
 
 impl<'a> Prometheus<'a> {
     /// Returns once it has scraped.
-    fn start(lab: &'a Lab, exporter: &Exporter<'_>) -> Self {
+    pub fn start(lab: &'a Lab, exporter: &Exporter<'_>) -> Self {
         // JSON is YAML.
         let config = json!({
             "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
@@ -41,15 +41,22 @@ impl<'a> Prometheus<'a> {
         prometheus
     }
 
+    /// The data of its API's answer. Each parameter is `NAME=VALUE`.
+    #[track_caller]
+    pub fn ask(&self, path: &str, parameters: &[String]) -> Value {
+        let curl = format!("curl -sSG --fail-with-body http://{}/api/v1/{path}", self.address);
+        let parameters = parameters.iter().flat_map(|it| ["--data-urlencode", it]);
+        let answer = self.lab.command(&curl).with(|curl| curl.args(parameters)).finish().success();
+        serde_json::from_str::<Value>(&answer).expect("JSON")["data"].take()
+    }
+
     /// Waits until `query` gives that many series, and returns this label of each.
     #[track_caller]
-    fn wait_for(&self, query: &str, label: &str, series: usize) -> Vec<String> {
+    pub fn wait_for(&self, query: &str, label: &str, series: usize) -> Vec<String> {
         eventually(query, || {
             pause("200ms");
-            let curl = format!("curl -fsS http://{}/api/v1/query --data-urlencode", self.address);
-            let curl = self.lab.command(&curl).with(|curl| curl.arg(format!("query={query}")));
-            let answer: Value = serde_json::from_str(&curl.finish().success()).expect("JSON");
-            let found = answer["data"]["result"].as_array().expect("a vector").iter();
+            let answer = self.ask("query", &[format!("query={query}")]);
+            let found = answer["result"].as_array().expect("a vector").iter();
             let mut labels: Vec<_> =
                 found.map(|it| it["metric"][label].as_str().unwrap_or_default().into()).collect();
             labels.sort();
@@ -61,6 +68,36 @@ impl<'a> Prometheus<'a> {
 #[test]
 fn the_alerts_pass_their_unit_tests() {
     Lab::open().run(&format!("promtool test rules '{ALERT_TESTS}'"));
+}
+
+/// `--deny` can make an error of any finding.
+#[test]
+fn every_finding_that_is_an_error_fires_one_warning() {
+    let lab = Lab::open();
+    let listed = lab.run("signal-trace explain");
+    let rows = listed.lines().take_while(|line| !line.is_empty());
+    let findings: Vec<_> = rows.filter_map(|row| row.split(' ').next()).collect();
+    assert!(findings.contains(&"oom-killed") && findings.contains(&"not-exercised"), "{listed}");
+
+    let series = findings.iter().map(|finding| {
+        let labels = format!(r#"{{service="api",finding="{finding}",severity="error"}}"#);
+        let series = format!("signal_trace_last_finding_timestamp_seconds{labels}");
+        json!({"series": series, "values": "_ 60 60"})
+    });
+    let alerts = findings
+        .iter()
+        .map(|finding| json!({"labels": format!(r#"{{finding="{finding}"}}"#), "value": 1}));
+    let test = json!({
+        "interval": "1m",
+        "input_series": Vec::from_iter(series),
+        "promql_expr_test": [{
+            "expr": r#"count by (finding) (ALERTS{alertstate="firing",severity="warning"})"#,
+            "eval_time": "2m",
+            "exp_samples": Vec::from_iter(alerts),
+        }],
+    });
+    lab.write("test.yaml", &json!({"rule_files": [ALERTS], "tests": [test]}).to_string());
+    lab.run("promtool test rules test.yaml");
 }
 
 #[test]

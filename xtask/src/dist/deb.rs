@@ -11,7 +11,7 @@ use crate::workspace::{TOOL, Workspace};
 const DEBIAN: &str = "xtask/src/dist/debian";
 
 /// Where each part of the bundle is installed.
-const PLACES: [(&str, &str); 11] = [
+const PLACES: [(&str, &str); 12] = [
     ("signal-trace", "usr/bin/signal-trace"),
     ("deploy/signal-trace.service", "lib/systemd/system/signal-trace.service"),
     ("man", "usr/share/man/man1"),
@@ -23,6 +23,7 @@ const PLACES: [(&str, &str); 11] = [
     ("README.md", "usr/share/doc/signal-trace/README.md"),
     ("docs", "usr/share/doc/signal-trace/docs"),
     ("deploy/alerts.yaml", "usr/share/doc/signal-trace/examples/alerts.yaml"),
+    ("deploy/dashboard.json", "usr/share/doc/signal-trace/examples/dashboard.json"),
 ];
 
 /// Writes it into `out`, and returns its path.

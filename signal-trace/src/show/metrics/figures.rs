@@ -10,8 +10,9 @@ use prometheus_client::{
 use super::labels::{Claim, Kind, Labelled};
 use crate::model::{Ending, FindingKind, Severity, Summary, Update, Verdict};
 
-/// The supervisors' default graces are among them.
-const DRAIN_SECONDS: [f64; 11] = [0.1, 0.5, 1.0, 2.5, 5.0, 10.0, 20.0, 30.0, 60.0, 90.0, 300.0];
+/// From 10 to 90, these are the graces that people set.
+const DRAIN_SECONDS: [f64; 14] =
+    [0.1, 0.5, 1.0, 2.5, 5.0, 10.0, 15.0, 20.0, 25.0, 30.0, 45.0, 60.0, 90.0, 300.0];
 const SHARES_OF_GRACE: [f64; 6] = [0.1, 0.25, 0.5, 0.8, 0.9, 1.0];
 
 #[derive(Debug, Default)]
