@@ -4,7 +4,6 @@ use std::{
     fs::File,
     io::{self, BufWriter, Write as _},
     path::{Path, PathBuf},
-    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -19,8 +18,7 @@ use super::{
 };
 use crate::{
     capture::{OutputFile, Owner, Text},
-    judge::statistics::{self, EarlierStops},
-    model::{Summary, Update, Verdict},
+    model::{Summary, Update},
     run::replay::{Replay, Scope},
     show::report::{self, Format},
 };
@@ -57,22 +55,18 @@ impl Report {
         output.check()?;
         let format = self.format.unwrap_or_else(|| format_of(&output));
 
-        let (mut replay, scope, gate) = self.captures.open(true)?;
-        // The baseline's verdicts are let go before the report's are read.
-        let earlier = self.baseline.open(&replay, &scope)?.map(read_baseline);
-        let earlier = earlier.transpose().context("--baseline")?;
-        let (stops, summary) = read(&mut replay)?;
-
-        let mut report = report::Report::new(
-            stops,
-            summary,
-            replay.coverage,
-            &scope.narrowing(),
-            jiff::tz::TimeZone::system(),
-        );
+        let (replay, scope, gate) = self.captures.open(true)?;
+        // It is read first, so that the verdicts of the two are never held at once.
+        let baseline = match self.baseline.open(&replay, &scope)? {
+            Some((replay, scope)) => {
+                Some(read(replay, &scope).context("--baseline")?.into_baseline())
+            }
+            None => None,
+        };
+        let mut report = read(replay, &scope)?;
         report.failing = gate.unwrap_or(Gate::Error).severity();
-        if let Some((earlier, notices)) = earlier {
-            report.compare(earlier, &notices);
+        if let Some(baseline) = baseline {
+            report.compare(baseline);
         }
         // The process is about to exit, and freeing each stop would only delay that.
         let report = std::mem::ManuallyDrop::new(report);
@@ -90,8 +84,7 @@ impl Report {
     }
 }
 
-/// The stops of a replay, and its totals.
-fn read(replay: &mut Replay) -> Result<(Vec<Arc<Verdict>>, Summary)> {
+fn read(mut replay: Replay, scope: &Scope) -> Result<report::Report> {
     let (began, mut bar) = (Instant::now(), None);
     let (mut stops, mut summary) = (Vec::new(), Summary::default());
     while let Some(updates) = replay.next()? {
@@ -107,15 +100,9 @@ fn read(replay: &mut Replay) -> Result<(Vec<Arc<Verdict>>, Summary)> {
             bar.get_or_insert_with(|| progress_bar(total)).set_position(read);
         }
     }
-    Ok((stops, summary))
-}
-
-/// What is kept of a baseline, and its notices.
-fn read_baseline((mut replay, scope): (Replay, Scope)) -> Result<(EarlierStops, Vec<String>)> {
-    let (stops, summary) = read(&mut replay)?;
-    replay.coverage.settle(&scope.narrowing());
-    let services = statistics::services(&statistics::distinct(stops));
-    Ok((EarlierStops::of(&services, &replay.coverage.periods, summary), replay.coverage.notices))
+    drop(bar);
+    let zone = jiff::tz::TimeZone::system();
+    Ok(report::Report::new(stops, summary, replay.coverage, &scope.narrowing(), zone))
 }
 
 /// The file that reading `path` would share with the `output`, if it shares any.

@@ -2,7 +2,6 @@
 
 mod chance;
 mod comparison;
-mod distinct;
 mod drains;
 mod findings;
 mod outline;
@@ -11,4 +10,4 @@ mod services;
 mod tests;
 mod times;
 
-pub use self::{comparison::EarlierStops, distinct::distinct, services::services};
+pub use self::{comparison::EarlierStops, services::services};

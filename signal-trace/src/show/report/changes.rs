@@ -8,9 +8,12 @@ use crate::{
 
 pub const COLUMNS: [&str; 5] = ["Change", "Service", "What", "Baseline", "Now"];
 
+/// The rows that a text or Markdown report has, besides all those that got worse.
+const OTHERS: usize = 20;
+
 /// "2 things got worse."
 pub fn headline(comparison: &Comparison) -> String {
-    match comparison.changes.iter().filter(|it| it.difference.worse.is_some()).count() {
+    match worse(comparison) {
         _ if comparison.in_both.is_empty() => "No service can be compared.".into(),
         0 => "Nothing got worse.".into(),
         worse => format!("{} got worse.", words::count(worse, "thing")),
@@ -50,6 +53,21 @@ pub fn account(report: &Report, comparison: &Comparison) -> String {
             .then(|| "An untested finding is gone, but too few stops could have shown it.".into()),
     ];
     sentences.into_iter().flatten().collect::<Vec<_>>().join(" ")
+}
+
+/// The rows of a text or Markdown report, and a sentence on the rest.
+pub fn abridged(comparison: &Comparison) -> (impl Iterator<Item = [String; 5]>, Option<String>) {
+    let shown = worse(comparison) + OTHERS;
+    let rest = comparison.changes.len().saturating_sub(shown);
+    let left_out = (rest > 0).then(|| {
+        let rest = words::count(rest, "more row");
+        format!("Not shown: {rest}, none of them worse. --format html or json has them all.")
+    });
+    (comparison.changes.iter().take(shown).map(cells), left_out)
+}
+
+fn worse(comparison: &Comparison) -> usize {
+    comparison.changes.iter().filter(|it| it.difference.worse.is_some()).count()
 }
 
 /// A row under [`COLUMNS`].

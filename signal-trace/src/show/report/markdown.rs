@@ -38,8 +38,12 @@ pub(super) fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
             "## Since the baseline\n\n**{}** {account}\n",
             changes::headline(comparison)
         )?;
+        let (rows, left_out) = changes::abridged(comparison);
         if !comparison.changes.is_empty() {
-            table(changes::COLUMNS, comparison.changes.iter().map(changes::cells), out)?;
+            table(changes::COLUMNS, rows, out)?;
+        }
+        if let Some(left_out) = left_out {
+            writeln!(out, "{left_out}\n")?;
         }
     }
 

@@ -14,6 +14,7 @@ use std::{
     cmp::Reverse,
     io::{self, Write},
     sync::Arc,
+    time::Duration,
 };
 
 use foldhash::HashMap;
@@ -36,6 +37,8 @@ const WORST: usize = 20;
 /// The episodes that a text or Markdown report draws, and the rows of each.
 const EPISODES: usize = 5;
 const ROWS: usize = 20;
+/// Two recorders on one host stamp the same signal no further apart than this.
+const SAME_STOP: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -69,6 +72,11 @@ pub struct Report {
     pub failing: Severity,
 }
 
+pub struct Baseline {
+    stops: EarlierStops,
+    notices: Vec<String>,
+}
+
 /// A row of a report's coverage.
 pub struct Stretch<'a> {
     pub host: &'a crate::model::Name,
@@ -95,7 +103,7 @@ impl Report {
         scope: &Narrowing,
         zone: TimeZone,
     ) -> Self {
-        let stops = statistics::distinct(stops);
+        let stops = distinct(stops);
         let mut summary = Summary {
             lost: summary.lost,
             lost_critical: summary.lost_critical,
@@ -132,13 +140,18 @@ impl Report {
         report
     }
 
-    /// Sets it beside a baseline, which was read with these `notices`.
-    pub fn compare(&mut self, earlier: EarlierStops, notices: &[String]) {
+    /// Lets its verdicts go, and keeps what another report needs to be compared with it.
+    pub fn into_baseline(self) -> Baseline {
+        let stops = EarlierStops::of(&self.services, &self.periods, self.summary);
+        Baseline { stops, notices: self.notices }
+    }
+
+    pub fn compare(&mut self, Baseline { stops, notices }: Baseline) {
         // The two may be read from one folder.
         let news = notices.iter().filter(|notice| !self.notices.contains(notice));
         let news: Vec<_> = news.map(|notice| format!("Baseline: {notice}")).collect();
         self.notices.extend(news);
-        self.comparison = Some(earlier.compare(&self.services, &self.periods));
+        self.comparison = Some(stops.compare(&self.services, &self.periods));
     }
 
     pub fn write(&self, format: Format, out: &mut impl Write) -> io::Result<()> {
@@ -216,4 +229,22 @@ impl Report {
             (false, false) => "No stop had an error or a warning.",
         }
     }
+}
+
+/// Sorts stops by time, and keeps the fuller of two records of the same one.
+fn distinct(mut stops: Vec<Arc<Verdict>>) -> Vec<Arc<Verdict>> {
+    let process =
+        |verdict: &Verdict| (verdict.process.id, verdict.boot.clone(), verdict.host.clone());
+    stops.sort_by_cached_key(|verdict| (process(verdict), verdict.began));
+    stops.dedup_by(|later, earlier| {
+        let is_same =
+            later.began - earlier.began <= SAME_STOP && process(later) == process(earlier);
+        if is_same && (later.exit.is_some(), later.drain) > (earlier.exit.is_some(), earlier.drain)
+        {
+            std::mem::swap(later, earlier);
+        }
+        is_same
+    });
+    stops.sort_by_key(|verdict| (verdict.time, verdict.id));
+    stops
 }

@@ -11,7 +11,6 @@ use crate::{
     judge::{
         Policy,
         episodes::tests::{crowd, stack},
-        statistics::EarlierStops,
         tests::script::{END, Script, process, systemd, verdicts},
     },
     model::{Coverage, EndReason, Exit, Narrowing, Period, Summary, is_printable},
@@ -89,10 +88,10 @@ fn changes_in_each_format() {
         script.term(0, systemd(), &it).exit(took, &it, Exit::Code(code))
     };
     let last_week = stop(stop(Script::new(), 20, "api", 300, 1), 21, "<i>|db", 200, 1);
-    let earlier = report(&[(last_week, 60_000)], Vec::new(), &Narrowing::default());
+    let mut earlier = report(&[(last_week, 60_000)], Vec::new(), &Narrowing::default());
     let mut report = report(&[(night(), 60_000)], Vec::new(), &Narrowing::default());
-    let earlier = EarlierStops::of(&earlier.services, &[], earlier.summary);
-    report.compare(earlier, &["It was damaged.".into()]);
+    earlier.notices.push("It was damaged.".into());
+    report.compare(earlier.into_baseline());
     assert_eq!(report.notices, ["Baseline: It was damaged."]);
     for (name, format, from, to) in [
         ("changes_text", Format::Text, "SINCE", "3 stops,"),
@@ -106,6 +105,22 @@ fn changes_in_each_format() {
     }
     let junit = written(&report, Format::Junit);
     assert!(junit.find("<failure") > junit.find("<testsuite name=\"baseline"), "{junit}");
+}
+
+#[test]
+fn a_terminal_gets_all_that_is_worse_and_only_some_of_the_rest() {
+    let dirty = |pids: std::ops::Range<u32>, offset| {
+        let script = pids.fold(Script::new(), |script, pid| {
+            let it = process(pid + offset, &format!("api{pid}"));
+            script.term(0, systemd(), &it).exit(9, &it, Exit::Code(1))
+        });
+        report(&[(script, 60_000)], Vec::new(), &Narrowing::default())
+    };
+    let mut report = dirty(100..160, 0);
+    report.compare(dirty(100..130, 1_000).into_baseline());
+    let text = written(&report, Format::Text);
+    assert_eq!(["\n  new ", "\n  known "].map(|row| text.matches(row).count()), [30, 20]);
+    assert!(text.contains("Not shown: 10 more rows"), "{text}");
 }
 
 #[test]

@@ -82,8 +82,12 @@ pub(super) fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     // It comes last, where a terminal leaves it in sight.
     if let Some(comparison) = &report.comparison {
         writeln!(out, "SINCE THE BASELINE")?;
+        let (rows, left_out) = changes::abridged(comparison);
         if !comparison.changes.is_empty() {
-            table(changes::COLUMNS, comparison.changes.iter().map(changes::cells), 0..0, out)?;
+            table(changes::COLUMNS, rows, 0..0, out)?;
+        }
+        if let Some(left_out) = left_out {
+            writeln!(out, "  {left_out}")?;
         }
         let (headline, account) =
             (changes::headline(comparison), changes::account(report, comparison));
