@@ -6,7 +6,7 @@ use std::{
 };
 
 use serde_json::Value;
-use signal_trace_tests::{Lab, http};
+use signal_trace_tests::{Lab, http, pause, until};
 
 use crate::{
     exporter::{Exporter, overrun},
@@ -23,14 +23,22 @@ fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_else(|| panic!("no text: {value}"))
 }
 
-/// Fills in the variables, with every host and these services chosen.
-fn filled(query: &Value, services: &str) -> String {
+/// What is chosen at the dashboard's top, besides every host.
+#[derive(Clone, Copy)]
+struct View {
+    services: &'static str,
+    seconds: u64,
+}
+
+const ALL: View = View { services: ".*", seconds: 3600 };
+
+fn filled(query: &Value, view: View) -> String {
     let values = [
-        ("$__range_s", "3600"),
-        ("$__range", "3600s"),
-        ("$__interval", "2s"),
-        ("$instance", ".*"),
-        ("$service", services),
+        ("$__range_s", view.seconds.to_string()),
+        ("$__range", format!("{}s", view.seconds)),
+        ("$__interval", "2s".into()),
+        ("$instance", ".*".into()),
+        ("$service", view.services.into()),
     ];
     let query = values.iter().fold(text(query).to_owned(), |it, (name, to)| it.replace(name, to));
     assert!(!query.contains('$'), "{query}");
@@ -41,7 +49,7 @@ fn filled(query: &Value, services: &str) -> String {
 fn choices(prometheus: &Prometheus<'_>, dashboard: &Value) -> BTreeMap<String, Vec<String>> {
     let variables = list(&dashboard["templating"]["list"]).filter(|it| it["type"] != "datasource");
     let of = |variable: &Value| {
-        let query = filled(&variable["query"], ".*");
+        let query = filled(&variable["query"], ALL);
         let arguments = query.strip_prefix("label_values(").and_then(|it| it.strip_suffix(')'));
         let (series, label) = arguments.and_then(|it| it.rsplit_once(", ")).expect("label_values");
         let values =
@@ -52,10 +60,10 @@ fn choices(prometheus: &Prometheus<'_>, dashboard: &Value) -> BTreeMap<String, V
 }
 
 /// A panel's series, each by its labels' values, with the sum of its points.
-fn series(prometheus: &Prometheus<'_>, panel: &Value, services: &str) -> BTreeMap<String, f64> {
+fn series(prometheus: &Prometheus<'_>, panel: &Value, view: View) -> BTreeMap<String, f64> {
     let now = SystemTime::now().duration_since(UNIX_EPOCH).expect("a time").as_secs() + 1;
     let answers = list(&panel["targets"]).map(|target| {
-        let query = format!("query={}", filled(&target["expr"], services));
+        let query = format!("query={}", filled(&target["expr"], view));
         if target["instant"] == true {
             return prometheus.ask("query", &[query]);
         }
@@ -88,7 +96,7 @@ fn every_query_gives_data_and_counts_a_services_first_stop() {
 
     let dashboard: Value = serde_json::from_str(DASHBOARD).expect("JSON");
     let choices = choices(&prometheus, &dashboard);
-    assert_eq!(Vec::from_iter(choices.keys()), ["instance", "service"]);
+    assert_eq!(choices.keys().collect::<Vec<_>>(), ["instance", "service"]);
     assert_eq!(choices["instance"], [exporter.address.to_string()]);
     assert_eq!(choices["service"], ["server", "wrapper"]);
 
@@ -110,9 +118,16 @@ fn every_query_gives_data_and_counts_a_services_first_stop() {
     assert_eq!(list(&dashboard["panels"]).count(), expected.len());
     for (panel, (title, labels, range)) in list(&dashboard["panels"]).zip(expected) {
         assert_eq!(panel["title"], title);
-        let all = series(&prometheus, panel, ".*");
+        let all = series(&prometheus, panel, ALL);
         assert!(all.get(labels).is_some_and(|value| range.contains(value)), "{title}: {all:?}");
         let is_of_the_host = title == "Lost stop events";
-        assert!(is_of_the_host || series(&prometheus, panel, "nobody").is_empty(), "{title}");
+        let of_another = series(&prometheus, panel, View { services: "nobody", ..ALL });
+        assert!(is_of_the_host || of_another.is_empty(), "{title}");
     }
+
+    until("the stops to pass out of a short time", || {
+        pause("200ms");
+        let stops = series(&prometheus, &dashboard["panels"][0], View { seconds: 3, ..ALL });
+        stops.get("").is_some_and(|stops| *stops < 1.0)
+    });
 }

@@ -89,11 +89,11 @@ fn every_finding_that_is_an_error_fires_one_warning() {
         .map(|finding| json!({"labels": format!(r#"{{finding="{finding}"}}"#), "value": 1}));
     let test = json!({
         "interval": "1m",
-        "input_series": Vec::from_iter(series),
+        "input_series": series.collect::<Vec<_>>(),
         "promql_expr_test": [{
             "expr": r#"count by (finding) (ALERTS{alertstate="firing",severity="warning"})"#,
             "eval_time": "2m",
-            "exp_samples": Vec::from_iter(alerts),
+            "exp_samples": alerts.collect::<Vec<_>>(),
         }],
     });
     lab.write("test.yaml", &json!({"rule_files": [ALERTS], "tests": [test]}).to_string());

@@ -54,7 +54,7 @@ impl Noise {
     fn alarms(self, usual: f64, growth: f64, [before, now]: [usize; 2]) -> usize {
         let mut random = TestRng::deterministic_rng(RngAlgorithm::XorShift);
         let mut sample =
-            |stops, usual| Vec::from_iter((0..stops).map(|_| self.drain(usual, &mut random)));
+            |stops, usual| (0..stops).map(|_| self.drain(usual, &mut random)).collect::<Vec<_>>();
         let trials =
             (0..TRIALS).map(|_| trend(&sample(before, usual), &sample(now, usual * growth)));
         let alarms = trials.filter(|trend| *trend == Some(Trend::Slower)).count();
@@ -137,7 +137,7 @@ proptest! {
             let drain = |(millis, is_finished): &(u64, bool)| {
                 Drain { took: Duration::from_millis(*millis) * by, is_finished: *is_finished }
             };
-            Vec::from_iter(drains.iter().map(drain))
+            drains.iter().map(drain).collect::<Vec<_>>()
         };
         prop_assert_eq!(trend(&scaled(1), &scaled(1)), None);
         prop_assert!(matches!(trend(&scaled(2), &scaled(1)), None | Some(Trend::Faster)));

@@ -36,7 +36,7 @@ fn enough(script: Script) -> Vec<Option<u64>> {
 
 #[test]
 fn a_killed_run_is_apart_and_leaves_the_grace_unknown() {
-    let healthy = drains(&Vec::from_iter((1..=40).map(|tenths| tenths * 100)));
+    let healthy = drains(&(1..=40).map(|tenths| tenths * 100).collect::<Vec<_>>());
     assert_eq!(enough(healthy.clone()), [Some(6)]);
 
     let row = &rows(healthy.term(0, systemd(), &api()).kill(9_000, systemd(), &api()))[0];
