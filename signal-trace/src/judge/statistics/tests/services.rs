@@ -78,8 +78,32 @@ fn the_grace_has_room_for_a_stop_command_unless_that_was_cut_short() {
     assert_eq!([enough(asked_at(4_500)), enough(asked_at(5_000))], [[Some(6)], [None]]);
 }
 
+/// The stops of a pod with this grace, whose hook and drain take these times.
+fn pod(grace: u64, hook: u64, drain: u64, policy: Policy) -> Vec<Arc<Verdict>> {
+    let (grace, hook) = (Some(Duration::from_secs(grace)), Some(Duration::from_millis(hook)));
+    let api = under(Supervisor::Kubernetes, Terms { grace, hook, ..terms() }, api());
+    judged(Script::new().term(100_000, runc(20), &api).exit(100_000 + drain, &api, OK), policy)
+}
+
+#[test]
+fn the_grace_has_room_for_a_hook_unless_that_was_cut_short() {
+    for policy in [Policy::default(), grace(60)] {
+        let enough = |hook| services(&pod(20, hook, 1_500, policy.clone()))[0].enough_grace;
+        assert_eq!([enough(12_000), enough(90_000)], [Some(Duration::from_secs(17)), None]);
+    }
+}
+
 proptest! {
     #![proptest_config(seeded(300))]
+
+    #[test]
+    fn a_pod_is_clean_under_the_grace_that_it_is_advised(
+        set in 1..90_u64, hook in 0..60_000_u64, drain in 1..60_000_u64,
+    ) {
+        if let Some(enough) = services(&pod(set, hook, drain, Policy::default()))[0].enough_grace {
+            prop_assert!(!pod(enough.as_secs(), hook, drain, Policy::default())[0].is_bad());
+        }
+    }
 
     #[test]
     fn the_grace_as_shown_is_enough_and_no_more(
