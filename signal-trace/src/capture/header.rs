@@ -248,6 +248,7 @@ impl Header {
                 declared: judging.signals,
                 allow: selectors(&judging.allow)?,
                 deny: selectors(&judging.deny)?,
+                services: Vec::new(),
             })
         };
         policy().map_err(|error| anyhow::anyhow!("{}", Name::from(error.as_str())))

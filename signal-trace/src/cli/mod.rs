@@ -2,6 +2,7 @@
 
 mod audit;
 mod check;
+mod config;
 mod explain;
 mod generate;
 mod live;

@@ -2,6 +2,7 @@
 
 use std::{
     io::{self, IsTerminal as _},
+    path::PathBuf,
     time::Duration,
 };
 
@@ -101,6 +102,9 @@ impl TargetOptions {
 #[derive(Args)]
 #[command(next_help_heading = "Judging")]
 pub(super) struct JudgingOptions {
+    /// The services' names, graces and accepted findings [default: /etc/signal-trace.toml, if it exists]
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
     /// The time from a stop signal to its SIGKILL, such as 30s or 1m30s [default: the supervisor's, or else 30s is assumed]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     grace: Option<Duration>,
@@ -122,8 +126,10 @@ pub(super) struct JudgingOptions {
 }
 
 impl JudgingOptions {
+    /// The options alone, without the config file.
     pub fn overrides(self) -> Overrides {
         Overrides {
+            services: None,
             grace: self.grace,
             react: self.react,
             declared: self.signal.into_iter().collect(),
@@ -190,7 +196,7 @@ fn pid(text: &str) -> Result<u32, &'static str> {
     text.trim().parse().ok().filter(|pid| *pid > 0).ok_or("a pid is a number above zero")
 }
 
-fn stop_signal(text: &str) -> Result<Signal, String> {
+pub(super) fn stop_signal(text: &str) -> Result<Signal, String> {
     match text.parse()? {
         signal @ (Signal::KILL | Signal::STOP) => Err(format!("no program can catch {signal}")),
         signal => Ok(signal),

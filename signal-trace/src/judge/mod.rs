@@ -28,6 +28,6 @@ pub use self::{
     audit::audit,
     engine::{Clock, Engine, Output, SCHEMA},
     facts::{Baseline, Leftover, Reload, Trial, Work},
-    policy::{Overrides, Policy, Selector},
+    policy::{Acceptance, Condition, Match, MatchKey, Overrides, Policy, Selector, ServicePolicy},
     round::{is_discarded, repeat_has_told, why_pointless},
 };

@@ -1,8 +1,10 @@
 //! The vocabulary that every other module shares: what goes into the engine and what comes out.
 
 mod audit;
+mod cgroup;
 mod clients;
 mod connections;
+mod containers;
 mod coverage;
 mod episode;
 mod event;
@@ -25,11 +27,13 @@ mod verdict;
 mod wait;
 
 pub use audit::{Audit, Audited, Examined};
+pub use cgroup::CgroupTarget;
 pub use clients::{
     Attempts, ClientNews, Clients, Closed, ClosedListener, Misorder, Missed, PortEvent, Refused,
     Unobserved,
 };
 pub use connections::{Connections, Direction, Flow, Party};
+pub use containers::{ContainerTarget, Containers};
 pub use coverage::{Coverage, Gap, Narrowing, Period, Thinned};
 pub use episode::{Episode, Member, Occasion};
 pub use event::{EndReason, Event, Observation, SAME_REQUEST, Sent};

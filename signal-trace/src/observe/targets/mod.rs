@@ -1,14 +1,12 @@
 //! What to watch, and the patterns that decide it alike in the kernel and in procfs.
 
-mod containers;
-
 use std::{ffi::OsStr, fmt, path::Path};
 
 use globset::Glob;
 
-pub use self::containers::{ContainerTarget, Containers};
+pub use crate::model::{CgroupTarget, ContainerTarget, Containers};
 use crate::model::{
-    WHOLE_HOST, glob,
+    WHOLE_HOST,
     interpreter::{self, DIRECTORY},
 };
 
@@ -94,34 +92,6 @@ impl fmt::Display for Targets {
     }
 }
 
-/// A cgroup, by its path within a hierarchy.
-#[derive(Clone, Debug)]
-pub struct CgroupTarget {
-    /// In words.
-    pub label: String,
-    pub levels: Vec<Glob>,
-    /// False inside a cgroup namespace, which hides how the path begins.
-    pub rooted: bool,
-}
-
-impl CgroupTarget {
-    /// A unit, of the system or of any user. Its cgroup has its name.
-    pub fn unit(text: &str) -> Result<Self, String> {
-        let name = text.trim();
-        // A backslash is part of a unit's name, as in `\x2d`.
-        let escaped = glob(&name.replace('\\', r"\\"))?;
-        let stem = escaped.glob().strip_suffix(".*").unwrap_or(escaped.glob());
-        let level = match name.rsplit_once('.').map(|(_, kind)| kind) {
-            Some("service" | "scope" | "slice") => stem.into(),
-            Some(kind @ ("socket" | "timer" | "target" | "path")) => {
-                return Err(format!("a {kind} has no processes; name the service that it starts"));
-            }
-            _ => format!("{stem}.{{service,scope}}"),
-        };
-        Ok(Self { label: format!("unit {name}"), levels: vec![glob(&level)?], rooted: false })
-    }
-}
-
 /// A cgroup path as the kernel walks it: from the leaf up to the root's empty name.
 pub fn leaf_first(path: &str) -> Vec<u8> {
     let levels = path.rsplit('/').filter(|level| !level.is_empty()).chain([""]);
@@ -142,7 +112,7 @@ fn component(glob: &Glob) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::observe::kernel::Automata;
+    use crate::{model::glob, observe::kernel::Automata};
 
     /// Checks that the kernel's automaton and the regex that reads procfs agree.
     fn matches(patterns: &[String], text: &[u8]) -> bool {

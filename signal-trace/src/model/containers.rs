@@ -4,7 +4,7 @@ use std::fmt;
 
 use globset::GlobMatcher;
 
-use crate::model::{Name, ServiceNames, Supervisor, glob};
+use super::{Name, ServiceNames, Supervisor, glob};
 
 /// Anything shorter is more likely a name than the start of an id.
 const SHORTEST_ID: usize = 6;
@@ -43,7 +43,7 @@ impl ContainerTarget {
         Ok(Self::Pod { namespace: namespace.map(matcher).transpose()?, name: matcher(name)? })
     }
 
-    fn selects(&self, names: &ServiceNames) -> bool {
+    pub fn selects(&self, names: &ServiceNames) -> bool {
         let fits = |glob: &GlobMatcher, name: &Option<Name>| {
             name.as_ref().is_some_and(|name| glob.is_match(name.raw()))
         };

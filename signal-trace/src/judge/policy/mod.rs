@@ -1,9 +1,16 @@
 //! What the user has said: the grace, the stop signal, the time to react, and accepted findings.
 
-use std::{fmt, str::FromStr, time::Duration};
+mod matching;
+mod service;
+
+use std::{fmt, str::FromStr, sync::Arc, time::Duration};
 
 use globset::GlobMatcher;
 
+pub use self::{
+    matching::{Condition, Match, MatchKey},
+    service::{Acceptance, ServicePolicy},
+};
 use super::rules;
 use crate::model::{Finding, FindingKind, Name, Severity, SignalSet};
 
@@ -19,6 +26,8 @@ pub struct Policy {
     pub declared: SignalSet,
     pub allow: Vec<Selector>,
     pub deny: Vec<Selector>,
+    /// Those of the config file. What one of them sets comes before all the above but the selectors.
+    pub services: Vec<Arc<ServicePolicy>>,
 }
 
 impl Default for Policy {
@@ -29,6 +38,7 @@ impl Default for Policy {
             declared: SignalSet::default(),
             allow: Vec::new(),
             deny: Vec::new(),
+            services: Vec::new(),
         }
     }
 }
@@ -41,9 +51,28 @@ pub struct Overrides {
     pub declared: SignalSet,
     pub allow: Vec<Selector>,
     pub deny: Vec<Selector>,
+    /// `None` where no config file was read.
+    pub services: Option<Vec<Arc<ServicePolicy>>>,
 }
 
 impl Policy {
+    /// For a run in which every process belongs to `service`, whatever its `match` says.
+    #[must_use]
+    pub fn of_one(service: &ServicePolicy, options: &Overrides) -> Self {
+        let usual = Self::default();
+        // A round of `check` sets its own time to react.
+        let everything =
+            ServicePolicy { matching: Some(Match::default()), react: None, ..service.clone() };
+        let own = Self {
+            grace: service.grace,
+            react: service.react.unwrap_or(usual.react),
+            declared: service.signal.into_iter().collect(),
+            services: vec![Arc::new(everything)],
+            ..usual
+        };
+        own.overridden(&Overrides { services: None, ..options.clone() })
+    }
+
     /// These rules, but for what was given later.
     #[must_use]
     pub fn overridden(self, later: &Overrides) -> Self {
@@ -51,7 +80,9 @@ impl Policy {
             earlier.retain(|old| !later.allow.iter().chain(&later.deny).any(|new| new.covers(old)));
             [&earlier, given].concat()
         };
+        let services = later.services.as_ref().unwrap_or(&self.services);
         Self {
+            services: services.iter().map(|it| Arc::new(it.giving_way_to(later))).collect(),
             grace: later.grace.or(self.grace),
             react: later.react.unwrap_or(self.react),
             declared: if later.declared.is_empty() { self.declared } else { later.declared },
