@@ -146,6 +146,15 @@ shared! {
         pub cgroups: [u64; 32],
     }
 
+    /// A process's working folder, after the [`Placed`] of a signal that may begin a stop. Its names
+    /// follow, from the leaf up to the one below the process's root, each ending in a NUL.
+    pub struct Folder {
+        /// `flags` is the length of the names.
+        pub header: Header,
+        /// The process that is described.
+        pub id: Id,
+    }
+
     /// Stands in for a [`Placed`] while the ring is crowded. It is all that a verdict needs of one.
     pub struct Parented {
         /// `flags` is unused.
@@ -237,6 +246,11 @@ impl Placed {
     pub const KIND: u16 = 7;
     /// The last path has more levels than are recorded.
     pub const TOO_DEEP: u32 = 1 << 16;
+}
+
+impl Folder {
+    /// The header's `kind`.
+    pub const KIND: u16 = 11;
 }
 
 impl Parented {

@@ -70,7 +70,14 @@ spec:
           volumeMounts:
             - name: captures
               mountPath: /var/log/signal-trace
+            - name: config
+              mountPath: /etc/signal-trace.toml
+              subPath: signal-trace.toml
+              readOnly: true
       volumes:
+        # kubectl -n kube-system create configmap signal-trace --from-file signal-trace.toml
+        - name: config
+          configMap: {name: signal-trace, optional: true}
         - name: captures
           hostPath:
             path: /var/log/signal-trace

@@ -7,6 +7,7 @@ use signal_trace_ebpf::{
 };
 
 use crate::{
+    folder,
     kernel::{Pointer, Probed, size},
     loaded,
     matcher::{Owner, Text},
@@ -22,9 +23,19 @@ pub extern "C" fn place(task: u64, pid: u32, critical: u32) -> u32 {
     let Some(process) = task.process() else {
         return 0;
     };
-    let is_sent = (ring::is_quiet() && send_whole(task, process, pid))
-        || (critical != 0 && send_parent(process, pid));
-    is_sent.into()
+    let is_whole = ring::is_quiet() && send_whole(task, process, pid);
+    if is_whole && critical != 0 {
+        send_folder(task.0.address(), pid);
+    }
+    (is_whole || (critical != 0 && send_parent(process, pid))).into()
+}
+
+/// Another global function.
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn send_folder(task: u64, pid: u32) -> u32 {
+    let task = Task(Probed::new(task));
+    task.process().and_then(|process| folder::record(task, process.id(pid))).is_some().into()
 }
 
 #[inline(always)]

@@ -13,6 +13,7 @@
 mod cgroups;
 mod clients;
 mod exit;
+mod folder;
 mod kernel;
 mod lineage;
 mod marks;

@@ -1,17 +1,15 @@
 //! The first line of a capture.
 
-use std::time::Duration;
-
 use anyhow::{Context as _, Result, bail, ensure};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::judging::Judging;
 use crate::{
-    judge::{Policy, Selector},
+    judge::Policy,
     model::{
-        Event, Moment, Name, Observation, Ready, SignalSet, Supervisor, Unobserved, is_default,
-        time::{parse_duration, utc},
+        Event, Moment, Name, Observation, Ready, Supervisor, Unobserved, is_default, time::utc,
     },
 };
 
@@ -115,19 +113,8 @@ pub struct Filter {
     args: bool,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-struct Judging {
-    grace_s: Option<f64>,
-    react_s: f64,
-    signals: SignalSet,
-    allow: Vec<String>,
-    deny: Vec<String>,
-}
-
 impl Header {
     pub fn new(at: Moment, ready: &Ready, setup: &Setup) -> Self {
-        let policy = &setup.policy;
-        let names = |selectors: &[Selector]| selectors.iter().map(ToString::to_string).collect();
         Self {
             format: FORMAT.into(),
             version: VERSION,
@@ -154,13 +141,7 @@ impl Header {
                 all_signals: setup.all_signals,
                 args: setup.keep_arguments,
             },
-            judging: Judging {
-                grace_s: policy.grace.as_ref().map(Duration::as_secs_f64),
-                react_s: policy.react.as_secs_f64(),
-                signals: policy.declared,
-                allow: names(&policy.allow),
-                deny: names(&policy.deny),
-            },
+            judging: Judging::of(&setup.policy),
         }
     }
 
@@ -237,21 +218,7 @@ impl Header {
 
     /// The judging options that it was recorded with.
     pub fn policy(&self) -> Result<Policy> {
-        let judging = &self.judging;
-        let duration = |seconds: f64| parse_duration(&seconds.to_string());
-        let selectors =
-            |names: &[String]| names.iter().map(|name| name.parse()).collect::<Result<_, String>>();
-        let policy = || {
-            Ok::<_, String>(Policy {
-                grace: judging.grace_s.map(duration).transpose()?,
-                react: duration(judging.react_s)?,
-                declared: judging.signals,
-                allow: selectors(&judging.allow)?,
-                deny: selectors(&judging.deny)?,
-                services: Vec::new(),
-            })
-        };
-        policy().map_err(|error| anyhow::anyhow!("{}", Name::from(error.as_str())))
+        self.judging.policy().map_err(|error| anyhow::anyhow!("{}", Name::from(error.as_str())))
     }
 
     /// The event that it stands for.

@@ -6,6 +6,7 @@ mod deletions;
 mod encoder;
 mod flight;
 mod header;
+mod judging;
 mod line;
 mod output_file;
 mod reader;

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use clap::Args;
 
 use super::options::{JudgingOptions, TargetOptions};
-use crate::{judge::Policy, observe::host, run::audit, show};
+use crate::{observe::host, run::audit, show};
 
 #[derive(Args)]
 #[command(
@@ -29,7 +29,7 @@ impl Audit {
     pub fn run(self) -> Result<u8> {
         let targets = self.targets.on_this_host()?;
         let gate = self.judging.fail_on;
-        let policy = Policy::default().overridden(&self.judging.overrides());
+        let policy = self.judging.policy()?;
         let audit = super::block_on(audit::run(&targets, &policy))?;
         for target in &audit.unmatched {
             show::notice(format_args!("nothing matches {target}"));

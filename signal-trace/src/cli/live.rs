@@ -8,7 +8,6 @@ use clap::Args;
 use super::options::{Gate, JudgingOptions, TargetOptions};
 use crate::{
     capture::{Destination, Setup},
-    judge::Policy,
     model::{Exit, Summary, Update, time::parse_duration},
     observe::targets::Targets,
     run::live::{Command, Identity, Plan, Session, Streams},
@@ -103,7 +102,7 @@ impl LiveOptions {
             command: command.transpose()?,
             targets,
             setup: Setup {
-                policy: Policy::default().overridden(&self.judging.overrides()),
+                policy: self.judging.policy()?,
                 all_signals: self.all_signals,
                 keep_arguments: self.args,
             },

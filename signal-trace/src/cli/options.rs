@@ -10,8 +10,9 @@ use anyhow::{Result, bail, ensure};
 use clap::{Args, ValueEnum};
 use globset::Glob;
 
+use super::config::Config;
 use crate::{
-    judge::{Overrides, Selector},
+    judge::{Overrides, Policy, Selector},
     model::{Severity, Signal, Summary, time::parse_duration},
     observe::{
         host,
@@ -102,7 +103,7 @@ impl TargetOptions {
 #[derive(Args)]
 #[command(next_help_heading = "Judging")]
 pub(super) struct JudgingOptions {
-    /// The services' names, graces and accepted findings [default: /etc/signal-trace.toml, if it exists]
+    /// The services' names, graces and accepted findings [default: /etc/signal-trace.toml, or what a capture remembers]
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
     /// The time from a stop signal to its SIGKILL, such as 30s or 1m30s [default: the supervisor's, or else 30s is assumed]
@@ -126,6 +127,19 @@ pub(super) struct JudgingOptions {
 }
 
 impl JudgingOptions {
+    /// The options over the config file, for processes that run here and now.
+    pub fn policy(self) -> Result<Policy> {
+        let services = Config::load(self.config.as_deref())?.for_matching();
+        Ok(Policy::default()
+            .overridden(&Overrides { services: Some(services), ..self.overrides() }))
+    }
+
+    /// A capture has its own policy, which this host's file replaces only if asked.
+    pub fn over_a_capture(self) -> Result<Overrides> {
+        let config = self.config.as_deref().map(|path| Config::load(Some(path))).transpose()?;
+        Ok(Overrides { services: config.map(Config::for_matching), ..self.overrides() })
+    }
+
     /// The options alone, without the config file.
     pub fn overrides(self) -> Overrides {
         Overrides {

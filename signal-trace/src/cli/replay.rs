@@ -44,7 +44,7 @@ impl CaptureOptions {
             Scope { since: self.since, until: self.until, boot: self.boot, targets, verdicts_only };
         let gate = self.judging.fail_on;
         Ok((
-            replay::Replay::open(&self.files, self.judging.overrides(), scope.clone())?,
+            replay::Replay::open(&self.files, self.judging.over_a_capture()?, scope.clone())?,
             scope,
             gate,
         ))

@@ -1,7 +1,9 @@
 //! Judges a running process by what a stop would come to.
 
+use jiff::Timestamp;
+
 use super::{
-    Policy,
+    Membership, Policy, Services,
     adjustments::Circumstances,
     advice::Software,
     causes::{self, ProcessFindings},
@@ -11,21 +13,24 @@ use super::{
 use crate::model::{Audited, Examined, Runtime, Signal, Subject};
 
 #[must_use]
-pub fn audit(examined: &Examined, policy: &Policy) -> Audited {
+pub fn audit(examined: &Examined, policy: &Policy, services: &Services, now: Timestamp) -> Audited {
     let Examined { process, sample, awaited } = examined;
-    let subject = Subject::of(process, sample.program.as_ref(), true);
+    let membership = services.membership(process, sample.program.as_ref(), &Membership::default());
+    let policy = membership.policy_or(policy);
+    let subject = membership.name(Subject::of(process, sample.program.as_ref(), true));
     let Some(awaited) = *awaited else {
         let doubt = Some("it is another user's, so only root can examine it".into());
         return Audited { process: subject, findings: Vec::new(), doubt, is_readable: false };
     };
     let terms = &process.terms().cloned().unwrap_or_default();
-    let signal = policy.declared.iter().next().or(terms.signal).unwrap_or(Signal::TERM);
+    let declared = policy.declared.iter().next().or(policy.own_signal());
+    let signal = declared.or(terms.signal).unwrap_or(Signal::TERM);
     let audit = AuditFacts { process, subject: &subject, sample, awaited, signal, terms };
 
     let circumstances = Circumstances {
         audit: Some(&audit),
         subject: Some(&subject),
-        ..Circumstances::under(policy)
+        ..Circumstances::under(policy, now)
     };
     let software = Software::of(process, sample.program.as_ref());
     let evidence = rules::ALL.iter().filter_map(|rule| (rule.foresee)(&audit));

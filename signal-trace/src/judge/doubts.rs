@@ -12,6 +12,7 @@ pub fn any(facts: &Facts<'_>, findings: &[Finding]) -> bool {
     facts.stop.loss.is_some()
         || facts.stop.is_incomplete
         || facts.stop.awaits_terms()
+        || (facts.is_final && facts.stop.membership.is_doubtful)
         || (facts.terms().is_some() && facts.family.is_line_cut())
         || has_unread_orphan(facts)
         || is_because(findings, "asked-before-the-run")

@@ -28,6 +28,9 @@ pub use self::{
     audit::audit,
     engine::{Clock, Engine, Output, SCHEMA},
     facts::{Baseline, Leftover, Reload, Trial, Work},
-    policy::{Acceptance, Condition, Match, MatchKey, Overrides, Policy, Selector, ServicePolicy},
+    policy::{
+        Acceptance, Condition, Match, MatchKey, Membership, Overrides, Policy, Selector,
+        ServicePolicy, Services,
+    },
     round::{is_discarded, repeat_has_told, why_pointless},
 };

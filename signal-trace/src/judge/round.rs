@@ -22,7 +22,7 @@ pub fn judge(run: RunContext<'_>, trial: &Trial) -> Round {
 
     let subject = round.chief().map(|chief| &chief.subject);
     let circumstances =
-        Circumstances { trial: Some(trial), subject, ..Circumstances::under(run.policy) };
+        Circumstances { trial: Some(trial), subject, ..Circumstances::under(run.policy, run.time) };
     let software = round.chief().map(Facts::software).unwrap_or_default();
     let mut findings = Vec::new();
     for evidence in rules::ALL.iter().filter_map(|rule| (rule.check_round)(&round)) {

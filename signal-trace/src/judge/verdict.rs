@@ -27,7 +27,7 @@ pub fn without_causes(facts: &Facts<'_>) -> Verdict {
         stop: Some(facts),
         trial: facts.test.map(|test| test.trial),
         subject: Some(&facts.subject),
-        ..Circumstances::under(facts.run.policy)
+        ..Circumstances::under(facts.run.policy, first.time)
     };
     let evidence = rules::ALL.iter().filter_map(|rule| (rule.check)(facts));
     let findings: Vec<_> =

@@ -46,10 +46,16 @@ pub struct Finding {
     pub misorder: Option<Box<Misorder>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Reason {
     pub name: &'static str,
-    pub message: &'static str,
+    /// Safe to show, like a finding's.
+    pub message: Cow<'static, str>,
+}
+
+impl Reason {
+    /// The name of the one that the config file gives.
+    pub const ACCEPTED: &str = "accepted";
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -74,6 +80,12 @@ impl Finding {
     #[must_use]
     pub fn is_bad(&self) -> bool {
         self.severity > Severity::Note
+    }
+
+    /// Why the config file accepts it, if it does.
+    #[must_use]
+    pub fn acceptance(&self) -> Option<&Reason> {
+        self.because.iter().find(|reason| reason.name == Reason::ACCEPTED)
     }
 
     /// Whether it is a consequence of `cause`, a finding on the process `pid`.

@@ -172,6 +172,7 @@ pub fn program(exe: &[u8], command_line: &[u8], keep_arguments: bool) -> Program
         runtime: runtime_of(name.raw()),
         name,
         script: path.and_then(file_name).map(text),
+        folder: path.and_then(|path| Some(text(&path[..=memchr::memrchr(b'/', path)?]))),
         line,
         packaged: path.is_some_and(is_packaged),
     }

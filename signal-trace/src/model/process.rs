@@ -47,6 +47,9 @@ pub struct Lineage {
     pub ancestors: Vec<Ancestor>,
     /// Its paths, other than the root, in the unified hierarchy and in version 1's for memory.
     pub cgroups: Vec<Name>,
+    /// Its working folder, from its own root. Given only with a signal that may begin a stop.
+    #[serde(skip_serializing_if = "super::is_default")]
+    pub cwd: Option<Name>,
     /// There was no room for its further ancestors.
     #[serde(skip_serializing_if = "super::is_default")]
     pub more_ancestors: bool,
@@ -71,6 +74,12 @@ impl Process {
     #[must_use]
     pub fn terms(&self) -> Option<&Terms> {
         self.service.as_ref()?.terms.as_ref()
+    }
+
+    /// From its parent up, as far as they are known.
+    #[must_use]
+    pub fn ancestors(&self) -> &[Ancestor] {
+        self.lineage.as_ref().map_or(&[], |lineage| &lineage.ancestors)
     }
 
     /// Whether its unit is known to have been running as usual `at` that moment.
@@ -181,6 +190,9 @@ pub struct Program {
     pub name: Name,
     /// The script or module that an interpreter was given.
     pub script: Option<Name>,
+    /// The folder of its script, as it was given: that may be from its working folder, or none.
+    #[serde(default, skip_serializing_if = "super::is_default")]
+    pub folder: Option<Name>,
     /// It may have a script, which lay beyond what was read or could be an option's value.
     #[serde(default, skip_serializing_if = "super::is_default")]
     pub script_unknown: bool,

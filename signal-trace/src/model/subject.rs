@@ -26,12 +26,23 @@ pub struct Subject {
     pub runtime: Option<Runtime>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cgroup: Option<Name>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cwd: Option<Name>,
+    /// Set if it runs a script: as in a [`Program`], or empty.
+    #[serde(skip)]
+    pub script_folder: Option<Name>,
+    /// "billing/server.js", where a report has another `server.js`.
+    #[serde(skip)]
+    pub title_in_folder: Option<Name>,
     #[serde(flatten)]
     pub within: ServiceNames,
-    /// The unit or container, where the process is part of it and does not merely run there, as a
-    /// job runs in cron's unit.
+    /// Its service in the config file. Or else the unit or container, where the process is part of
+    /// it and does not merely run there, as a job runs in cron's unit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub service: Option<Name>,
+    /// The config file gave it `service`.
+    #[serde(skip)]
+    pub is_configured: bool,
     /// Set where the captures of several hosts are shown together.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub host: Option<Name>,
@@ -88,6 +99,12 @@ impl Subject {
             program: program.map(|program| program.name.clone()),
             runtime: process.runtime(program),
             cgroup: process.lineage.as_ref().and_then(|lineage| lineage.cgroups.first().cloned()),
+            cwd: process.lineage.as_ref().and_then(|lineage| lineage.cwd.clone()),
+            script_folder: program
+                .filter(|program| program.script.is_some())
+                .map(|program| program.folder.clone().unwrap_or_default()),
+            title_in_folder: None,
+            is_configured: false,
             within: process.service.as_ref().map(|it| it.names.clone()).unwrap_or_default(),
             service: service.map(|service| service.names.to_string().as_str().into()),
             host: None,
@@ -103,19 +120,21 @@ impl Subject {
     pub fn names(&self) -> Vec<&Name> {
         let ServiceNames { unit, container, pod, .. } = &self.within;
         let others = [&self.program, unit, container, pod].into_iter().flatten();
-        [&self.name, &self.title].into_iter().chain(others).collect()
+        let configured = self.service.as_ref().filter(|_| self.is_configured);
+        [&self.name, &self.title].into_iter().chain(others).chain(configured).collect()
     }
 
-    /// What its stops are counted under: its unit or container, or else its title.
+    /// What its stops are counted under: its service, or else its title.
     #[must_use]
     pub fn service(&self) -> &Name {
-        self.service.as_ref().unwrap_or(&self.title)
+        self.service.as_ref().or(self.title_in_folder.as_ref()).unwrap_or(&self.title)
     }
 
     /// The same, but one for all the pods of a workload.
     #[must_use]
     pub fn workload(&self) -> Name {
-        if self.service.is_some() { self.within.workload() } else { self.title.clone() }
+        let is_supervisors = self.service.is_some() && !self.is_configured;
+        if is_supervisors { self.within.workload() } else { self.service().clone() }
     }
 
     /// Whether another process answers for its service.

@@ -164,7 +164,7 @@ impl Grace {
     /// Its period, if that was set and not merely observed or assumed.
     #[must_use]
     pub fn known(self) -> Option<Duration> {
-        self.period.filter(|_| matches!(self.source, GraceSource::Flag | GraceSource::Set(_)))
+        self.period.filter(|_| !matches!(self.source, GraceSource::Observed | GraceSource::Assumed))
     }
 }
 
@@ -173,6 +173,7 @@ impl Grace {
 #[strum(serialize_all = "lowercase")]
 pub enum GraceSource {
     Flag,
+    Config,
     Observed,
     Assumed,
     #[serde(untagged)]

@@ -6,7 +6,7 @@ use anyhow::Result;
 use signal_trace_ebpf::config::Mark;
 
 use crate::{
-    judge::{self, Policy},
+    judge::{self, Membership, Policy, Services},
     model::{Audit, Audited, Service},
     observe::{
         host::{self, Examiner},
@@ -47,17 +47,42 @@ pub async fn run(targets: &Targets, policy: &Policy) -> Result<Audit> {
             mains.entry(pid).or_default();
         }
     }
+    let services = Services::of(policy);
+    if targets.is_whole_host() && !services.is_empty() {
+        for pid in topmost_members(&services)? {
+            mains.entry(pid).or_default();
+        }
+    }
     mains.remove(&std::process::id());
     // Any supervisor could be that of a process whose service is unknown.
     let any_matters = targets.is_whole_host() || mains.values().any(Option::is_none);
     unreached.retain(|supervisor, _| any_matters || targets.containers.may_select(*supervisor));
 
-    Ok(Audit { services: examine(&mains, policy), unreached, unmatched })
+    Ok(Audit { services: examine(&mains, policy, &services), unreached, unmatched })
 }
 
-fn examine(mains: &Mains, policy: &Policy) -> Vec<Audited> {
-    let mut reader = Examiner::new();
-    let mut look = |pid| look(&mut reader, pid, mains[&pid].as_ref(), policy);
+/// The processes that belong to a service of the config file, and whose parents do not.
+fn topmost_members(services: &Services) -> Result<Vec<u32>> {
+    let members: BTreeMap<_, _> = Examiner::new()
+        .everyone()?
+        .filter_map(|(process, program)| {
+            let membership = services.membership(&process, Some(&program), &Membership::default());
+            Some((process.id.pid, (process.parent.pid, membership.policy?)))
+        })
+        .collect();
+    let topmost = members.iter().filter(|(_, (parent, own))| {
+        members.get(parent).is_none_or(|(_, theirs)| !Arc::ptr_eq(own, theirs))
+    });
+    Ok(topmost.map(|(pid, _)| *pid).collect())
+}
+
+fn examine(mains: &Mains, policy: &Policy, configured: &Services) -> Vec<Audited> {
+    let (mut reader, now) = (Examiner::new(), jiff::Timestamp::now());
+    let mut look = |pid| {
+        let mut examined = reader.examine(pid)?;
+        examined.process.service.clone_from(&mains[&pid]);
+        Some(judge::audit(&examined, policy, configured, now))
+    };
     let mut services: Vec<_> = mains.keys().filter_map(|pid| look(*pid)).collect();
     if services.iter().any(|audited| !audited.findings.is_empty()) {
         std::thread::sleep(SECOND_LOOK);
@@ -71,15 +96,4 @@ fn examine(mains: &Mains, policy: &Policy) -> Vec<Audited> {
         (std::cmp::Reverse(worst), audited.process.heading())
     });
     services
-}
-
-fn look(
-    reader: &mut Examiner,
-    pid: u32,
-    service: Option<&Arc<Service>>,
-    policy: &Policy,
-) -> Option<Audited> {
-    let mut examined = reader.examine(pid)?;
-    examined.process.service = service.cloned();
-    Some(judge::audit(&examined, policy))
 }

@@ -144,7 +144,7 @@ impl<'a> Row<'a> {
         let above = self.member().under.map(|place| &self.episode.members[place].verdict.process);
         match (&self.episode.occasion, &process.within.container) {
             _ if above.is_some_and(|it| it.service == process.service) => process.title.to_string(),
-            (Occasion::Pod(_), Some(container)) => container.to_string(),
+            (Occasion::Pod(_), Some(container)) if !process.is_configured => container.to_string(),
             _ => process.heading(),
         }
     }

@@ -21,6 +21,17 @@ fn ten_thousand_names_are_counted_and_crowd_out_no_failing_service() {
     assert_eq!(exporter.after_stops(10_000).values("stops_total").len(), 101);
 }
 
+#[test]
+fn the_config_file_gives_the_label_and_the_grace() {
+    let lab = Lab::open();
+    lab.write("team.toml", "[[service]]\nname = 'billing'\nmatch.name = 'server'\ngrace = 20");
+    let exporter = Exporter::start(&lab, "--config team.toml");
+    lab.start("server").terminate();
+    let scrape = exporter.after_stops(1);
+    scrape.assert(r#"stops_total{service="billing",ending="drained"}"#, &[1]);
+    scrape.assert(r#"grace_used_ratio_count{service="billing"}"#, &[1]);
+}
+
 /// PID 1 plays systemd here, and an empty `/run` keeps the tool from asking the host's.
 #[test]
 fn a_unit_has_its_own_label_however_many_other_names_there_are() {

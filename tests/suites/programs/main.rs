@@ -2,6 +2,7 @@
 
 mod audit;
 mod completions;
+mod config;
 mod dead_mount;
 mod descriptors;
 mod html;

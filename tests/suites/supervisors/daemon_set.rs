@@ -17,6 +17,9 @@ const METRICS: &str = "10.88.1.2:9464";
 fn pod_of(daemon_set: &str) -> String {
     let (_, template) = daemon_set.split_once("  template:\n    metadata:").expect("a template");
     let pod = "apiVersion: v1\nkind: Pod\nmetadata:\n  name: recorder\n  namespace: kube-system";
+    // A static pod can have no ConfigMap, and an absent one is an empty volume.
+    let template =
+        template.replace("configMap: {name: signal-trace, optional: true}", "emptyDir: {}");
     pod.to_owned() + &template.replace("\n    ", "\n")
 }
 

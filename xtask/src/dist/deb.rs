@@ -11,9 +11,10 @@ use crate::workspace::{TOOL, Workspace};
 const DEBIAN: &str = "xtask/src/dist/debian";
 
 /// Where each part of the bundle is installed.
-const PLACES: [(&str, &str); 11] = [
+const PLACES: [(&str, &str); 12] = [
     ("signal-trace", "usr/bin/signal-trace"),
     ("deploy/signal-trace.service", "lib/systemd/system/signal-trace.service"),
+    ("deploy/signal-trace.toml", "usr/share/doc/signal-trace/examples/signal-trace.toml"),
     ("man", "usr/share/man/man1"),
     ("completions/signal-trace.bash", "usr/share/bash-completion/completions/signal-trace"),
     ("completions/signal-trace.fish", "usr/share/fish/vendor_completions.d/signal-trace.fish"),

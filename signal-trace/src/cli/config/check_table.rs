@@ -28,6 +28,12 @@ impl CheckTable {
         let options: Vec<_> = definition.get_arguments().cloned().collect();
         let keys: Vec<_> =
             options.iter().filter_map(key).filter(|key| !SET_ELSEWHERE.contains(key)).collect();
+        // A key that is added at the end of a service lands here.
+        if let Some(misplaced) = value.any_of(&super::services::KEYS) {
+            return Err(
+                misplaced.mistake("it belongs to the service; move it above [service.check]")
+            );
+        }
         let table = value.table(&keys, "[service.check], with its keys on the lines below")?;
         let mut entries = Vec::new();
         for option in &options {

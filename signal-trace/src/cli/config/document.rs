@@ -91,6 +91,9 @@ impl<'a> Value<'a> {
     /// As it would be typed after an option, so that `10` and `"10"` are the same.
     pub fn text(&self) -> Result<String> {
         match self.value.get_ref() {
+            DeValue::String(text) if text.contains(char::REPLACEMENT_CHARACTER) => {
+                Err(self.mistake("a letter cannot be read; save the file as UTF-8"))
+            }
             DeValue::String(text) => Ok(text.to_string()),
             DeValue::Integer(number) => Ok(number.to_string()),
             DeValue::Float(number) => Ok(number.to_string()),
@@ -103,6 +106,12 @@ impl<'a> Value<'a> {
 
     pub fn parse<T>(&self, parse: impl FnOnce(&str) -> Result<T, String>) -> Result<T> {
         parse(&self.text()?).map_err(|why| self.mistake(why))
+    }
+
+    /// Its value for one of these keys, if it is a table that has one.
+    pub fn any_of(&self, keys: &[&'a str]) -> Option<Self> {
+        let value = |&key| Some(Self { key, value: self.value.get_ref().get(key)?, ..*self });
+        keys.iter().find_map(value)
     }
 
     /// A table with no key but these. `example` shows one.

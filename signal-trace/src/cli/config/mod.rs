@@ -22,8 +22,8 @@ use self::document::Document;
 use crate::{judge::ServicePolicy, model::Name};
 
 const DEFAULT_PATH: &str = "/etc/signal-trace.toml";
-/// Thousands of services would fit.
-const SIZE_LIMIT: usize = 1 << 20;
+/// A thousand services fit, and the policy still fits the first line of a capture.
+const SIZE_LIMIT: usize = 256 << 10;
 
 #[derive(Default)]
 pub(super) struct Config {
@@ -49,16 +49,29 @@ impl Config {
             }
             file => file.with_context(unreadable)?,
         };
-        let distrust = trust::objection(&file.metadata().with_context(unreadable)?);
+        let metadata = file.metadata().with_context(unreadable)?;
+        // A container is given a folder where an optional file is absent.
+        if given.is_none() && metadata.is_dir() {
+            return Ok(Self::default());
+        }
+        let distrust = trust::objection(&metadata);
         if let (None, Some(why)) = (given, &distrust) {
             bail!("{shown} is not obeyed, because {why}");
         }
         let mut bytes = Vec::new();
         let mut decoded = DecodeReaderBytes::new(file).take(SIZE_LIMIT as u64 + 1);
         decoded.read_to_end(&mut bytes).with_context(unreadable)?;
-        ensure!(bytes.len() <= SIZE_LIMIT, "{shown} is larger than the 1 MiB of any config file");
+        ensure!(bytes.len() <= SIZE_LIMIT, "{shown} is over 256 KiB, the limit for a config file");
         let text = String::from_utf8_lossy(&bytes);
         services::read(&Document::new(shown, &text), distrust.as_deref())
+    }
+
+    /// The services' policies. It says which cannot apply.
+    pub fn for_matching(self) -> Vec<Arc<ServicePolicy>> {
+        for notice in &self.notices {
+            crate::show::notice(format_args!("{notice}"));
+        }
+        self.services.into_iter().map(|service| service.policy).collect()
     }
 
     /// The service with this name. The error offers the nearest.

@@ -17,7 +17,7 @@ use crate::{
     observe::host::{self, Account},
 };
 
-const KEYS: [&str; 7] = ["name", "match", "grace", "signal", "react", "allow", "check"];
+pub const KEYS: [&str; 7] = ["name", "match", "grace", "signal", "react", "allow", "check"];
 
 /// `distrust` says why the file's commands must not be run.
 pub fn read(document: &Document<'_>, distrust: Option<&str>) -> Result<Config> {
@@ -83,7 +83,7 @@ fn matching(value: &Value<'_>, notices: &mut Vec<String>) -> Result<Option<Match
         }
         can_match &= conditions.len() > before;
     }
-    Ok(can_match.then_some(Match(conditions)))
+    Ok(can_match.then(|| Match::new(conditions)))
 }
 
 /// What a condition comes to on this host, in terms that mean the same on any.

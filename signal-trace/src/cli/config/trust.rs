@@ -1,6 +1,9 @@
 //! Who may have written the file. The tool runs as root, and the file holds commands.
 
-use std::{fs::Metadata, os::unix::fs::MetadataExt as _};
+use std::{
+    fs::Metadata,
+    os::unix::fs::{FileTypeExt as _, MetadataExt as _},
+};
 
 use nix::unistd::{Gid, Uid};
 
@@ -12,7 +15,8 @@ pub fn objection(file: &Metadata) -> Option<String> {
     let owners = [Some(0), Some(Uid::effective().as_raw()), caller];
     // Where each user has a group, the usual umask lets that group write.
     let groups = [Some(0), Some(Gid::effective().as_raw()), callers_group];
-    if !file.is_file() {
+    // Anyone can write to /dev/null, and nothing comes of it.
+    if file.file_type().is_char_device() {
         None
     } else if !owners.contains(&Some(file.uid())) {
         Some(format!("it belongs to uid {}, who is neither root nor you; chown it", file.uid()))

@@ -6,9 +6,11 @@ mod tests;
 
 use std::any::Any;
 
+use jiff::Timestamp;
+
 pub use self::table::ALL;
 use super::{
-    Policy,
+    Acceptance, Policy,
     facts::{AuditFacts, Facts, Trial},
     rules::{Evidence, Rule},
 };
@@ -33,12 +35,18 @@ pub enum Touches {
 pub enum Effect {
     AtMost(Severity),
     AtLeast(Severity),
+    /// Makes it a note, and quotes the config file's reason.
+    Accept,
+    /// Leaves an error or a warning as it is, and quotes the reason that no longer holds.
+    Remind,
 }
 
 /// Where a finding was made.
 #[derive(Clone, Copy)]
 pub struct Circumstances<'a> {
     pub policy: &'a Policy,
+    /// When, by the events' own clock.
+    pub time: Timestamp,
     pub subject: Option<&'a Subject>,
     /// Set for a finding on one stop.
     pub stop: Option<&'a Facts<'a>>,
@@ -49,8 +57,8 @@ pub struct Circumstances<'a> {
 }
 
 impl<'a> Circumstances<'a> {
-    pub fn under(policy: &'a Policy) -> Self {
-        Self { policy, subject: None, stop: None, trial: None, audit: None }
+    pub fn under(policy: &'a Policy, time: Timestamp) -> Self {
+        Self { policy, time, subject: None, stop: None, trial: None, audit: None }
     }
 }
 
@@ -97,6 +105,12 @@ impl Case<'_> {
         let Circumstances { policy, subject, .. } = self.circumstances;
         policy.severity(self.finding.kind, &subject.map(Subject::names).unwrap_or_default())
     }
+
+    /// What the config file says of it, unless an option names it.
+    fn acceptance(&self) -> Option<&Acceptance> {
+        let service = self.circumstances.policy.service.as_ref()?;
+        service.acceptance(self.finding.kind).filter(|_| self.chosen().is_none())
+    }
 }
 
 impl Touches {
@@ -114,13 +128,23 @@ pub fn apply(finding: &mut Finding, evidence: &dyn Evidence, circumstances: Circ
         let severity = match row.effect {
             Effect::AtMost(most) => finding.severity.min(most),
             Effect::AtLeast(least) => finding.severity.max(least),
+            Effect::Accept => Severity::Note,
+            Effect::Remind => finding.severity,
         };
-        if severity != finding.severity
+        let is_reminder = matches!(row.effect, Effect::Remind) && finding.is_bad();
+        let case = Case { finding, evidence, circumstances };
+        if (severity != finding.severity || is_reminder)
             && row.touches.includes(finding.kind)
-            && (row.when)(&Case { finding, evidence, circumstances })
+            && (row.when)(&case)
         {
+            let message = match (row.effect, case.acceptance()) {
+                (Effect::Accept | Effect::Remind, Some(it)) => {
+                    format!("{} {}", row.sentence, it.terms()).into()
+                }
+                _ => row.sentence.into(),
+            };
             finding.severity = severity;
-            finding.because.push(Reason { name: row.name, message: row.sentence });
+            finding.because.push(Reason { name: row.name, message });
         }
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{
     Adjustment,
-    Effect::{AtLeast, AtMost},
+    Effect::{Accept, AtLeast, AtMost, Remind},
     Touches::{AllBut, Only},
 };
 use crate::{
@@ -21,7 +21,7 @@ use crate::{
         stops::Basis,
     },
     model::{
-        Ending, Exit, FindingKind, GraceSource, Role, RoundName, Runtime,
+        Ending, Exit, FindingKind, GraceSource, Reason, Role, RoundName, Runtime,
         Severity::{Error, Note, Warning},
         Signal,
     },
@@ -406,6 +406,20 @@ pub const ALL: &[Adjustment] = &[
         sentence: "In the round budget, giving up late with a failure is just what is wanted.",
     },
     // The user has the last word.
+    Adjustment {
+        name: Reason::ACCEPTED,
+        touches: AllBut(&[]),
+        when: |case| case.acceptance().is_some_and(|it| it.holds_at(case.circumstances.time)),
+        effect: Accept,
+        sentence: "The config file accepts it.",
+    },
+    Adjustment {
+        name: "no-longer-accepted",
+        touches: AllBut(&[]),
+        when: |case| case.acceptance().is_some_and(|it| !it.holds_at(case.circumstances.time)),
+        effect: Remind,
+        sentence: "The config file accepted it, and that has run out.",
+    },
     Adjustment {
         name: "allowed",
         touches: AllBut(&[]),

@@ -85,6 +85,13 @@ fn chosen(allow: &str, deny: &str) -> Vec<Finding> {
     findings(fails(&api()), policy)
 }
 
+/// A script runs on 2 January.
+fn accepted_until(day: i8) -> Vec<Finding> {
+    let mut service = configured("api", &[("name", "api")]);
+    service.accepted.push(accepting("dirty-exit", Some(jiff::civil::date(2027, 1, day))));
+    findings(fails(&api()), with_services([service]))
+}
+
 const EXAMPLES: &[Example] = &[
     ("main-process", |fires| {
         live(Script::new().kill(0, systemd(), &Process { main: fires, ..api() }))
@@ -275,6 +282,8 @@ const EXAMPLES: &[Example] = &[
         in_round(fires, RoundName::Repeat, leaves_plainly("job", Network::Server))
     }),
     ("giving-up-is-wanted", |fires| in_round(fires, RoundName::Budget, fails(&api()))),
+    ("accepted", |fires| accepted_until(either(fires, 2, 1))),
+    ("no-longer-accepted", |fires| accepted_until(either(fires, 1, 2))),
     ("allowed", |fires| chosen(either(fires, "dirty-exit:api", "dirty-exit:web"), "no-drain")),
     ("denied", |fires| chosen("no-drain", either(fires, "dirty-exit:api", "dirty-exit:web"))),
 ];

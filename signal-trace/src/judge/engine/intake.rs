@@ -25,6 +25,7 @@ const REVIEW_AFTER: Duration = Duration::from_millis(10);
 impl Engine {
     pub(super) fn sent(&mut self, at: Moment, mut sent: Sent, out: &mut Output) {
         let id = sent.to.id;
+        self.describe_receiver(at, &mut sent);
         if let Some(sighting) = Sighting::of(&sent) {
             self.learn(at, id, sighting, false, out);
         }
@@ -32,6 +33,7 @@ impl Engine {
         if matters && (sent.disposition != Disposition::TooLate || self.is_stuck_dying(at, &sent)) {
             sent.to.main |= is_managed(&sent);
             self.file(Entry::new(at, self.clock.time(at), &sent), &sent, out);
+            self.place_receiver(&sent, out);
         }
         if sent.from.is(sent.to.parent)
             && sent.signal != Signal::KILL
@@ -122,8 +124,11 @@ impl Engine {
             self.gone(stop.began(), earlier, None);
         }
         // The request before a bare SIGKILL could have been lost as long ago as a grace.
-        let reach =
-            if stop.basis == Basis::Kill { self.policy.grace_or_assumed() } else { Duration::ZERO };
+        let reach = if stop.basis == Basis::Kill {
+            self.policy.longest_grace(self.policy.grace_or_assumed())
+        } else {
+            Duration::ZERO
+        };
         stop.loss = self.loss.filter(|loss| *loss + reach >= stop.began());
         let certain = stop.is_certain();
         if !self.stops.insert(stop) {
@@ -208,6 +213,7 @@ impl Engine {
         stop.process.join(service);
         stop.enquiry = None;
         self.apply_late_terms(id);
+        self.reconsider(id);
         self.touch(id);
     }
 
@@ -217,6 +223,10 @@ impl Engine {
         }
         if let Some(parent) = self.stops.left_by(id).and_then(|parent| self.stops.get_mut(parent)) {
             parent.take_orphans_sample(id, sample);
+        }
+        if let Some(program) = &sample.program {
+            self.describe_program(id, program);
+            self.reconsider(id);
         }
     }
 
@@ -232,6 +242,7 @@ impl Engine {
                 _ => {}
             }
             self.touch(id);
+            self.reconsider(id);
         }
         let Some(parent) = self.stops.left_by(id) else {
             return;

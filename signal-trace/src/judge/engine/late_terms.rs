@@ -50,7 +50,7 @@ impl Engine {
         }
     }
 
-    fn refile(&self, signals: &Timeline, process: &Process) -> Option<Stop> {
+    pub(super) fn refile(&self, signals: &Timeline, process: &Process) -> Option<Stop> {
         let mut stop: Option<Stop> = None;
         for entry in signals.iter().cloned() {
             match (self.effect(stop.as_ref(), &entry, &entry.sent_to(process.clone())), &mut stop) {

@@ -7,6 +7,7 @@ mod clients;
 mod intake;
 mod late_terms;
 mod looks;
+mod members;
 mod pending_signals;
 mod review;
 mod roles;
@@ -17,9 +18,9 @@ mod wall_clock;
 use foldhash::HashSet;
 
 pub use self::wall_clock::Clock;
-use self::{clients::StoppedServers, pending_signals::PendingSignals};
+use self::{clients::StoppedServers, members::Descriptions, pending_signals::PendingSignals};
 use super::{
-    Policy, Trial,
+    Policy, Services, Trial,
     facts::{Beginning, RunContext},
     stops::{Sighting, Stop, Stops},
 };
@@ -55,6 +56,8 @@ impl Output {
 
 pub struct Engine {
     policy: Policy,
+    services: Services,
+    descriptions: Descriptions,
     clock: Clock,
     host: Name,
     boot: Name,
@@ -77,6 +80,8 @@ impl Engine {
     #[must_use]
     pub fn new(policy: Policy) -> Self {
         Self {
+            services: Services::of(&policy),
+            descriptions: Descriptions::default(),
             policy,
             clock: Clock::default(),
             host: Name::default(),
@@ -111,7 +116,7 @@ impl Engine {
 
     fn context(&self) -> RunContext<'_> {
         let Self { stops, policy, host, boot, began, .. } = self;
-        RunContext { stops, policy, host, boot, began: *began }
+        RunContext { stops, policy, host, boot, began: *began, time: self.clock.time(self.now) }
     }
 
     pub fn handle(&mut self, event: Event, out: &mut Output) {
@@ -138,9 +143,11 @@ impl Engine {
                 self.gone(at, process, Some(exit));
             }
             Observation::Runs { process, program } => {
+                self.describe_program(process, &program);
                 if let Some(stop) = self.stops.get_mut(process) {
                     stop.program.get_or_insert(*program);
                 }
+                self.reconsider(process);
             }
             Observation::Orphaned { parent, child, name } => {
                 self.orphaned(parent, child, name, out);

@@ -29,6 +29,7 @@ const LINGER: Duration = Duration::from_secs(1);
 
 impl Engine {
     pub(super) fn review(&mut self, id: ProcessId, out: &mut Output) {
+        self.enrol(id);
         let Some(stop) = self.stops.get(id) else {
             return;
         };
@@ -79,14 +80,14 @@ impl Engine {
 
     /// When there will be nothing more to learn.
     fn closes(&self, stop: &Stop) -> Moment {
-        let grace = self.policy.grace_or_assumed();
+        let grace = self.policy_of(stop).grace_or_assumed();
         let answered = stop.enquiry.map(|asked| asked + ENQUIRY_TIME).unwrap_or_default();
         let has_live_orphan =
             || Family::of(stop, &self.stops).unasked_orphans().any(|orphan| orphan.gone.is_none());
         let served = stop.exit().and_then(|(at, _)| self.awaits_clients(stop, at));
         answered.max(served.unwrap_or_default()).max(match stop.life {
             Life::Vanished => self.now,
-            Life::Exited(at, _) if has_live_orphan() => at + self.policy.react.max(SETTLE),
+            Life::Exited(at, _) if has_live_orphan() => at + self.policy_of(stop).react.max(SETTLE),
             Life::Exited(at, _) => at + SETTLE,
             Life::Alive if stop.is_certain() => {
                 stop.began() + LONGEST_STOP.max(grace.saturating_mul(2))
@@ -97,6 +98,7 @@ impl Engine {
 
     /// Gives the final verdict, if the stop has turned out to be one.
     pub(super) fn report(&mut self, id: ProcessId, out: &mut Output) {
+        self.enrol(id);
         let Some(stop) = self.stops.get(id).filter(|stop| !stop.is_reported()) else {
             return;
         };
@@ -136,7 +138,7 @@ impl Engine {
             (_, Some(_)) if stop.awaits_terms() => true,
             (Basis::Tentative, Some((at, _))) => !self.has_survived_its_request(stop, at),
             (Basis::Reload, Some((at, exit))) => {
-                let soon = at - stop.timeline.first().landed() <= self.policy.react;
+                let soon = at - stop.timeline.first().landed() <= self.policy_of(stop).react;
                 exit.signal() == Some(Signal::HUP) || (soon && exit.status() != 0)
             }
             // `systemctl kill` can send the same signal, and leaves the unit active.
@@ -153,9 +155,9 @@ impl Engine {
             && stop.process.is_worker()
             && family.sent(last)
             && family.parent().is_none();
-        exited - last.at > self.policy.react
+        exited - last.at > self.policy_of(stop).react
             && stop.timeline.kill().is_none()
-            && (cancelled_a_job || family.parent_began_later(self.policy.react))
+            && (cancelled_a_job || family.parent_began_later(self.policy_of(stop).react))
     }
 
     /// Keeps an exited process's stop while a relative's verdict may need it.

@@ -1,6 +1,6 @@
 //! Decides the part that a signal plays: whether it opens a stop, joins one, or neither.
 
-use super::{Engine, late_terms::may_be_declared};
+use super::{Engine, late_terms::may_be_declared, members::ToItsService};
 use crate::{
     judge::{
         facts::Family,
@@ -29,6 +29,7 @@ impl Engine {
         SignalSet::REQUESTS.contains(sent.signal)
             || self.is_stop_signal(sent)
             || may_be_declared(sent)
+            || self.to_its_service(sent) != ToItsService::Nothing
     }
 
     pub(super) fn effect(&self, stop: Option<&Stop>, entry: &Entry, sent: &Sent) -> Option<Effect> {
@@ -73,7 +74,9 @@ impl Engine {
         if is_watchdog(sent) {
             return Some(Effect::Open(Basis::Watchdog, Role::Kill));
         }
-        if sent.disposition.is_discarded() && !may_be_declared(sent) {
+        let is_on_trust =
+            may_be_declared(sent) || self.to_its_service(sent) == ToItsService::OnTrust;
+        if sent.disposition.is_discarded() && !is_on_trust {
             return bystander(stop);
         }
         if stop.is_some_and(|stop| self.supersedes(stop, sent)) {
@@ -85,7 +88,10 @@ impl Engine {
         let (basis, continues_for) = if sent.signal == Signal::HUP && !is_own {
             (Basis::Reload, SAME_REQUEST)
         } else {
-            (Basis::Tentative, self.policy.grace_or_assumed())
+            (
+                Basis::Tentative,
+                stop.map_or(&self.policy, |it| self.policy_of(it)).grace_or_assumed(),
+            )
         };
         let continued =
             stop.filter(|it| it.basis == basis && entry.at - it.began() <= continues_for);
@@ -111,7 +117,10 @@ impl Engine {
             (terms.signals().contains(sent.signal) && sent.is_from_supervisor())
                 || (terms.signal == Some(sent.signal) && (sent.to.main || is_stopping()))
         });
-        by_terms || sent.signal == Signal::TERM || self.policy.declared.contains(sent.signal)
+        by_terms
+            || sent.signal == Signal::TERM
+            || self.policy.declared.contains(sent.signal)
+            || self.to_its_service(sent) == ToItsService::StopSignal
     }
 
     /// SIGINT is firm for a main process, and for the children that the same SIGINT reaches.

@@ -43,10 +43,13 @@ pub const TOGETHER: Duration = Duration::from_millis(100);
 #[derive(Clone, Copy)]
 pub struct RunContext<'a> {
     pub stops: &'a Stops,
+    /// In a stop's facts, that of its service.
     pub policy: &'a Policy,
     pub host: &'a Name,
     pub boot: &'a Name,
     pub began: Beginning,
+    /// What the wall clock reads by now.
+    pub time: jiff::Timestamp,
 }
 
 pub struct Facts<'a> {
@@ -85,17 +88,19 @@ impl<'a> Facts<'a> {
         is_final: bool,
         test: Option<UnderTest<'a>>,
     ) -> Self {
+        let run = RunContext { policy: stop.membership.policy_or(run.policy), ..run };
         let (family, policy) = (Family::of(stop, run.stops), run.policy);
         let first = stop.timeline.first();
         let with_service =
             family.stopping_since(first.at).is_some() || stop.process.is_supervised_by(&first.from);
+        let subject = Subject::of(&stop.process, stop.program.as_ref(), with_service);
         let timer = Timer::of(family, policy);
         let kill = Kill::of(family, timer, policy.react);
         let mut facts = Self {
             stop,
             run,
             family,
-            subject: Subject::of(&stop.process, stop.program.as_ref(), with_service),
+            subject: stop.membership.name(subject),
             now,
             is_final,
             react: policy.react,

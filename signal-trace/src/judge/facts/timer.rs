@@ -29,7 +29,7 @@ impl Timer {
             source,
         };
         match policy.grace {
-            Some(_) => own(GraceSource::Flag),
+            Some(_) => own(policy.grace_source()),
             None => family.supervisors_timer().unwrap_or(own(GraceSource::Assumed)),
         }
     }
@@ -62,7 +62,8 @@ impl Timer {
             killed_after: None,
         };
         match (kill.killer, source) {
-            (Killer::Timeout, _) | (Killer::Manager { .. }, GraceSource::Flag) => {
+            (Killer::Timeout, _)
+            | (Killer::Manager { .. }, GraceSource::Flag | GraceSource::Config) => {
                 let is_early = !self.has_run_out(kill.entry.at);
                 Grace { killed_after: is_early.then(|| kill.entry.at - began), ..set }
             }

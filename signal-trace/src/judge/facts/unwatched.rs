@@ -48,7 +48,10 @@ impl Facts<'_> {
     fn pending_request(&self) -> Option<Signal> {
         let declared =
             self.run.policy.declared | self.terms().map(Terms::signals).unwrap_or_default();
-        let mut requests = [Signal::TERM, Signal::INT].into_iter().chain(declared.iter());
+        let mut requests = [Signal::TERM, Signal::INT]
+            .into_iter()
+            .chain(declared.iter())
+            .chain(self.run.policy.own_signal());
         requests.find(|signal| self.stop.untaken.contains(*signal))
     }
 

@@ -1,6 +1,7 @@
 //! What the user has said: the grace, the stop signal, the time to react, and accepted findings.
 
 mod matching;
+mod membership;
 mod service;
 
 use std::{fmt, str::FromStr, sync::Arc, time::Duration};
@@ -8,11 +9,12 @@ use std::{fmt, str::FromStr, sync::Arc, time::Duration};
 use globset::GlobMatcher;
 
 pub use self::{
-    matching::{Condition, Match, MatchKey},
+    matching::{Condition, Fit, Match, MatchKey},
+    membership::{Membership, Services},
     service::{Acceptance, ServicePolicy},
 };
 use super::rules;
-use crate::model::{Finding, FindingKind, Name, Severity, SignalSet};
+use crate::model::{Finding, FindingKind, GraceSource, Name, Severity, Signal, SignalSet};
 
 /// The grace that Kubernetes gives, used where none is known.
 pub const ASSUMED_GRACE: Duration = Duration::from_secs(30);
@@ -28,6 +30,8 @@ pub struct Policy {
     pub deny: Vec<Selector>,
     /// Those of the config file. What one of them sets comes before all the above but the selectors.
     pub services: Vec<Arc<ServicePolicy>>,
+    /// Set in the policy of one of those.
+    pub service: Option<Arc<ServicePolicy>>,
 }
 
 impl Default for Policy {
@@ -39,6 +43,7 @@ impl Default for Policy {
             allow: Vec::new(),
             deny: Vec::new(),
             services: Vec::new(),
+            service: None,
         }
     }
 }
@@ -59,16 +64,19 @@ impl Policy {
     /// For a run in which every process belongs to `service`, whatever its `match` says.
     #[must_use]
     pub fn of_one(service: &ServicePolicy, options: &Overrides) -> Self {
-        let usual = Self::default();
-        // A round of `check` sets its own time to react.
-        let everything =
-            ServicePolicy { matching: Some(Match::default()), react: None, ..service.clone() };
+        let service = Arc::new(service.clone());
+        // Each round of `check` has the last word on the times.
+        let everything = Arc::new(ServicePolicy {
+            matching: Some(Match::default()),
+            grace: None,
+            react: None,
+            ..ServicePolicy::clone(&service)
+        });
         let own = Self {
-            grace: service.grace,
-            react: service.react.unwrap_or(usual.react),
             declared: service.signal.into_iter().collect(),
-            services: vec![Arc::new(everything)],
-            ..usual
+            services: vec![Arc::clone(&everything)],
+            service: Some(everything),
+            ..Self::default().for_service(&service)
         };
         own.overridden(&Overrides { services: None, ..options.clone() })
     }
@@ -83,12 +91,60 @@ impl Policy {
         let services = later.services.as_ref().unwrap_or(&self.services);
         Self {
             services: services.iter().map(|it| Arc::new(it.giving_way_to(later))).collect(),
+            service: self.service,
             grace: later.grace.or(self.grace),
             react: later.react.unwrap_or(self.react),
             declared: if later.declared.is_empty() { self.declared } else { later.declared },
             allow: merge(self.allow, &later.allow),
             deny: merge(self.deny, &later.deny),
         }
+    }
+
+    /// The policy of the processes of `service`.
+    fn for_service(&self, service: &Arc<ServicePolicy>) -> Self {
+        Self {
+            grace: service.grace.or(self.grace),
+            react: service.react.unwrap_or(self.react),
+            declared: self.declared,
+            allow: self.allow.clone(),
+            deny: self.deny.clone(),
+            services: Vec::new(),
+            service: Some(Arc::clone(service)),
+        }
+    }
+
+    /// The stop signal of its service.
+    pub(super) fn own_signal(&self) -> Option<Signal> {
+        self.service.as_ref()?.signal
+    }
+
+    fn services_signals(&self) -> SignalSet {
+        self.services.iter().filter(|it| it.matching.is_some()).filter_map(|it| it.signal).collect()
+    }
+
+    /// What stops any process, besides SIGTERM.
+    #[must_use]
+    pub fn all_declared(&self) -> SignalSet {
+        self.declared | self.services_signals()
+    }
+
+    /// The longest time to react that any process has.
+    #[must_use]
+    pub fn longest_react(&self) -> Duration {
+        self.services.iter().filter_map(|it| it.react).fold(self.react, Duration::max)
+    }
+
+    /// The longest grace that any process has, where one that is not set is `usual`.
+    #[must_use]
+    pub fn longest_grace(&self, usual: Duration) -> Duration {
+        let general = self.grace.unwrap_or(usual);
+        self.services.iter().filter_map(|it| it.grace).fold(general, Duration::max)
+    }
+
+    /// Who set `grace`.
+    pub(super) fn grace_source(&self) -> GraceSource {
+        let is_its_services = self.service.as_ref().is_some_and(|it| it.grace.is_some());
+        if is_its_services { GraceSource::Config } else { GraceSource::Flag }
     }
 
     #[must_use]

@@ -33,6 +33,12 @@ impl Acceptance {
     pub fn holds_at(&self, time: Timestamp) -> bool {
         self.until.is_none_or(|until| TimeZone::UTC.to_datetime(time).date() <= until)
     }
+
+    /// "Its reason (until 2027-06-01): it holds no state."
+    pub(in crate::judge) fn terms(&self) -> String {
+        let until = self.until.map(|day| format!(" (until {day})")).unwrap_or_default();
+        format!("Its reason{until}: {}.", self.reason.to_string().trim_end_matches('.'))
+    }
 }
 
 impl ServicePolicy {
@@ -44,6 +50,12 @@ impl ServicePolicy {
             signal: self.signal.filter(|_| options.declared.is_empty()),
             ..self.clone()
         }
+    }
+
+    /// The acceptance of a kind of finding that lasts longest.
+    pub(in crate::judge) fn acceptance(&self, kind: &FindingKind) -> Option<&Acceptance> {
+        let accepting = self.accepted.iter().filter(|it| it.kind == kind);
+        accepting.max_by_key(|it| it.until.unwrap_or(Date::MAX))
     }
 
     /// Its accepted findings of which there is none among `findings`.

@@ -49,10 +49,10 @@ impl GraceOverrun {
     fn allowance(&self) -> String {
         let period = Brief(self.grace.period.unwrap_or_default());
         match self.grace.source {
-            GraceSource::Flag if self.grace.killed_after.is_some() => {
+            GraceSource::Flag | GraceSource::Config if self.grace.killed_after.is_some() => {
                 format!("the grace is {period}, and whoever asked gave up sooner")
             }
-            GraceSource::Flag => format!("the grace is {period}"),
+            GraceSource::Flag | GraceSource::Config => format!("the grace is {period}"),
             GraceSource::Set(supervisor) => format!("{} gives it {period}", supervisor.agent()),
             GraceSource::Observed => "whoever asked gave up waiting".into(),
             GraceSource::Assumed => format!("no grace is known, and {period} is assumed"),
@@ -66,7 +66,7 @@ impl GraceOverrun {
             signal => format!("Sent {signal}"),
         };
         let why_early = match (self.grace.source, supervisor) {
-            (GraceSource::Flag, _) => " Its supervisor waited less than that.",
+            (GraceSource::Flag | GraceSource::Config, _) => " Its supervisor waited less than that.",
             (_, Supervisor::Kubernetes) if has_stop_command => {
                 " Its preStop hook counts against that."
             }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{ClientLog, Server, Timeline, looks::Looks};
+use crate::judge::Membership;
 use crate::model::{
     Disposition, Exit, FindingKind, Moment, Name, Network, Peer, Pipes, Process, ProcessId,
     Program, SAME_REQUEST, Sample, Sent, Severity, Signal, SignalSet, Snapshot, ThreadState,
@@ -67,6 +68,10 @@ pub struct Stop {
     /// Given when it is certain to be reported.
     pub number: Option<u64>,
     pub process: Process,
+    /// Its service in the config file, as of its last review.
+    pub membership: Membership,
+    /// One of its signals may yet prove to be the stop signal of such a service.
+    pub is_on_trust: bool,
     pub basis: Basis,
     pub timeline: Timeline,
     pub life: Life,
@@ -115,6 +120,8 @@ impl Stop {
         Self {
             number: None,
             process,
+            membership: Membership::default(),
+            is_on_trust: false,
             basis,
             seen_alive: timeline.first().at,
             timeline,
@@ -266,6 +273,7 @@ impl Stop {
             None => self.program = Some(seen.clone()),
             Some(known) if known.name == seen.name => {
                 known.script = known.script.take().or_else(|| seen.script.clone());
+                known.folder = known.folder.take().or_else(|| seen.folder.clone());
                 known.script_unknown &= seen.script_unknown;
                 known.line = seen.line.clone().or(known.line.take());
                 known.runtime = known.runtime.or(seen.runtime);

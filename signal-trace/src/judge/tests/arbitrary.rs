@@ -13,7 +13,7 @@ use strum::VariantArray as _;
 
 use super::script::{END, Script, id};
 use crate::{
-    judge::Policy,
+    judge::{Policy, ServicePolicy, tests::parts},
     model::{
         Asked, Attempts, Cause, Child, ClientNews, Closed, Disposition, Event, Exit, Missed,
         Moment, Name, Network, Observation, Pipes, PortEvent, Process, Program, Reading, Runtime,
@@ -129,7 +129,7 @@ prop_compose! {
 
 prop_compose! {
     fn program()(name in name(), script in option::of(name()), runtime in option::of(select(Runtime::VARIANTS))) -> Program {
-        Program { packaged: script.is_none(), script_unknown: script.is_none() && runtime.is_none(), name, script, line: None, runtime }
+        Program { packaged: script.is_none(), script_unknown: script.is_none() && runtime.is_none(), name, folder: script.clone(), script, line: None, runtime }
     }
 }
 
@@ -205,15 +205,29 @@ pub fn events() -> impl Strategy<Value = Vec<Event>> {
     })
 }
 
+prop_compose! {
+    fn configured()(name in name(), by_name: bool, pid in pid(), grace in option::of(1..10_000_u64), react in option::of(1..2_000_u64), signal in option::of(signal()), day in 1..4_i8) -> Arc<ServicePolicy> {
+        let condition = if by_name { ("name", globset::escape(name.raw()) + "*") } else { ("pid", pid.max(1).to_string()) };
+        Arc::new(ServicePolicy {
+            grace: grace.map(Duration::from_millis),
+            react: react.map(Duration::from_millis),
+            signal: signal.filter(|it| *it != Signal::KILL),
+            accepted: vec![parts::accepting("dirty-exit", Some(jiff::civil::date(2027, 1, day)))],
+            ..parts::configured(name.raw(), &[(condition.0, &condition.1.replace('/', "?"))])
+        })
+    }
+}
+
 pub fn policy() -> impl Strategy<Value = Policy> {
-    (option::of(1..10_000_u64), 1..2_000_u64, signals()).prop_map(|(grace, react, declared)| {
-        Policy {
+    (option::of(1..10_000_u64), 1..2_000_u64, signals(), vec(configured(), 0..3)).prop_map(
+        |(grace, react, declared, services)| Policy {
+            services,
             grace: grace.map(Duration::from_millis),
             react: Duration::from_millis(react),
             declared: declared.without([Signal::KILL].into_iter().collect()),
             ..Policy::default()
-        }
-    })
+        },
+    )
 }
 
 /// The events, and then their end.

@@ -67,7 +67,13 @@ pub(in crate::judge) fn found_in<R: Rule>(trial: &Trial, script: Script) -> Opti
 pub(in crate::judge) fn foreseen(process: &Process, sample: Sample) -> Vec<Finding> {
     let examined =
         Examined { process: process.clone(), sample, awaited: Some(SignalSet::default()) };
-    audit(&examined, &Policy::default()).findings
+    audit(
+        &examined,
+        &Policy::default(),
+        &crate::judge::Services::default(),
+        jiff::Timestamp::UNIX_EPOCH,
+    )
+    .findings
 }
 
 /// Asserts that there is a finding, and that its message and its fix, code included, have these

@@ -72,6 +72,8 @@ fn the_adjustments_are_current() {
         let effect = match row.effect {
             Effect::AtMost(severity) => format!("lowers to {severity}"),
             Effect::AtLeast(severity) => format!("raises to {severity}"),
+            Effect::Accept => "lowers to note, with the file's reason".into(),
+            Effect::Remind => "none, but gives the file's reason".into(),
         };
         format!("| `{}` | {effect} | {findings} | {} |", row.name, row.sentence)
     });

@@ -1,6 +1,7 @@
 //! The judge against written-out events. The scenarios on the real kernel are in `tests/`.
 
 pub mod arbitrary;
+mod configured;
 mod findings;
 mod hangs;
 mod judging;

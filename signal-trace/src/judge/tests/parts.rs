@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use super::script::{child, from, ms, process};
 use crate::{
-    judge::Policy,
+    judge::{Acceptance, Condition, Match, Policy, ServicePolicy, rules},
     model::{
         Child, Exit, Network, Process, Program, Runtime, Sample, Service, ServiceNames, Signal,
         SignalSet, Source, Supervisor, Terms, ThreadState, Threads,
@@ -22,6 +22,22 @@ pub fn catching() -> Sample {
 
 pub fn grace(seconds: u64) -> Policy {
     Policy { grace: Some(Duration::from_secs(seconds)), ..Policy::default() }
+}
+
+/// A service of the config file, which sets nothing.
+pub fn configured(name: &str, conditions: &[(&str, &str)]) -> ServicePolicy {
+    let conditions =
+        conditions.iter().map(|(key, text)| Condition::new(key.parse().unwrap(), text));
+    let matching = Some(Match::new(conditions.map(Result::unwrap).collect()));
+    ServicePolicy { name: name.into(), matching, ..ServicePolicy::default() }
+}
+
+pub fn accepting(finding: &str, until: Option<jiff::civil::Date>) -> Acceptance {
+    Acceptance { kind: rules::named(finding).unwrap().kind, reason: "it is old".into(), until }
+}
+
+pub fn with_services(services: impl IntoIterator<Item = ServicePolicy>) -> Policy {
+    Policy { services: services.into_iter().map(Arc::new).collect(), ..Policy::default() }
 }
 
 pub const OK: Exit = Exit::Code(0);

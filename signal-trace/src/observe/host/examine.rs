@@ -1,9 +1,22 @@
 //! Reads how a process that nobody has signalled stands toward signals.
 
-use procfs::process::{FDTarget, Process, Status};
+use std::{os::unix::ffi::OsStrExt as _, path::Path, sync::Arc};
 
-use super::{parse, read, sample::Reader, through_a_live_thread};
-use crate::model::{self, Examined, Probe, ProcessId, Reading, Sample, SignalSet, Threads};
+use anyhow::{Context as _, Result};
+use procfs::{
+    ProcessCGroups,
+    process::{FDTarget, Process, Stat, Status},
+};
+
+use super::{
+    is_dead, parse, read,
+    sample::{Reader, forked_at},
+    seed::PF_KTHREAD,
+    through_a_live_thread,
+};
+use crate::model::{
+    self, Examined, Lineage, Name, Probe, ProcessId, Program, Reading, Sample, SignalSet, Threads,
+};
 
 pub struct Examiner(Reader);
 
@@ -16,25 +29,56 @@ impl Examiner {
     pub fn examine(&mut self, pid: u32) -> Option<Examined> {
         let process = Process::new(pid.cast_signed()).ok()?;
         let (stat, status): (_, Status) = (process.stat().ok()?, parse(&process, "status")?);
-        let id = ProcessId { pid, start: super::sample::forked_at(&stat) };
+        let id = ProcessId { pid, start: forked_at(&stat) };
         let Reading::Alive(sample) = self.0.read(Probe { process: id, deep: true })? else {
             return None;
         };
-        let inner = status.nspid.filter(|pids| pids.len() > 1).and_then(|mut pids| pids.pop());
         Some(Examined {
+            process: describe(&process, &stat, status),
             awaited: awaited(&through_a_live_thread(process, &stat), &sample),
             sample: *sample,
-            process: model::Process {
-                id,
-                name: stat.comm.as_str().into(),
-                ns_pid: inner.map(i32::cast_unsigned),
-                uid: status.ruid,
-                parent: ProcessId { pid: stat.ppid.cast_unsigned(), start: 0 },
-                main: true,
-                ..model::Process::default()
-            },
         })
     }
+
+    /// Every process but the kernel's threads, with what it runs.
+    pub fn everyone(&mut self) -> Result<impl Iterator<Item = (model::Process, Program)>> {
+        let all = procfs::process::all_processes().context("cannot list /proc")?;
+        Ok(all.flatten().filter_map(|process| {
+            let stat =
+                process.stat().ok().filter(|it| !is_dead(it) && it.flags & PF_KTHREAD == 0)?;
+            let described = describe(&process, &stat, parse(&process, "status")?);
+            Some((described, self.0.programs.of(&process, &stat.comm)))
+        }))
+    }
+}
+
+/// As a main process.
+fn describe(process: &Process, stat: &Stat, status: Status) -> model::Process {
+    let inner = status.nspid.filter(|pids| pids.len() > 1).and_then(|mut pids| pids.pop());
+    let cgroups = parse::<ProcessCGroups>(process, "cgroup").into_iter().flatten();
+    let cgroups =
+        cgroups.filter(|it| it.hierarchy == 0 || it.controllers.iter().any(|it| it == "memory"));
+    let mut cgroups: Vec<_> = cgroups.filter(|it| it.pathname != "/").collect();
+    cgroups.sort_by_key(|it| it.hierarchy);
+    let cgroups = cgroups.iter().map(|it| it.pathname.as_str().into()).collect();
+    model::Process {
+        id: ProcessId { pid: stat.pid.cast_unsigned(), start: forked_at(stat) },
+        name: stat.comm.as_str().into(),
+        ns_pid: inner.map(i32::cast_unsigned),
+        uid: status.ruid,
+        parent: ProcessId { pid: stat.ppid.cast_unsigned(), start: 0 },
+        main: true,
+        lineage: Some(Arc::new(Lineage { cgroups, cwd: cwd(process), ..Lineage::default() })),
+        ..model::Process::default()
+    }
+}
+
+/// As the process itself would give it.
+fn cwd(process: &Process) -> Option<Name> {
+    let (cwd, root) = (process.cwd().ok()?, process.root().ok()?);
+    let path = Path::new("/").join(cwd.strip_prefix(root).unwrap_or(&cwd));
+    let path = path.as_os_str().as_bytes();
+    Some(Name::from_bytes(path.strip_suffix(b" (deleted)").unwrap_or(path)))
 }
 
 fn awaited(process: &Process, sample: &Sample) -> Option<SignalSet> {

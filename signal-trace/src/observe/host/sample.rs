@@ -44,7 +44,7 @@ static BOOT_OFFSET: LazyLock<i64> = LazyLock::new(|| {
 });
 
 pub struct Reader {
-    programs: Programs,
+    pub(super) programs: Programs,
     sockets: Sockets,
 }
 

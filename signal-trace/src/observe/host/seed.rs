@@ -27,7 +27,7 @@ use crate::{
 const MOST_PASSES: usize = 8;
 /// Reading procfs is most of start-up on a crowded host, so a thread is added for each so many.
 const PROCESSES_PER_THREAD: usize = 256;
-const PF_KTHREAD: u32 = 0x0020_0000;
+pub(super) const PF_KTHREAD: u32 = 0x0020_0000;
 
 /// The process that `pid` names, itself or as one of its threads.
 pub fn find_process(pid: u32) -> Result<u32> {

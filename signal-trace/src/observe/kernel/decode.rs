@@ -8,8 +8,8 @@ use std::{
 use bytemuck::Pod;
 use signal_trace_ebpf::clients::Tallied;
 use signal_trace_ebpf::record::{
-    self, Cgroup, Comm, Delivered, Exited, Generated, Header, Id, Orphaned, Parented, Placed,
-    Running, Victim, fate,
+    self, Cgroup, Comm, Delivered, Exited, Folder, Generated, Header, Id, Orphaned, Parented,
+    Placed, Running, Victim, fate,
 };
 
 use super::{Batch, tallies::Tallies};
@@ -117,6 +117,14 @@ impl Decoder {
             Placed::KIND => {
                 let record: Placed = read(bytes)?;
                 self.hold(id(record.id), lineage(&record));
+                return Some(at);
+            }
+            Folder::KIND => {
+                let process = id(read::<Folder>(bytes)?.id);
+                let names = bytes[size_of::<Folder>()..].get(..header.flags as usize)?;
+                if let Some((_, held)) = self.lineages.iter_mut().find(|(it, _)| *it == process) {
+                    held.cwd = Some(folder(names));
+                }
                 return Some(at);
             }
             Parented::KIND => {
@@ -285,15 +293,23 @@ fn lineage(record: &Placed) -> Lineage {
     Lineage {
         ancestors: record.ancestors.iter().map_while(ancestor).collect(),
         cgroups: cgroups.collect(),
+        cwd: None,
         more_ancestors: record.ancestors.iter().all(|it| it.pid > 1),
         more_cgroups: record.header.flags as usize > bytes.len(),
     }
+}
+
+/// The path of these names, which run from the leaf up.
+fn folder(names: &[u8]) -> Name {
+    let levels: Vec<_> = names.rsplit(|byte| *byte == 0).filter(|it| !it.is_empty()).collect();
+    Name::from_bytes(&[b"/", &levels.join(&b'/')[..]].concat())
 }
 
 fn parent_alone(record: &Parented) -> Lineage {
     Lineage {
         ancestors: ancestor(&record.parent).into_iter().collect(),
         cgroups: Vec::new(),
+        cwd: None,
         more_ancestors: record.parent.pid > 1,
         more_cgroups: true,
     }

@@ -66,7 +66,7 @@ pub fn attach(
     let Setup { all_signals, keep_arguments, .. } = *setup;
     let (tracer, marks, requests, cgroup_map) = Tracer::attach(&Filter {
         targets,
-        declared: setup.policy.declared,
+        declared: setup.policy.all_declared(),
         all_signals,
         keep_arguments,
         hierarchies,
@@ -143,8 +143,8 @@ impl Session {
             orders,
             news,
             command: if child.is_some() { CommandState::Running } else { CommandState::None },
-            react: plan.setup.policy.react,
-            command_grace: plan.setup.policy.grace.unwrap_or(COMMAND_GRACE),
+            react: plan.setup.policy.longest_react(),
+            command_grace: plan.setup.policy.longest_grace(COMMAND_GRACE),
             deadline: plan.duration.map(|duration| (header.at + duration, EndReason::Duration)),
             ended: false,
             failure: None,

@@ -53,16 +53,14 @@ impl Run {
     ) -> Result<Self> {
         let header = recording.header().clone();
         let recorded = header.policy()?;
-        note_shortcomings(
-            &recording,
-            overrides.declared.without(SignalSet::REQUESTS | recorded.declared),
-            notices,
-        );
+        let watched = SignalSet::REQUESTS | recorded.all_declared();
+        let policy = recorded.overridden(overrides);
+        note_shortcomings(&recording, policy.all_declared().without(watched), notices);
         let mut run = Self {
             numbers: HashMap::default(),
             corrections: std::mem::take(&mut recording.corrections),
             pieces: pieces::read(recording, progress)?.into_iter().flatten().peekable(),
-            engine: Engine::new(recorded.overridden(overrides)),
+            engine: Engine::new(policy),
             selection: Selection::new(&scope.targets),
             clock: Clock { at: header.at, reads: header.time },
             now: header.at,

@@ -182,11 +182,12 @@ fn a_line_of_the_limit_is_skipped_and_a_longer_one_refused() {
 }
 
 /// A sample's JSON lines. None is ever rewritten: each is what users of a release have on their disks.
-fn lines_of_sample(name: &str) -> String {
+fn lines_of_sample(name: &str, has_clients: bool) -> String {
     let samples = Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/src/capture/samples"));
     let (updates, replay) = replay(&samples.join(name)).unwrap();
     let notices = &replay.coverage.notices;
-    assert!(notices.len() == 1 && notices[0].contains("clients were not observed"), "{notices:?}");
+    assert_eq!(notices.len(), usize::from(!has_clients), "{notices:?}");
+    assert!(notices.iter().all(|it| it.contains("clients were not observed")), "{notices:?}");
     let mut lines = Vec::new();
     for update in
         updates.iter().filter(|update| !matches!(update, Update::Progress(_) | Update::Finding(_)))
@@ -198,10 +199,15 @@ fn lines_of_sample(name: &str) -> String {
 
 #[test]
 fn version_1_opens_whole() {
-    insta::assert_snapshot!(lines_of_sample("version-1.jsonl"));
+    insta::assert_snapshot!(lines_of_sample("version-1.jsonl", false));
 }
 
 #[test]
 fn version_1_with_services_opens_whole() {
-    insta::assert_snapshot!(lines_of_sample("version-1-supervised.jsonl"));
+    insta::assert_snapshot!(lines_of_sample("version-1-supervised.jsonl", false));
+}
+
+#[test]
+fn version_1_with_a_config_file_opens_whole() {
+    insta::assert_snapshot!(lines_of_sample("version-1-configured.jsonl", true));
 }

@@ -1,9 +1,11 @@
 //! The postmortem: what a replay found, arranged for reading.
 
+mod accepted;
 mod html;
 mod json;
 mod junit;
 pub mod markdown;
+mod namesakes;
 mod services;
 #[cfg(test)]
 mod tests;
@@ -93,7 +95,9 @@ impl Report {
         scope: &Narrowing,
         zone: TimeZone,
     ) -> Self {
-        let stops = distinct(stops);
+        let mut stops = distinct(stops);
+        namesakes::tell_apart(&mut stops);
+        coverage.notices.extend(accepted::notices(&stops));
         let mut summary = Summary {
             lost: summary.lost,
             lost_critical: summary.lost_critical,

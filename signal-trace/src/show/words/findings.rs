@@ -21,7 +21,7 @@ pub fn reasons(finding: &Finding) -> Option<String> {
         Ordering::Greater => format!("Raised from {usual}"),
         Ordering::Equal => format!("Still {usual}"),
     };
-    let sentences: Vec<_> = finding.because.iter().map(|reason| reason.message).collect();
+    let sentences: Vec<_> = finding.because.iter().map(|reason| &*reason.message).collect();
     (!sentences.is_empty()).then(|| format!("{moved}: {}", sentences.join(" ")))
 }
 
