@@ -9,7 +9,7 @@ use signal_trace_ebpf::{
 use crate::{
     kernel::{Pointer, Probed, size},
     loaded,
-    matcher::{Owner, Text},
+    matcher::{OWNERS, Text},
     ring,
     task::Task,
 };
@@ -37,7 +37,7 @@ struct Path {
 }
 
 #[map]
-static WALK: PerCpuArray<Walk> = PerCpuArray::with_max_entries(1, 0);
+static WALK: PerCpuArray<Walk> = PerCpuArray::with_max_entries(OWNERS, 0);
 
 #[repr(C)]
 struct WithNames<const BYTES: usize> {
@@ -45,18 +45,26 @@ struct WithNames<const BYTES: usize> {
     names: [u8; BYTES],
 }
 
-/// Sends nothing for a path that is too deep or too long.
+/// Sends nothing for a path that is too deep or too long. A [global function](crate::verifier), so
+/// it takes its caller's [`Owner`](crate::matcher::Owner) as a number.
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn send_folder(owner: u32, task: u64, pid: u32) -> u32 {
+    record(owner, Task(Probed::new(task)), pid).is_some().into()
+}
+
 #[inline(always)]
-pub fn record(task: Task<Probed>, id: Id) -> Option<()> {
+fn record(owner: u32, task: Task<Probed>, pid: u32) -> Option<()> {
+    let id = task.process()?.id(pid);
     let fs = task.0.follow(loaded!(LAYOUT.task_fs))?;
     let path = |offset: u32| Path {
         mount: fs.skip(offset.into()).read(loaded!(LAYOUT.path_mount)),
         dentry: fs.skip(offset.into()).read(loaded!(LAYOUT.path_dentry)),
     };
-    *walk()? =
+    *walk(owner)? =
         Walk { at: path(loaded!(LAYOUT.fs_cwd)), root: path(loaded!(LAYOUT.fs_root)), length: 0 };
-    (0..STEPS).find(|_| climb() == 0)?;
-    let (length, names) = (walk()?.length, Text::new(Owner::Place)?);
+    (0..STEPS).find(|_| climb(owner) == 0)?;
+    let (length, names) = (walk(owner)?.length, Text::numbered(owner)?);
     if length <= SHORT {
         send::<SHORT>(id, &names, length);
     } else if length <= TEXT_BYTES {
@@ -66,16 +74,16 @@ pub fn record(task: Task<Probed>, id: Id) -> Option<()> {
 }
 
 #[inline(always)]
-fn walk() -> Option<&'static mut Walk> {
+fn walk(owner: u32) -> Option<&'static mut Walk> {
     // SAFETY: it is valid for the whole run, and belongs to this program on this CPU.
-    WALK.get_ptr_mut(0).map(|walk| unsafe { &mut *walk })
+    WALK.get_ptr_mut(owner).map(|walk| unsafe { &mut *walk })
 }
 
-/// Takes one step up, and returns 0 at the top. A [global function](crate::verifier).
+/// Takes one step up, and returns 0 at the top. Another global function.
 #[unsafe(no_mangle)]
 #[inline(never)]
-pub extern "C" fn climb() -> u32 {
-    let Some((walk, mut names)) = walk().zip(Text::new(Owner::Place)) else {
+pub extern "C" fn climb(owner: u32) -> u32 {
+    let Some((walk, mut names)) = walk(owner).zip(Text::numbered(owner)) else {
         return 0;
     };
     if walk.at == walk.root {

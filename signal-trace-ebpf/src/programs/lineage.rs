@@ -25,26 +25,22 @@ pub extern "C" fn place(task: u64, pid: u32, critical: u32) -> u32 {
     };
     let is_whole = ring::is_quiet() && send_whole(task, process, pid);
     if is_whole && critical != 0 {
-        send_folder(task.0.address(), pid);
+        folder::send_folder(Owner::Place as u32, task.0.address(), pid);
     }
     (is_whole || (critical != 0 && send_parent(process, pid))).into()
 }
 
-/// Another global function.
-#[unsafe(no_mangle)]
-#[inline(never)]
-pub extern "C" fn send_folder(task: u64, pid: u32) -> u32 {
-    let task = Task(Probed::new(task));
-    task.process().and_then(|process| folder::record(task, process.id(pid))).is_some().into()
-}
-
 #[inline(always)]
-fn send_parent(process: Process<Probed>, pid: u32) -> bool {
-    ring::send(Priority::Critical, |record: &mut Parented| {
-        record.header = ring::header(Parented::KIND, 0);
-        record.id = process.id(pid);
-        describe_parent(&mut record.parent, process);
-    })
+pub fn send_parent(process: Process<Probed>, pid: u32) -> bool {
+    ring::send(
+        Priority::Critical,
+        #[inline(always)]
+        |record: &mut Parented| {
+            record.header = ring::header(Parented::KIND, 0);
+            record.id = process.id(pid);
+            describe_parent(&mut record.parent, process);
+        },
+    )
 }
 
 #[inline(always)]

@@ -42,7 +42,12 @@ impl<'a> Document<'a> {
     /// Hands the top of the document to `read`.
     pub fn read<T>(&self, read: impl FnOnce(Value<'_>) -> Result<T>) -> Result<T> {
         let top = DeTable::parse(self.text).map_err(|error| {
-            self.place(error.span().unwrap_or_default().start).mistake(error.message())
+            let place = self.place(error.span().unwrap_or_default().start);
+            let line = self.text.split('\n').nth(place.line - 1).unwrap_or_default();
+            let pasted = "; it has a curly quote or a no-break space, so type it again";
+            let hint =
+                if line.contains(['“', '”', '‘', '’', '\u{a0}']) { pasted } else { "" };
+            place.mistake(format_args!("{}{hint}", error.message()))
         })?;
         let value = Spanned::new(top.span(), DeValue::Table(top.into_inner()));
         read(Value { document: self, key: "", value: &value })

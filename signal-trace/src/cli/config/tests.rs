@@ -91,6 +91,11 @@ fn a_mistake_gives_its_line() {
         ("grace =", "timeout =", "4: unknown key `timeout`; it can be name, match, grace, "),
         ("\"10s\"", "\"soon\"", "4: grace: not a duration"),
         ("\"10s\"", "10s", "4: "),
+        (
+            "\"TERM\"",
+            "“TERM”",
+            "5: string values must be quoted, expected literal string; it has a c",
+        ),
         ("\"TERM\"", "9", "5: signal: no program can catch SIGKILL"),
         ("swallowed-", "swalowed-", "6: finding: unknown finding `swalowed-repeat`; did you"),
         ("reason = \"the framework owns the handler\",", "", "6: allow: it needs a reason"),
