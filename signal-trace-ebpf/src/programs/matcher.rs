@@ -29,7 +29,7 @@ static STATES: Array<State> = Array::with_max_entries(1, 0);
 
 /// Twice the text's size, so that the verifier can see that an append at any length stays inside.
 #[map]
-static SCRATCH: PerCpuArray<[[u8; TEXT_BYTES]; 2]> = PerCpuArray::with_max_entries(5, 0);
+static SCRATCH: PerCpuArray<[[u8; TEXT_BYTES]; 2]> = PerCpuArray::with_max_entries(OWNERS, 0);
 
 /// The program that is building a text. One program can interrupt another, but never itself.
 #[derive(Clone, Copy)]
@@ -40,6 +40,8 @@ pub enum Owner {
     Attach,
     Place,
 }
+
+pub const OWNERS: u32 = Owner::Place as u32 + 1;
 
 /// A run of NUL-terminated strings.
 pub struct Text {
@@ -54,7 +56,7 @@ impl Text {
     }
 
     #[inline(always)]
-    fn numbered(owner: u32) -> Option<Self> {
+    pub fn numbered(owner: u32) -> Option<Self> {
         // SAFETY: the buffer is valid for the whole run, and belongs to this program on this CPU.
         let bytes = unsafe { &mut *SCRATCH.get_ptr_mut(owner)? };
         Some(Self { bytes, length: 0 })

@@ -3,6 +3,7 @@
 mod audit;
 mod baseline;
 mod check;
+mod config;
 mod explain;
 mod generate;
 mod live;

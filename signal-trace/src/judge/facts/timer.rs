@@ -27,7 +27,7 @@ impl Timer {
         let period = Some(policy.grace_or_assumed());
         let own = |source| Self { began: family.stop.began(), period, source, lead: None };
         match (policy.grace, family.supervisors_timer()) {
-            (Some(_), _) => own(GraceSource::Flag),
+            (Some(_), _) => own(policy.grace_source()),
             (None, Some(timer)) if timer.source == GraceSource::Assumed => Self { period, ..timer },
             (None, timer) => timer.unwrap_or(own(GraceSource::Assumed)),
         }
@@ -65,7 +65,8 @@ impl Timer {
             (Killer::Timeout | Killer::Asker { has_waited: true }, GraceSource::Assumed) => {
                 observed(began)
             }
-            (Killer::Timeout, _) | (Killer::Manager { .. }, GraceSource::Flag) => {
+            (Killer::Timeout, _)
+            | (Killer::Manager { .. }, GraceSource::Flag | GraceSource::Config) => {
                 let is_early = !self.has_run_out(kill.entry.at);
                 Grace { killed_after: is_early.then(|| kill.entry.at - began), ..set }
             }

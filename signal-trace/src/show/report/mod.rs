@@ -1,10 +1,12 @@
 //! The postmortem: what a replay found, arranged for reading.
 
+mod accepted;
 mod changes;
 mod html;
 mod json;
 mod junit;
 pub mod markdown;
+mod namesakes;
 mod services;
 #[cfg(test)]
 mod tests;
@@ -103,7 +105,9 @@ impl Report {
         scope: &Narrowing,
         zone: TimeZone,
     ) -> Self {
-        let stops = distinct(stops);
+        let mut stops = distinct(stops);
+        namesakes::tell_apart(&mut stops);
+        coverage.notices.extend(accepted::notices(&stops));
         let mut summary = Summary {
             lost: summary.lost,
             lost_critical: summary.lost_critical,
