@@ -82,6 +82,30 @@ fn only_a_new_finding_fails_and_only_a_stop_mends_one() {
 }
 
 #[test]
+fn a_script_is_matched_whichever_of_its_namesakes_stopped() {
+    let lab = Lab::open();
+    let stop = |folder: &str| {
+        std::fs::create_dir_all(lab.directory().join(folder)).expect("a folder");
+        let status = u8::from(folder.ends_with("billing"));
+        let script = format!("trap 'exit {status}' TERM; echo ready; while sleep 0.02; do :; done");
+        lab.write(&format!("{folder}/serve.sh"), &script);
+        let launch = lab.command("sh serve.sh");
+        launch.with(|it| it.current_dir(lab.directory().join(folder))).start().terminate();
+    };
+    for (capture, folders) in [
+        ("both", ["billing", "search"].as_slice()),
+        ("one", &["billing"]),
+        ("moved", &["ci/billing", "ci/search"]),
+    ] {
+        lab.record(&format!("-o {capture}"), || folders.iter().for_each(|it| stop(it)));
+    }
+    assert_gate(&lab, "one --baseline both", 0, &["known serve.sh dirty-exit"]);
+    for arguments in ["both --baseline one", "moved --baseline both"] {
+        assert_gate(&lab, arguments, 0, &["known billing/serve.sh dirty-exit"]);
+    }
+}
+
+#[test]
 fn a_flight_recorders_folder_is_its_own_baseline() {
     let lab = Lab::open();
     std::fs::create_dir(lab.directory().join("folder")).expect("a folder");

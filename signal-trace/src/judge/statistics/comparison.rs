@@ -25,6 +25,17 @@ impl EarlierStops {
         Self { outlines: outlines(services, periods), lost: summary.lost_critical }
     }
 
+    /// Gives some of its services the names that they have now.
+    #[must_use]
+    pub fn renamed(self, names: &BTreeMap<Name, Name>) -> Self {
+        let mut outlines = Outlines::new();
+        for ((name, workers), mut stops) in self.outlines {
+            let name = names.get(&name).cloned().unwrap_or(name);
+            outlines.entry((name, workers)).or_default().append(&mut stops);
+        }
+        Self { outlines, ..self }
+    }
+
     #[must_use]
     pub fn compare(self, services: &[ServiceStops], periods: &[Period]) -> Comparison {
         let (mut before, now) = (self.outlines, outlines(services, periods));

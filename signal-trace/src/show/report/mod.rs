@@ -22,6 +22,7 @@ use std::{
 use foldhash::HashMap;
 use jiff::{Timestamp, tz::TimeZone};
 
+use self::namesakes::ScriptNames;
 use crate::{
     judge::{
         episodes::episodes,
@@ -76,6 +77,7 @@ pub struct Report {
 
 pub struct Baseline {
     stops: EarlierStops,
+    scripts: ScriptNames,
     notices: Vec<String>,
 }
 
@@ -147,14 +149,15 @@ impl Report {
     /// Lets its verdicts go, and keeps what another report needs to be compared with it.
     pub fn into_baseline(self) -> Baseline {
         let stops = EarlierStops::of(&self.services, &self.periods, self.summary);
-        Baseline { stops, notices: self.notices }
+        Baseline { stops, scripts: ScriptNames::of(&self.services), notices: self.notices }
     }
 
-    pub fn compare(&mut self, Baseline { stops, notices }: Baseline) {
+    pub fn compare(&mut self, Baseline { stops, scripts, notices }: Baseline) {
         // The two may be read from one folder.
         let news = notices.iter().filter(|notice| !self.notices.contains(notice));
         let news: Vec<_> = news.map(|notice| format!("Baseline: {notice}")).collect();
         self.notices.extend(news);
+        let stops = stops.renamed(&scripts.translated(&ScriptNames::of(&self.services)));
         self.comparison = Some(stops.compare(&self.services, &self.periods));
     }
 

@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use crate::model::{Name, Subject, Verdict};
+use crate::model::{Name, ServiceStops, Subject, Verdict};
 
 /// A folder's names, from the root down.
 type Levels = Vec<String>;
@@ -15,7 +15,7 @@ pub fn tell_apart<'a>(stops: impl IntoIterator<Item = &'a mut Arc<Verdict>>) {
     let mut namesakes: BTreeMap<Name, Vec<_>> = BTreeMap::new();
     for verdict in stops {
         let process = &verdict.process;
-        if process.service.is_none() && process.script_folder.is_some() && process.cwd.is_some() {
+        if is_a_loose_script(process) {
             namesakes.entry(process.title.clone()).or_default().push(verdict);
         }
     }
@@ -32,6 +32,32 @@ pub fn tell_apart<'a>(stops: impl IntoIterator<Item = &'a mut Arc<Verdict>>) {
             Arc::make_mut(verdict).process.title_in_folder = Some(name.as_str().into());
         }
     }
+}
+
+/// The name that one report has for each script in each folder. It depends on what else stopped.
+pub struct ScriptNames(BTreeMap<(Name, Levels, Levels), Name>);
+
+impl ScriptNames {
+    pub fn of(services: &[ServiceStops]) -> Self {
+        let stops = services.iter().flat_map(|service| &service.verdicts);
+        let scripts = stops.map(|verdict| &verdict.process).filter(|it| is_a_loose_script(it));
+        let entry = |it: &Subject| {
+            ((it.title.clone(), script_folder(it), working_folder(it)), it.workload())
+        };
+        let mut names = BTreeMap::new();
+        names.extend(scripts.map(entry));
+        Self(names)
+    }
+
+    /// For each of these names, the one that `other` has for the same script in the same folder.
+    pub fn translated(self, other: &Self) -> BTreeMap<Name, Name> {
+        let pair = |(script, name)| Some((name, other.0.get(&script)?.clone()));
+        self.0.into_iter().filter_map(pair).collect()
+    }
+}
+
+fn is_a_loose_script(process: &Subject) -> bool {
+    process.service.is_none() && process.script_folder.is_some() && process.cwd.is_some()
 }
 
 fn working_folder(process: &Subject) -> Levels {
