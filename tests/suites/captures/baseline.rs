@@ -43,7 +43,7 @@ fn twice_as_slow_fails_and_the_same_again_passes_every_time() {
             for server in &servers {
                 server.signal(Signal::SIGTERM);
             }
-            servers.iter_mut().for_each(|server| assert!(server.wait().success()));
+            assert!(servers.iter_mut().all(|server| server.wait().success()));
         });
     }
     for name in &names {
