@@ -11,9 +11,10 @@ use signal_trace_ebpf::{
 };
 
 use crate::{
-    cgroups,
+    cgroups, folder,
     kernel::{Pointer, Probed},
     lineage, loaded, marks,
+    matcher::Owner,
     parties::{describe_principal, describe_receiver},
     ring,
     task::{Process, Task},
@@ -83,7 +84,9 @@ fn order(manager: Process, main: u32) -> Option<bool> {
     let mark = marks::obtain(main, 0)?;
     marks::set(mark, Mark::FOLLOWED, true);
     marks::set(mark, Mark::ASKED, true);
-    lineage::send_parent(to, main);
+    if lineage::send_parent(to, main) && ring::is_quiet() {
+        folder::send_folder(Owner::Exec as u32, task.0.address(), main);
+    }
     Some(ring::send(Priority::Critical, |record: &mut Generated| {
         let flags = Generated::FROM_PROCESS | describe_receiver(&mut record.to, task, to, main);
         record.header = Header { fate: fate::HANDLED, ..ring::header(Generated::KIND, flags) };

@@ -7,6 +7,7 @@ use signal_trace_ebpf::{
 };
 
 use crate::{
+    folder,
     kernel::{Pointer, Probed, size},
     loaded,
     matcher::{Owner, Text},
@@ -22,9 +23,11 @@ pub extern "C" fn place(task: u64, pid: u32, critical: u32) -> u32 {
     let Some(process) = task.process() else {
         return 0;
     };
-    let is_sent = (ring::is_quiet() && send_whole(task, process, pid))
-        || (critical != 0 && send_parent(process, pid));
-    is_sent.into()
+    let is_whole = ring::is_quiet() && send_whole(task, process, pid);
+    if is_whole && critical != 0 {
+        folder::send_folder(Owner::Place as u32, task.0.address(), pid);
+    }
+    (is_whole || (critical != 0 && send_parent(process, pid))).into()
 }
 
 #[inline(always)]

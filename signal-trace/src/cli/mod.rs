@@ -1,7 +1,9 @@
 //! The command line.
 
 mod audit;
+mod baseline;
 mod check;
+mod config;
 mod explain;
 mod generate;
 mod live;

@@ -44,14 +44,14 @@ impl CaptureOptions {
             Scope { since: self.since, until: self.until, boot: self.boot, targets, verdicts_only };
         let gate = self.judging.fail_on;
         Ok((
-            replay::Replay::open(&self.files, self.judging.overrides(), scope.clone())?,
+            replay::Replay::open(&self.files, self.judging.over_a_capture()?, scope.clone())?,
             scope,
             gate,
         ))
     }
 }
 
-fn time(text: &str) -> Result<Timestamp, String> {
+pub(super) fn time(text: &str) -> Result<Timestamp, String> {
     parse_time(text, &ZonedDateTime::now())
 }
 

@@ -19,6 +19,7 @@ mod facts;
 mod policy;
 mod round;
 pub mod rules;
+pub mod statistics;
 mod stops;
 #[cfg(test)]
 pub mod tests;
@@ -28,6 +29,9 @@ pub use self::{
     audit::audit,
     engine::{Clock, Engine, Output, SCHEMA},
     facts::{Baseline, Leftover, Reload, Trial, Work},
-    policy::{Overrides, Policy, Selector},
+    policy::{
+        Acceptance, Condition, Match, MatchKey, Membership, Overrides, Policy, Selector,
+        ServicePolicy, Services,
+    },
     round::{is_discarded, repeat_has_told, why_pointless},
 };

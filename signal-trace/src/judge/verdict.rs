@@ -27,7 +27,7 @@ pub fn without_causes(facts: &Facts<'_>) -> Verdict {
         stop: Some(facts),
         trial: facts.test.map(|test| test.trial),
         subject: Some(&facts.subject),
-        ..Circumstances::under(facts.run.policy)
+        ..Circumstances::under(facts.run.policy, first.time)
     };
     let evidence = rules::ALL.iter().filter_map(|rule| (rule.check)(facts));
     let findings: Vec<_> =
@@ -44,6 +44,7 @@ pub fn without_causes(facts: &Facts<'_>) -> Verdict {
         exit: facts.exit(),
         drain: facts.drain,
         grace: facts.grace,
+        grace_needed: facts.grace_needed(),
         stopping_since: since.and_then(|since| first.time.checked_sub(first.at - since).ok()),
         signals: stop.timeline.iter().map(|entry| entry.step.clone()).collect(),
         signals_omitted: stop.timeline.omitted,

@@ -1,8 +1,11 @@
 //! The vocabulary that every other module shares: what goes into the engine and what comes out.
 
 mod audit;
+mod cgroup;
 mod clients;
+mod comparison;
 mod connections;
+mod containers;
 mod coverage;
 mod episode;
 mod event;
@@ -15,6 +18,7 @@ mod process;
 mod round;
 mod sample;
 mod service;
+mod service_stops;
 mod signal;
 mod source;
 mod stack;
@@ -26,11 +30,14 @@ mod wait;
 mod workload;
 
 pub use audit::{Audit, Audited, Examined};
+pub use cgroup::CgroupTarget;
 pub use clients::{
     Attempts, ClientNews, Clients, Closed, ClosedListener, Misorder, Missed, PortEvent, Refused,
     Unobserved,
 };
+pub use comparison::{Change, Comparison, Difference, Frequency, Measure, Pace, Statistic, Trend};
 pub use connections::{Connections, Direction, Flow, Party};
+pub use containers::{ContainerTarget, Containers};
 pub use coverage::{Coverage, Gap, Narrowing, Period, Thinned};
 pub use episode::{Episode, Member, Occasion};
 pub use event::{EndReason, Event, Observation, SAME_REQUEST, Sent};
@@ -41,6 +48,7 @@ pub use process::{Ancestor, Exit, Lineage, Process, ProcessId, Program, Runtime}
 pub use round::{Outcome, Round, RoundName};
 pub use sample::{Child, Network, Pipes, Probe, Reading, Sample, ThreadState, Threads};
 pub use service::{KillMode, Service, ServiceNames, Supervisor, Terms, is_systemd};
+pub use service_stops::{DrainTimes, ServiceStops};
 pub use signal::{Disposition, Signal, SignalSet};
 pub use source::{Asked, Cause, Sender, Source};
 pub use stack::{Duty, Frame, Origin, Stack};
