@@ -11,7 +11,7 @@ use crate::workspace::{TOOL, Workspace};
 const DEBIAN: &str = "xtask/src/dist/debian";
 
 /// Where each part of the bundle is installed.
-const PLACES: [(&str, &str); 12] = [
+const PLACES: [(&str, &str); 13] = [
     ("signal-trace", "usr/bin/signal-trace"),
     ("deploy/signal-trace.service", "lib/systemd/system/signal-trace.service"),
     ("deploy/signal-trace.toml", "usr/share/doc/signal-trace/examples/signal-trace.toml"),

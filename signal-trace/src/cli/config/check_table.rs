@@ -58,13 +58,11 @@ impl CheckTable {
         let line = options.into_iter().flat_map(|option| {
             let (id, key) = (option.get_id().as_str(), key(option));
             let is_given = given.value_source(id) == Some(ValueSource::CommandLine);
-            match given.get_raw(id).filter(|_| is_given && key.is_some()) {
-                Some(values) => words(option, values.map(Into::into).collect()),
-                None => {
-                    let own = self.entries.iter().find(|(name, _)| Some(name.as_str()) == key);
-                    own.map(|(_, words)| words.clone()).unwrap_or_default()
-                }
+            if let Some(values) = given.get_raw(id).filter(|_| is_given && key.is_some()) {
+                return words(option, values.map(Into::into).collect());
             }
+            let own = self.entries.iter().find(|(name, _)| Some(name.as_str()) == key);
+            own.map(|(_, words)| words.clone()).unwrap_or_default()
         });
         let matches = definition.clone().try_get_matches_from(line);
         let check = matches.and_then(|it| clap::FromArgMatches::from_arg_matches(&it));

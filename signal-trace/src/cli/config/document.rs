@@ -28,7 +28,7 @@ pub struct Place {
 pub struct Value<'a> {
     document: &'a Document<'a>,
     pub key: &'a str,
-    value: &'a Spanned<DeValue<'a>>,
+    parsed: &'a Spanned<DeValue<'a>>,
 }
 
 /// A table whose keys are all valid.
@@ -50,7 +50,7 @@ impl<'a> Document<'a> {
             place.mistake(format_args!("{}{hint}", error.message()))
         })?;
         let value = Spanned::new(top.span(), DeValue::Table(top.into_inner()));
-        read(Value { document: self, key: "", value: &value })
+        read(Value { document: self, key: "", parsed: &value })
     }
 
     fn place(&self, offset: usize) -> Place {
@@ -74,7 +74,7 @@ impl fmt::Display for Place {
 
 impl<'a> Value<'a> {
     pub fn place(&self) -> Place {
-        self.document.place(self.value.span().start)
+        self.document.place(self.parsed.span().start)
     }
 
     pub fn mistake(&self, what: impl fmt::Display) -> Error {
@@ -83,19 +83,19 @@ impl<'a> Value<'a> {
 
     /// The items of a list. Any other value is a list of one.
     pub fn items(&self) -> Vec<Self> {
-        match self.value.get_ref() {
-            DeValue::Array(items) => items.iter().map(|value| Self { value, ..*self }).collect(),
+        match self.parsed.get_ref() {
+            DeValue::Array(items) => items.iter().map(|parsed| Self { parsed, ..*self }).collect(),
             _ => vec![self.clone()],
         }
     }
 
     pub fn is_list(&self) -> bool {
-        self.value.get_ref().is_array()
+        self.parsed.get_ref().is_array()
     }
 
     /// As it would be typed after an option, so that `10` and `"10"` are the same.
     pub fn text(&self) -> Result<String> {
-        match self.value.get_ref() {
+        match self.parsed.get_ref() {
             DeValue::String(text) if text.contains(char::REPLACEMENT_CHARACTER) => {
                 Err(self.mistake("a letter cannot be read; save the file as UTF-8"))
             }
@@ -115,13 +115,13 @@ impl<'a> Value<'a> {
 
     /// Its value for one of these keys, if it is a table that has one.
     pub fn any_of(&self, keys: &[&'a str]) -> Option<Self> {
-        let value = |&key| Some(Self { key, value: self.value.get_ref().get(key)?, ..*self });
+        let value = |&key| Some(Self { key, parsed: self.parsed.get_ref().get(key)?, ..*self });
         keys.iter().find_map(value)
     }
 
     /// A table with no key but these. `example` shows one.
     pub fn table(&self, keys: &[&'a str], example: &str) -> Result<Table<'a>> {
-        let DeValue::Table(table) = self.value.get_ref() else {
+        let DeValue::Table(table) = self.parsed.get_ref() else {
             return Err(self.mistake(format_args!("write it like {example}")));
         };
         let mut entries: Vec<_> = table.iter().collect();
@@ -130,7 +130,7 @@ impl<'a> Value<'a> {
             let known = keys.iter().find(|it| *it == key.get_ref()).ok_or_else(|| {
                 self.document.place(key.span().start).mistake(unknown("key", key.get_ref(), keys))
             })?;
-            Ok(Self { document: self.document, key: known, value })
+            Ok(Self { document: self.document, key: known, parsed: value })
         });
         entries.collect::<Result<_>>().map(Table)
     }

@@ -168,7 +168,7 @@ impl Test {
 impl Condition {
     pub fn new(key: MatchKey, text: &str) -> Result<Self, String> {
         let number = || text.trim().parse::<u32>().ok();
-        let test = match key {
+        let compiled = match key {
             MatchKey::Pid => {
                 Test::Pid(number().filter(|pid| *pid > 0).ok_or("a pid is a number above zero")?)
             }
@@ -185,7 +185,7 @@ impl Condition {
             MatchKey::Cwd => return Err("give the whole path, from its first /".into()),
             MatchKey::User => Test::User(number().ok_or("not a uid")?),
         };
-        Ok(Self { key, text: text.into(), test })
+        Ok(Self { key, text: text.into(), test: compiled })
     }
 }
 
