@@ -42,6 +42,8 @@ fn its_pod_reports_the_overrun_of_another() {
     guest::in_turn(|| deploy(&guest::lab()));
     let server = victim.start("--drain forever");
     until("the pod's metrics", || TcpStream::connect(METRICS).is_ok());
+    // The port opens before the probes are attached, and answers only after.
+    lab.run(&format!("curl --silent --fail {METRICS}/metrics"));
     victim.stop();
 
     let overrun = eventually("the overrun in the metrics", || {
