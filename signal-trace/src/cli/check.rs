@@ -8,18 +8,22 @@ use std::{
 };
 
 use anyhow::{Context as _, Result, bail, ensure};
-use clap::Args;
+use clap::{
+    Args,
+    builder::{PossibleValuesParser, TypedValueParser},
+};
 use regex::bytes::Regex;
+use strum::IntoEnumIterator as _;
 
 use super::options::{Gate, JudgingOptions};
 use crate::{
     capture::{Destination, OutputFile, Owner},
     judge::{Policy, SCHEMA},
-    model::{Name, Round, Update, time::parse_duration},
-    observe::{host, targets::Targets},
+    model::{Round, RoundName, Update, time::parse_duration},
+    observe::host,
     run::{
-        check::{self, Plan, Readiness},
-        live::{Identity, StopSignals, files_of},
+        check::{self, Choice, Plan, Readiness, Url},
+        live::{StopSignals, files_of},
     },
     show::{
         self,
@@ -42,15 +46,24 @@ pub(super) struct Check {
     /// Keep whole command lines, which may hold secrets
     #[arg(long)]
     args: bool,
-    /// The service
+    /// The service; `docker run …` and `podman run …` stand for their container
     #[arg(last = true, required = true, value_name = "CMD")]
     command: Vec<OsString>,
-    /// A shell command that is in flight at the signal and must exit 0, such as a slow curl
+    /// The rounds to play, with `stop` where they are measured against it
+    #[arg(long, value_name = "ROUND", value_delimiter = ',', value_parser = choice(), ignore_case = true, default_value = USUAL, help_heading = "Rounds")]
+    rounds: Vec<Choice>,
+    /// A shell command that is in flight at the signal and must exit 0, such as a slow curl; repeats
     #[arg(long, value_name = "CMD", help_heading = "Rounds")]
-    work: Option<String>,
+    work: Vec<String>,
     /// How long before the signal the work starts
     #[arg(long, value_name = "DURATION", value_parser = parse_duration, default_value = "200ms", help_heading = "Rounds")]
     work_delay: Duration,
+    /// Keep a stream of HTTP requests going to this URL, none of which may fail
+    #[arg(long, value_name = "URL", help_heading = "Rounds")]
+    load: Option<Url>,
+    /// How long after the signal the load goes on being sent, as by a balancer that has yet to hear
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, help_heading = "Rounds")]
+    lag: Option<Duration>,
     /// Work that never finishes; adds the round `budget`
     #[arg(long, value_name = "CMD", help_heading = "Rounds")]
     stuck_work: Option<String>,
@@ -107,6 +120,16 @@ struct OutputOptions {
     force: bool,
 }
 
+const USUAL: &str = "usual";
+
+fn choice() -> impl TypedValueParser<Value = Choice> {
+    let words = [USUAL].into_iter().chain(RoundName::iter().map(<&str>::from));
+    PossibleValuesParser::new(words).map(|word| {
+        let round = RoundName::iter().find(|it| word.eq_ignore_ascii_case(it.into()));
+        round.map_or(Choice::Usual, Choice::Round)
+    })
+}
+
 impl Check {
     pub fn run(self) -> Result<u8> {
         let owner = Owner::caller();
@@ -117,13 +140,9 @@ impl Check {
             force: self.output.force,
             owner,
         });
-        let lines = [&self.work, &self.stuck_work, &self.break_config, &self.ready.probe];
-        let words: Vec<_> = self
-            .command
-            .iter()
-            .cloned()
-            .chain(lines.into_iter().flatten().map(OsString::from))
-            .collect();
+        let (printer, plan) = (Printer { json: self.output.json }, self.plan()?);
+        let lines = plan.lines().map(|(_, line)| OsString::from(line));
+        let words: Vec<_> = plan.command.iter().cloned().chain(lines).collect();
         let place = |file: &Option<OutputFile>| std::path::absolute(&file.as_ref()?.path).ok();
         ensure!(
             junit.is_none() || place(&junit) != place(&record),
@@ -135,10 +154,7 @@ impl Check {
             file.check()?;
         }
         let junit = junit.as_ref().map(OutputFile::create_readable).transpose()?;
-        let service =
-            Name::from(Targets::command(&self.command[0]).command.unwrap_or_default().as_str())
-                .to_string();
-        let (printer, plan) = (Printer { json: self.output.json }, self.plan()?);
+        let service = check::name_of(&plan.command).to_string();
 
         let mut rounds = Vec::new();
         let outcome = super::block_on(conduct(
@@ -170,22 +186,20 @@ impl Check {
 
     fn plan(self) -> Result<Plan> {
         host::check_procfs()?;
-        Identity::choose(self.user.as_deref())?;
         let failing = self.judging.fail_on.unwrap_or(Gate::Error).severity();
-        let mut policy = Policy::default().overridden(&self.judging.overrides());
-        policy.grace = Some(policy.grace_or_assumed());
-        ensure!(
-            policy.declared.iter().count() <= 1,
-            "check sends one stop signal, so give --signal once"
-        );
+        let policy = Policy::default().overridden(&self.judging.overrides());
+        ensure!(self.lag.is_none() || self.load.is_some(), "--lag needs --load");
         let ReadyOptions { port, log, probe, delay, timeout } = self.ready;
-        Ok(Plan {
+        let plan = Plan {
             command: self.command,
             user: self.user,
             policy,
             failing,
             readiness: Readiness { port, log, command: probe, delay, timeout },
+            chosen: self.rounds,
             work: self.work,
+            load: self.load,
+            lag: self.lag.unwrap_or_default(),
             work_delay: self.work_delay,
             stuck_work: self.stuck_work,
             reload: self.reload || self.break_config.is_some(),
@@ -193,7 +207,8 @@ impl Check {
             pid1: self.pid1,
             group: self.group,
             keep_arguments: self.args,
-        })
+        };
+        plan.validate().map(|()| plan)
     }
 }
 
@@ -206,7 +221,10 @@ async fn conduct(
     rounds: &mut Vec<Round>,
 ) -> Result<()> {
     let mut signals = StopSignals::catch()?;
-    let mut check = check::Check::attach(plan, destination)?;
+    let mut check = tokio::select! {
+        check = check::Check::attach(plan, destination) => check?,
+        signal = signals.next() => bail!("{signal} ended the check"),
+    };
     printer.json(|out| {
         crate::model::json::write_line(
             &Update::Ready { schema: SCHEMA, ready: check.host().clone() },

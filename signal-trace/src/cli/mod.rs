@@ -34,7 +34,9 @@ Exit status:
   Otherwise a failing CMD passes its own status through.";
 
 const CHECK_AFTER_HELP: &str = "\
-Example:
+Examples:
+  sudo signal-trace check --ready-port 8080 --work 'curl -f localhost:8080/slow' \\
+      -- docker run -p 8080:8080 shop/api
   sudo -E env \"PATH=$PATH\" signal-trace check --grace 30s --ready-port 8080 \\
       --work 'curl -f localhost:8080/slow' -- ./server
 
@@ -67,6 +69,8 @@ enum Command {
     Check(Box<check::Check>),
     #[command(name = crate::run::check::REAPER, hide = true)]
     Reaper(crate::run::check::Reaper),
+    #[command(name = crate::run::check::CONTAINER_KEEPER, hide = true)]
+    ContainerKeeper(crate::run::check::ContainerKeeper),
     #[command(name = crate::observe::look::SUBCOMMAND, hide = true)]
     Look(look::Look),
     /// List the running services that would mishandle a stop; sends nothing
@@ -98,6 +102,7 @@ pub fn main() -> ExitCode {
         Some(Command::Report(report)) => report.run(),
         Some(Command::Check(check)) => check.run(),
         Some(Command::Reaper(reaper)) => reaper.run(),
+        Some(Command::ContainerKeeper(keeper)) => keeper.run(),
         Some(Command::Look(look)) => look.run(),
         Some(Command::Audit(audit)) => audit.run(),
         Some(Command::Explain(explain)) => explain.run(),

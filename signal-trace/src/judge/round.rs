@@ -52,6 +52,7 @@ pub fn judge(run: RunContext<'_>, trial: &Trial) -> Round {
         stops,
         chief,
         findings,
+        load: trial.load,
         service_output: Vec::new(),
         work_output: Vec::new(),
         took: Duration::ZERO,
@@ -129,7 +130,10 @@ pub fn why_pointless(name: RoundName, stop: &Round) -> Option<&'static str> {
         RoundName::Interrupt if was_killed => {
             Some("SIGTERM did not stop it, so there is nothing to compare with")
         }
-        RoundName::Repeat | RoundName::Interrupt if stop.all_findings().any(is_unasked) => {
+        RoundName::Startup if was_killed => Some("it did not stop even when it was ready"),
+        RoundName::Repeat | RoundName::Interrupt | RoundName::Startup
+            if stop.all_findings().any(is_unasked) =>
+        {
             Some("the request did not reach the server")
         }
         _ => None,

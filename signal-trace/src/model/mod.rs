@@ -37,7 +37,7 @@ pub use finding::{Fault, Finding, FindingKind, Fix, Follows, Reason, Severity};
 pub use look::{Look, LookRequest, TimedLook};
 pub use name::{Name, glob, is_named, is_printable};
 pub use process::{Ancestor, Exit, Lineage, Process, ProcessId, Program, Runtime};
-pub use round::{Outcome, Round, RoundName};
+pub use round::{Load, Outcome, Round, RoundName};
 pub use sample::{Child, Network, Pipes, Probe, Reading, Sample, ThreadState, Threads};
 pub use service::{KillMode, Service, ServiceNames, Supervisor, Terms};
 pub use signal::{Disposition, Signal, SignalSet};

@@ -6,13 +6,25 @@ use serde::Serialize;
 
 use super::{Finding, Name, Update, Verdict};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
+/// In the order in which they are played. `reload` may leave the configuration broken.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    strum::Display,
+    strum::EnumIter,
+    strum::IntoStaticStr,
+)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum RoundName {
     Stop,
     Repeat,
     Interrupt,
+    Startup,
     Budget,
     Reload,
 }
@@ -23,6 +35,25 @@ pub enum Outcome {
     Pass,
     Fail,
     Skipped,
+}
+
+/// What became of the requests of `--load`.
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Load {
+    pub answered: usize,
+    pub cut: usize,
+    pub refused: usize,
+    /// Whether any was in flight at the signal, or was sent after it.
+    #[serde(rename = "tested")]
+    pub has_met_the_stop: bool,
+    /// The time from the signal to the first that was refused.
+    #[serde(skip)]
+    pub refused_after: Option<Duration>,
+    #[serde(skip)]
+    pub port: u16,
+    /// How long after the signal they went on being sent.
+    #[serde(skip)]
+    pub lag: Duration,
 }
 
 #[derive(Clone)]
@@ -38,6 +69,7 @@ pub struct Round {
     pub chief: Option<usize>,
     /// The findings that have no stop to belong to.
     pub findings: Vec<Finding>,
+    pub load: Option<Load>,
     pub service_output: Vec<Name>,
     /// Kept only if the work failed.
     pub work_output: Vec<Name>,

@@ -23,6 +23,11 @@ impl CommandOutput {
         Ok(Self(receiver))
     }
 
+    /// Lets the command write on with nobody reading.
+    pub fn discard(&mut self) {
+        self.0.close();
+    }
+
     /// `None` once the output has closed. Safe to cancel.
     pub async fn next(&mut self) -> Option<Vec<Name>> {
         let mut lines = Vec::new();

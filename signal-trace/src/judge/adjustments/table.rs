@@ -367,6 +367,20 @@ pub const ALL: &[Adjustment] = &[
         sentence: "In check, no client may fail, and --work did.",
     },
     Adjustment {
+        name: "load-was-cut",
+        touches: Only(&[&RequestsCut::KIND]),
+        when: |case| case.trial(|it| it.load_at_stop().is_some_and(|load| load.cut > 0)),
+        effect: AtLeast(Error),
+        sentence: "In check, no client may fail, and requests of --load were cut.",
+    },
+    Adjustment {
+        name: "load-was-refused",
+        touches: Only(&[&ConnectionsRefused::KIND]),
+        when: |case| case.evidence(|it| matches!(it, ConnectionsRefused::OfLoad(_))),
+        effect: AtLeast(Error),
+        sentence: "In check, no client may fail, and requests of --load were refused within --lag.",
+    },
+    Adjustment {
         name: "work-is-given-up",
         touches: Only(FOR_CLIENTS),
         when: |case| case.is_in(RoundName::Repeat) || case.is_in(RoundName::Budget),
@@ -385,6 +399,13 @@ pub const ALL: &[Adjustment] = &[
         when: |case| case.is_in(RoundName::Interrupt),
         effect: AtMost(Warning),
         sentence: "Supervisors send SIGTERM, so what only SIGINT gets wrong is a lesser fault.",
+    },
+    Adjustment {
+        name: "not-yet-serving",
+        touches: Only(&[&NoDrain::KIND, &DirtyExit::KIND]),
+        when: |case| case.is_in(RoundName::Startup),
+        effect: AtMost(Note),
+        sentence: "In the round startup it has no work yet, so any prompt end will do.",
     },
     Adjustment {
         name: "hurried-round",

@@ -269,8 +269,19 @@ const EXAMPLES: &[Example] = &[
         let work = either(fires, Work::Failed(None), Work::Finished);
         tested(&Trial { work, ..trial(RoundName::Stop) }, cuts_a_request())
     }),
+    ("load-was-cut", |fires| {
+        let load = Some(Load { cut: fires.into(), ..Load::default() });
+        tested(&Trial { load, ..trial(RoundName::Stop) }, cuts_a_request())
+    }),
+    ("load-was-refused", |fires| {
+        let load = fires.then(|| Load { refused: 49, ..Load::default() });
+        let closed = asked(&api()).close(1, &api(), Closed::default());
+        let refusing = (1..50).fold(closed, |script, at| script.refuse(at * 20, &api()));
+        tested(&Trial { load, ..trial(RoundName::Stop) }, refusing.exit(5_000, &api(), OK))
+    }),
     ("work-is-given-up", |fires| in_round(fires, RoundName::Budget, cuts_a_request())),
     ("only-sigint", |fires| in_round(fires, RoundName::Interrupt, fails(&api()))),
+    ("not-yet-serving", |fires| in_round(fires, RoundName::Startup, fails(&api()))),
     ("hurried-round", |fires| {
         in_round(fires, RoundName::Repeat, leaves_plainly("job", Network::Server))
     }),

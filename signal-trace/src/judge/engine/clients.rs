@@ -49,7 +49,9 @@ impl Engine {
             let is_gone = server.closed <= at && server.reopened.is_none_or(|it| at < it);
             (is_gone && at - server.closed <= SAME_SHUTDOWN).then_some(server)
         });
-        if let Some(stop) = self.stops.get_mut(id).filter(|stop| !stop.is_reported()) {
+        // A round is judged at its end, and its work may be refused after the server has gone.
+        let is_wanted = |stop: &&mut Stop| self.is_for_a_round || !stop.is_reported();
+        if let Some(stop) = self.stops.get_mut(id).filter(is_wanted) {
             stop.clients.get_or_insert_default().take(news, server, |at| self.clock.time(at));
             self.touch(id);
         }
@@ -59,7 +61,7 @@ impl Engine {
     pub(super) fn awaits_clients(&self, stop: &Stop, exited: Moment) -> Option<Moment> {
         let traffic = Traffic::of(stop, self.now)?;
         let closing = traffic.log.is_closing.then(|| exited + CLOSING_TIME);
-        // Nothing tells the work of `check` to go elsewhere, so its refusals would prove nothing.
+        // `check` counts the refusals of its own load, and need not guess from their rate.
         let refusing = !self.is_for_a_round && traffic.is_undecided();
         closing.max(refusing.then(|| self.now + RECHECK))
     }

@@ -5,7 +5,9 @@ use std::time::Duration;
 use foldhash::HashMap;
 
 use super::Facts;
-use crate::model::{Ending, Exit, Name, Outcome, Program, Round, RoundName, Severity, Signal};
+use crate::model::{
+    Ending, Exit, Load, Name, Outcome, Program, Round, RoundName, Severity, Signal,
+};
 
 /// One round of `check`, as it was played.
 pub struct Trial {
@@ -25,6 +27,7 @@ pub struct Trial {
     /// What was still running `--react` after the main process had gone.
     pub leftovers: Vec<Leftover>,
     pub work: Work,
+    pub load: Option<Load>,
     /// How the round `stop` went.
     pub baseline: Option<Baseline>,
     /// How the round `repeat` saw it abort.
@@ -107,12 +110,18 @@ impl Trial {
             daemon: None,
             leftovers: Vec::new(),
             work: Work::NotGiven,
+            load: None,
             baseline: None,
             abort: None,
             usual_drain: None,
             is_skipped: false,
             reload: None,
         }
+    }
+
+    /// What became of `--load` in the round that answers for it.
+    pub(in crate::judge) fn load_at_stop(&self) -> Option<Load> {
+        self.load.filter(|_| self.round == RoundName::Stop)
     }
 
     /// Whether a `drain` was clearly shorter than the usual one.

@@ -6,23 +6,22 @@ use super::{Rule, Wake};
 use crate::{
     judge::{
         advice::Software,
-        facts::{Facts, Surge, Traffic},
+        facts::{Facts, RoundFacts, Surge, Traffic},
     },
-    model::{FindingKind, Fix, Severity, Supervisor, time::Brief},
+    model::{FindingKind, Fix, Load, Severity, Supervisor, time::Brief},
 };
 
-pub struct ConnectionsRefused {
+pub enum ConnectionsRefused {
+    Live(Live),
+    /// `check` knows how long its own balancer went on sending.
+    OfLoad(Load),
+}
+
+pub struct Live {
     surge: Surge,
     /// Set where it is known to be no pod.
     is_outside_kubernetes: bool,
     has_a_hook: bool,
-}
-
-impl ConnectionsRefused {
-    /// The whole seconds to wait, with room for a slower day.
-    fn sleep(&self) -> u64 {
-        (self.surge.lasted * 5 / 4 + Duration::from_millis(1_500)).as_secs()
-    }
 }
 
 impl Rule for ConnectionsRefused {
@@ -38,18 +37,56 @@ impl Rule for ConnectionsRefused {
         takes. In Kubernetes, sleep in a preStop hook.";
 
     fn check(facts: &Facts<'_>) -> Option<Self> {
+        if facts.test.is_some_and(|test| test.trial.load.is_some()) {
+            return None;
+        }
         let supervisor =
             facts.stop.process.service.as_ref().filter(|_| facts.subject.service.is_some());
-        Some(Self {
+        Some(Self::Live(Live {
             surge: facts.traffic()?.surge()?,
             is_outside_kubernetes: supervisor
                 .is_some_and(|it| it.supervisor != Supervisor::Kubernetes),
             has_a_hook: facts.terms().is_some_and(|terms| terms.stop_command),
-        })
+        }))
+    }
+
+    fn check_round(round: &RoundFacts<'_>) -> Option<Self> {
+        round.trial.load_at_stop().filter(|load| load.refused > 0).map(Self::OfLoad)
     }
 
     fn wakes(facts: &Facts<'_>) -> Vec<Wake> {
         facts.traffic().and_then(Traffic::next_look).map(Wake::Review).into_iter().collect()
+    }
+
+    fn message(&self) -> String {
+        match self {
+            Self::Live(live) => live.message(),
+            Self::OfLoad(load) => format!(
+                "Port {} refused {} of the requests of --load, from {} after the signal; --lag is {}.",
+                load.port,
+                load.refused,
+                Brief(load.refused_after.unwrap_or_default()),
+                Brief(load.lag)
+            ),
+        }
+    }
+
+    fn fix(&self, _: &Software) -> Option<Fix> {
+        Some(match self {
+            Self::Live(live) => live.fix(),
+            Self::OfLoad(load) => Fix::saying(format!(
+                "Go on serving for {} after the signal, and only then close the listener. If a preStop \
+                 hook sleeps for that long before the signal, leave out --lag.",
+                Brief(load.lag)
+            )),
+        })
+    }
+}
+
+impl Live {
+    /// The whole seconds to wait, with room for a slower day.
+    fn sleep(&self) -> u64 {
+        (self.surge.lasted * 5 / 4 + Duration::from_millis(1_500)).as_secs()
     }
 
     fn message(&self) -> String {
@@ -61,11 +98,11 @@ impl Rule for ConnectionsRefused {
         )
     }
 
-    fn fix(&self, _: &Software) -> Option<Fix> {
+    fn fix(&self) -> Fix {
         let sleep = self.sleep();
         let keep =
             format!("Keep accepting for {sleep}s after the load balancer is told to drop it");
-        Some(if self.surge.until_reopened {
+        if self.surge.until_reopened {
             Fix::saying(
                 "Nothing sent its clients elsewhere. Take it out of the load balancer before the restart, or \
                  keep the port open throughout, with socket activation or SO_REUSEPORT.",
@@ -85,7 +122,7 @@ impl Rule for ConnectionsRefused {
             );
             let code = format!("lifecycle:\n  preStop:\n    sleep:\n      seconds: {sleep}");
             Fix { code: code.into(), ..Fix::saying(text) }
-        })
+        }
     }
 }
 
@@ -125,6 +162,18 @@ mod tests {
         );
         assert_says(of(container(Supervisor::Docker)), "42", "for 6s after the load balancer");
         assert_says(of(under(Supervisor::Kubernetes, stopping(0), api())), "42", "hook 6s longer");
+    }
+
+    #[test]
+    fn one_refusal_of_the_load_of_check_is_enough() {
+        let with = |refused| {
+            let (lag, refused_after) = (Duration::from_secs(2), Some(Duration::from_millis(30)));
+            let load = Some(Load { refused, refused_after, lag, port: 80, ..Load::default() });
+            let trial = Trial { load, ..trial(RoundName::Stop) };
+            found_in::<ConnectionsRefused>(&trial, refusing(&api(), []))
+        };
+        assert_says(with(1), "refused 1 of the requests of --load, from 30ms", "serving for 2s");
+        assert_eq!(with(0), None);
     }
 
     #[test]

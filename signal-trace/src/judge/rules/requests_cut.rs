@@ -14,7 +14,7 @@ use crate::{
             recipes::{self, Recipe},
             stock::Topic,
         },
-        facts::{Cut, Facts},
+        facts::{Cut, Facts, RoundFacts},
     },
     model::{Ending, FindingKind, Fix, Severity, time::Brief},
 };
@@ -23,11 +23,24 @@ use crate::{
 const A_WAIT: Duration = Duration::from_millis(800);
 
 pub struct RequestsCut {
-    cut: Cut,
+    count: Count,
     ending: Ending,
     /// How long it had drained, where that is long enough to have been a wait for them.
     waited: Option<Duration>,
     is_final: bool,
+}
+
+enum Count {
+    ByKernel(Cut),
+    /// The client's own count also has answers that were begun, and those of other processes.
+    OfLoad(usize),
+}
+
+impl RequestsCut {
+    fn of(facts: &Facts<'_>, count: Count) -> Self {
+        let waited = Some(facts.drain).filter(|it| *it >= A_WAIT && facts.exit().is_some());
+        Self { count, ending: facts.ending, waited, is_final: facts.is_final }
+    }
 }
 
 impl Rule for RequestsCut {
@@ -60,16 +73,20 @@ impl Rule for RequestsCut {
     ];
 
     fn check(facts: &Facts<'_>) -> Option<Self> {
-        Some(Self {
-            cut: facts.traffic()?.cut()?,
-            ending: facts.ending,
-            waited: Some(facts.drain).filter(|it| *it >= A_WAIT && facts.exit().is_some()),
-            is_final: facts.is_final,
-        })
+        Some(Self::of(facts, Count::ByKernel(facts.traffic()?.cut()?)))
+    }
+
+    fn check_round(round: &RoundFacts<'_>) -> Option<Self> {
+        let load = round.trial.load_at_stop().filter(|load| load.cut > 0)?;
+        Some(Self::of(round.chief()?, Count::OfLoad(load.cut)))
     }
 
     fn message(&self) -> String {
-        let Cut { unanswered, unread, queued } = self.cut;
+        let cut = match self.count {
+            Count::ByKernel(cut) => cut,
+            Count::OfLoad(count) => return format!("It cut {count} of the requests of --load."),
+        };
+        let Cut { unanswered, unread, queued } = cut;
         let parts = [
             (unanswered, "read and not answered"),
             (unread, "never read"),
@@ -80,7 +97,7 @@ impl Rule for RequestsCut {
             [(_, how)] => vec![how.into()],
             _ => parts.iter().map(|(count, how)| format!("{count} {how}")).collect(),
         };
-        let total = self.cut.total();
+        let total = cut.total();
         let (plural, so_far) =
             (if total == 1 { "" } else { "s" }, if self.is_final { "" } else { " so far" });
         format!("It cut {total} request{plural}{so_far}: {}.", how.join(", "))
@@ -90,7 +107,7 @@ impl Rule for RequestsCut {
         let edit = match self.ending {
             Ending::Killed | Ending::OomKilled | Ending::Crashed => return None,
             Ending::Terminated => software.edit(NoDrain::ADVICE, recipes::HANDLER),
-            _ if self.cut.unanswered == 0 => Some(Fix::saying(
+            _ if matches!(self.count, Count::ByKernel(cut) if cut.unanswered == 0) => Some(Fix::saying(
                 "Clients were still being sent to it. Take it out of the load balancer first, and go on \
                  serving until they have ceased.",
             )),
@@ -139,6 +156,17 @@ mod tests {
         );
         assert_says(closes(&api(), 5, unanswered(1)), "1 request: read and not answered.", "wait");
         assert_says(closes(&process(10, "nginx"), 5, unanswered(1)), "1 request", "SIGQUIT");
+    }
+
+    #[test]
+    fn the_load_of_check_counts_what_the_kernel_cannot() {
+        let with = |round, cut| {
+            let trial = Trial { load: Some(Load { cut, ..Load::default() }), ..trial(round) };
+            let script = Script::new().term(0, systemd(), &api()).exit(5, &api(), OK);
+            found_in::<RequestsCut>(&trial, script)
+        };
+        assert_says(with(RoundName::Stop, 3), "3 of the requests of --load", "wait for the");
+        assert_eq!([with(RoundName::Stop, 0), with(RoundName::Interrupt, 3)], [None, None]);
     }
 
     #[test]

@@ -12,7 +12,8 @@ use crate::{
         facts::{AuditFacts, Facts, Fate, Launch},
     },
     model::{
-        Disposition, FindingKind, Fix, Network, Role, Runtime, Severity, Signal, Step, time::Brief,
+        Disposition, FindingKind, Fix, Network, Role, RoundName, Runtime, Severity, Signal, Step,
+        time::Brief,
     },
 };
 
@@ -38,7 +39,7 @@ enum Why {
     Shielded,
     /// It is PID 1, and its handler relies on the default action.
     RaisedAgain,
-    /// A later sample showed a handler.
+    /// A later sample showed a handler, or `check` saw one in another round.
     TooEarly,
 }
 
@@ -60,8 +61,10 @@ impl Rule for StopIgnored {
         let (first, timeline) = (facts.first, &facts.stop.timeline);
         let before_any_repeat = timeline.iter().take_while(|entry| entry.role != Role::Repeat);
         let mut echoes = before_any_repeat.filter(|entry| entry.role == Role::Echo);
+        let is_starting = facts.test.is_some_and(|test| test.trial.round == RoundName::Startup);
         let (discarded, why) = match first.disposition {
             _ if first.handler.installed_later => (first, Why::TooEarly),
+            Disposition::Shielded if is_starting => (first, Why::TooEarly),
             Disposition::Ignored => (first, Why::Ignores),
             Disposition::Shielded => (first, Why::Shielded),
             _ => (echoes.find(|echo| echo.disposition == Disposition::Shielded)?, Why::RaisedAgain),
@@ -131,6 +134,15 @@ impl Rule for StopIgnored {
         let is_script = software.runtime == Some(Runtime::Shell);
         let name = &software.name;
         Some(match (self.why, &self.launch) {
+            (Why::TooEarly, _) if is_script => {
+                let trap = format!(
+                    "trap 'exit {}' {}",
+                    128 + u16::from(self.signal.number()),
+                    self.signal.to_string().trim_start_matches("SIG")
+                );
+                let text = format!("Begin the script with `{trap}`, before any slow start-up.");
+                Fix { code: trap.into(), ..Fix::saying(text) }
+            }
             (Why::TooEarly, _) if !software.is_stock() => Fix::saying("Install the handler first of all, before any slow start-up."),
             // What a shell ignores stays ignored after an exec, and it cannot trap what it inherited so.
             (Why::Ignores, _) if is_script || software.is_stock() => Fix::saying(format!(

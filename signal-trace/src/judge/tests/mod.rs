@@ -19,7 +19,7 @@ pub(super) mod prelude {
     pub use crate::{
         judge::{Baseline, Leftover, Policy, Reload, Trial, Work},
         model::{
-            Cause, Child, ClientNews, Closed, Disposition, Ending, Exit, KillMode, Network,
+            Cause, Child, ClientNews, Closed, Disposition, Ending, Exit, KillMode, Load, Network,
             Observation, Pipes, Process, ProcessId, Program, RoundName, Runtime, Sample, Severity,
             Signal, SignalSet, Source, Supervisor, Terms, ThreadState, Threads,
         },

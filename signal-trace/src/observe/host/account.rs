@@ -7,6 +7,7 @@ use std::{fs, process::Command};
 
 use crate::model::Name;
 
+#[derive(Clone)]
 pub struct Account {
     pub name: String,
     pub uid: u32,

@@ -2,6 +2,7 @@
 
 mod account;
 mod cgroup;
+mod container;
 mod examine;
 mod hierarchy;
 mod program;
@@ -18,11 +19,14 @@ use procfs::{FromRead, process::Process};
 pub use self::{
     account::{Account, user_names},
     cgroup::cgroup_target,
+    container::{has_yet_to_exec, process_of_container},
     examine::Examiner,
     hierarchy::Hierarchies,
     sample::{Reader, boot_clock, is_running},
     seed::{find_process, seed},
-    survey::{Member, children_of, listeners, parent_of, program, survey, survey_some},
+    survey::{
+        Member, children_of, parent_of, program, survey, survey_from, survey_some, with_listeners,
+    },
 };
 use crate::{
     model::{Name, Ready, Signal, SignalSet},

@@ -19,7 +19,7 @@ pub struct Member {
     pub busy: bool,
     /// The signals that it catches, or blocks in order to wait for them.
     pub takes: SignalSet,
-    /// Filled in by [`listeners`].
+    /// Filled in by [`with_listeners`].
     pub listening: Vec<Name>,
 }
 
@@ -39,7 +39,12 @@ pub fn survey(root: u32) -> Vec<Member> {
     survey_some(root, usize::MAX)
 }
 
-/// The first of them, up to `most`.
+/// The same, after `top` itself.
+pub fn survey_from(top: u32) -> Vec<Member> {
+    member(top).into_iter().chain(survey(top)).collect()
+}
+
+/// The first descendants, up to `most`.
 pub fn survey_some(root: u32, most: usize) -> Vec<Member> {
     let mut members: Vec<_> = children_of(root).into_iter().filter_map(member).take(most).collect();
     let mut next = 0;
@@ -51,9 +56,9 @@ pub fn survey_some(root: u32, most: usize) -> Vec<Member> {
     members
 }
 
-/// The same, with what each listens on. That costs a reading of the socket tables.
-pub fn listeners(root: u32) -> Vec<Member> {
-    let (mut members, mut sockets) = (survey(root), Sockets::default());
+/// Adds what each listens on. That costs a reading of the socket tables.
+pub fn with_listeners(mut members: Vec<Member>) -> Vec<Member> {
+    let mut sockets = Sockets::default();
     for member in &mut members {
         let held =
             Process::new(member.pid.cast_signed()).ok().and_then(|process| sockets.of(&process));

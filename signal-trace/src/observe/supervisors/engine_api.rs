@@ -110,6 +110,13 @@ fn describe(place: &Place, answer: &[u8]) -> Result<Service> {
     Ok(service)
 }
 
+/// The terms in what an engine's own client has printed of a container.
+pub fn terms_in(answer: &[u8]) -> Result<Terms> {
+    let place =
+        Place { supervisor: crate::model::Supervisor::Docker, id: String::new(), user: None };
+    Ok(describe(&place, answer)?.terms.unwrap_or_default())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -26,6 +26,7 @@ use tokio::{
     time::timeout,
 };
 
+pub use self::engine_api::terms_in;
 use self::{
     client::{Answer, Client},
     contact::Unreached,

@@ -3,74 +3,37 @@
 //! It only plays the rounds. It tells the judge what only a test can know, in a [`Trial`], and
 //! decides nothing itself.
 
+mod container;
 mod job;
+mod keeper;
+mod load;
+mod plan;
 mod play;
 mod ready;
 mod reaper;
 mod repeat;
 mod rounds;
 mod running;
-
-use std::{ffi::OsString, time::Duration};
+mod shell;
+mod startup;
 
 use anyhow::Result;
 
-use self::play::Played;
 pub use self::{
+    container::{ContainerKeeper, SUBCOMMAND as CONTAINER_KEEPER},
+    load::Url,
+    plan::{Choice, Plan, name_of},
     ready::Readiness,
     reaper::{Reaper, SUBCOMMAND as REAPER},
 };
+use self::{job::Job, play::Played};
 use crate::{
-    capture::{Destination, Header, Recorder, Setup},
+    capture::{Destination, Header, Recorder},
     judge::{self, Baseline, Engine, Policy, Trial, Work},
-    model::{Exit, Ready, Round, RoundName, Severity, Signal, Summary},
+    model::{Exit, Ready, Round, RoundName, Signal, Summary},
     observe::{kernel::Marks, targets::Targets},
     run::live::{self, Pump},
 };
-
-#[expect(clippy::struct_excessive_bools, reason = "each is a flag")]
-pub struct Plan {
-    pub command: Vec<OsString>,
-    pub user: Option<String>,
-    /// With a grace.
-    pub policy: Policy,
-    pub failing: Severity,
-    pub readiness: Readiness,
-    pub work: Option<String>,
-    pub work_delay: Duration,
-    pub stuck_work: Option<String>,
-    pub reload: bool,
-    pub break_config: Option<String>,
-    pub pid1: bool,
-    pub group: bool,
-    pub keep_arguments: bool,
-}
-
-impl Plan {
-    fn signal(&self) -> Signal {
-        self.policy.declared.iter().next().unwrap_or(Signal::TERM)
-    }
-
-    fn grace(&self) -> Duration {
-        self.policy.grace_or_assumed()
-    }
-
-    fn setup(&self, policy: Policy) -> Setup {
-        Setup { policy, all_signals: false, keep_arguments: self.keep_arguments }
-    }
-
-    pub fn rounds(&self) -> Vec<RoundName> {
-        let rounds = [
-            (RoundName::Stop, true),
-            (RoundName::Repeat, true),
-            (RoundName::Interrupt, self.signal() == Signal::TERM),
-            (RoundName::Budget, self.stuck_work.is_some()),
-            // Last, because it may leave the configuration broken.
-            (RoundName::Reload, self.reload),
-        ];
-        rounds.into_iter().filter_map(|(name, wanted)| wanted.then_some(name)).collect()
-    }
-}
 
 /// The tracer and the capture, which outlast the rounds.
 struct Tracing {
@@ -106,6 +69,8 @@ pub struct Check {
     pub ready: Option<String>,
     pub summary: Summary,
     tracing: Tracing,
+    /// The container of the first round, which is made early to learn how it is stopped.
+    first_container: Option<Job>,
     /// What `stop` saw, which the other rounds are measured against.
     stop: Option<Played>,
     /// How `repeat` saw it abort.
@@ -113,7 +78,13 @@ pub struct Check {
 }
 
 impl Check {
-    pub fn attach(plan: Plan, destination: Option<Destination>) -> Result<Self> {
+    pub async fn attach(mut plan: Plan, destination: Option<Destination>) -> Result<Self> {
+        let (first_container, settings) = if plan.is_a_container() {
+            Some(Job::create(&plan.command, plan.user.as_deref(), None).await?).unzip()
+        } else {
+            (None, None)
+        };
+        plan.complete(settings.as_ref())?;
         let targets = Targets::command(&plan.command[0]);
         let live::Attached { pump, ready, marks, .. } =
             live::attach(&targets, &plan.setup(plan.policy.clone()), None)?;
@@ -123,6 +94,7 @@ impl Check {
             ready: None,
             summary: Summary::default(),
             tracing,
+            first_container,
             stop: None,
             abort: None,
         })
@@ -139,6 +111,10 @@ impl Check {
             (Some(why), _) => self.skip(name, why),
             (None, RoundName::Stop) => self.stop().await?,
             (None, RoundName::Repeat) => self.repeat().await?,
+            (None, RoundName::Interrupt) if self.plan.signal() != Signal::TERM => {
+                self.skip(name, "its stop signal is not SIGTERM")
+            }
+            (None, RoundName::Startup) => self.startup().await?,
             (None, RoundName::Interrupt) => self.stop_with(name, Signal::INT).await?.round,
             (None, RoundName::Budget) => self.budget().await?,
             (None, RoundName::Reload) => self.reload().await?,
@@ -160,7 +136,7 @@ impl Check {
     /// What is known of a round before it is played.
     fn trial(&self, name: RoundName) -> Trial {
         Trial {
-            work: if self.plan.work.is_some() { Work::NotAwaited } else { Work::NotGiven },
+            work: if self.plan.work.is_empty() { Work::NotGiven } else { Work::NotAwaited },
             baseline: self
                 .stop
                 .as_ref()

@@ -2,13 +2,18 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 
-use super::{Check, running::RunningService};
+use super::{
+    Check, container,
+    job::{Job, Launch},
+    load::Stream,
+    running::RunningService,
+};
 use crate::{
     judge::{self, Leftover, Policy, Trial, Work},
-    model::{Exit, Moment, Name, Round, RoundName, Signal, Update, time::Brief},
-    observe::host,
+    model::{Exit, Moment, Round, RoundName, Signal, Update, time::Brief},
+    show::{self, check::quote},
 };
 
 /// The most that a busy machine is given to bring the work in flight.
@@ -19,9 +24,15 @@ const VERDICT_ARRIVES: Duration = Duration::from_secs(6);
 /// Time for a verdict that waits out `--react` to come.
 const SETTLE_MARGIN: Duration = Duration::from_millis(300);
 
+/// Time for the kernel's count of what a closed port has refused to come.
+const REFUSALS_ARRIVE: Duration =
+    Duration::from_millis(signal_trace_ebpf::clients::NEWS_MILLISECONDS + 20);
+
 pub(super) struct Played {
     pub round: Round,
     pub trial: Trial,
+    /// The time that the service took to become ready.
+    pub start: Duration,
     /// The time from the start of the work to the first signal.
     pub work_lead: Duration,
 }
@@ -34,23 +45,33 @@ impl Check {
         policy: Policy,
         moves: impl AsyncFnOnce(&mut RunningService<'_>) -> Result<()>,
     ) -> Result<Played> {
-        let mut running =
-            RunningService::open(&self.plan, &mut self.tracing, policy, trial).await?;
-        let began = running.now();
+        let header = self.tracing.begin(&self.plan, policy)?;
+        let began = self.tracing.pump.feed.now();
+        let service = self.start_service().await?;
+        self.tracing.record(header)?;
+        let mut running = RunningService::new(&self.plan, &mut self.tracing, service, trial);
         let played = async {
-            let ready = running.await_ready().await?;
-            self.ready.get_or_insert(ready);
+            if running.trial.round != RoundName::Startup {
+                let ready = running.await_ready().await?;
+                if self.ready.is_none() {
+                    warn_of_clients(&running);
+                    self.ready = Some(ready);
+                }
+            }
             moves(&mut running).await?;
             running.end()
         };
         let played = played.await;
 
         let took = running.now() - began;
-        let RunningService { service, work, trial, work_lead, mut updates, .. } = running;
-        let work_output = match work {
-            Some(work) => work.end().await,
-            None => Vec::new(),
-        };
+        let RunningService { service, work, load, trial, start, work_lead, mut updates, .. } =
+            running;
+        drop(load);
+        let mut work_output = Vec::new();
+        for job in work {
+            let is_of_interest = played.is_err() || job.exit != Some(Exit::Code(0));
+            work_output.extend(job.end().await.into_iter().filter(|_| is_of_interest));
+        }
         let service_output = service.end().await;
         if let Err(error) = played {
             bail!(
@@ -67,31 +88,65 @@ impl Check {
             took,
             ..self.tracing.pump.engine.conclude(&trial)
         };
-        Ok(Played { round, trial, work_lead })
+        Ok(Played { round, trial, start, work_lead })
+    }
+
+    async fn start_service(&mut self) -> Result<Job> {
+        let (plan, marks) = (&self.plan, &mut self.tracing.marks);
+        let (command, user) = (&plan.command, plan.user.as_deref());
+        let mut service = match self.first_container.take() {
+            Some(container) => container,
+            None if plan.is_a_container() => Job::create(command, user, Some(marks)).await?.0,
+            None => {
+                Job::start(&Launch { command, user, pid1: plan.pid1, watched: true }, marks).await?
+            }
+        };
+        service.awaited.clone_from(&plan.readiness.log);
+        if !plan.is_a_container() {
+            return Ok(service);
+        }
+        let patience = plan.readiness.timeout;
+        let entered = tokio::time::timeout(patience, service.enter(marks)).await;
+        entered.map_err(|_| anyhow!("the container had not started after {}", Brief(patience)))?
     }
 }
 
-fn quote(title: &str, lines: &[Name]) -> String {
-    if lines.is_empty() {
-        String::new()
-    } else {
-        format!("\n{title}:\n{}", crate::show::check::quoted(lines))
+fn warn_of_clients(running: &RunningService<'_>) {
+    let client = running.members.iter().find(|member| container::is_a_client(&member.name));
+    if let Some(client) = client.filter(|_| !running.plan.is_a_container()) {
+        show::notice(format_args!(
+            "{} is only a client, and its containers are neither judged nor removed; \
+             to check one, make `docker run` or `podman run` the command itself",
+            client.name
+        ));
     }
 }
 
 impl RunningService<'_> {
-    /// Puts `work` in flight, if there is any, and sends the first signal. Returns when it was sent.
-    pub async fn begin_stop(&mut self, work: Option<&str>, signal: Signal) -> Result<Moment> {
-        if let Some(work) = work {
-            self.put_in_flight(work).await?;
+    /// Puts `--load` and `--work` in flight, and sends the first signal. Returns when it was sent.
+    pub async fn begin_stop(&mut self, signal: Signal) -> Result<Moment> {
+        self.load = self.plan.load.as_ref().map(Stream::start);
+        if !self.plan.work.is_empty() {
+            self.put_in_flight(&self.plan.work).await?;
+        } else if self.load.is_some() {
+            self.pause(self.plan.work_delay).await?;
         }
-        if !host::survey(self.service.root()).iter().any(|member| member.pid == self.trial.main) {
+        self.hold_load().await?;
+        self.ask(signal).await
+    }
+
+    /// Sends the first signal, if the service and all its work are still running. Returns when.
+    pub async fn ask(&mut self, signal: Signal) -> Result<Moment> {
+        if !self.service.members().iter().any(|member| member.pid == self.trial.main) {
             self.until(self.now() + VERDICT_ARRIVES, |running| running.service.exit.is_some())
                 .await?;
-            bail!("the command {} before it was asked to stop", self.service.ending());
+            bail!("the {} {} before it was asked to stop", self.noun(), self.service.ending());
         }
         match self.work_exit() {
-            None => Ok(self.signal(signal, self.plan.group)),
+            None => {
+                self.lag_load();
+                Ok(self.signal(signal, self.plan.group))
+            }
             Some(Exit::Code(0)) if self.trial.round == RoundName::Budget => {
                 bail!("--stuck-work finished; it must go on until the service ends it")
             }
@@ -103,7 +158,7 @@ impl RunningService<'_> {
         }
     }
 
-    async fn put_in_flight(&mut self, work: &str) -> Result<()> {
+    pub async fn put_in_flight(&mut self, work: &[String]) -> Result<()> {
         self.start_and_wait(work, WORK_ARRIVES).await?;
         // Work that keeps a core busy from its start to its end never looks as if it had arrived.
         if self.work_exit() == Some(Exit::Code(0)) && self.work_lead > 2 * self.plan.work_delay {
@@ -113,10 +168,12 @@ impl RunningService<'_> {
     }
 
     /// Waits out `--work-delay`, and then up to `patience` while anything is busy.
-    async fn start_and_wait(&mut self, work: &str, patience: Duration) -> Result<()> {
+    async fn start_and_wait(&mut self, work: &[String], patience: Duration) -> Result<()> {
         let started = self.now();
         self.start_work(work).await?;
         self.until(started + self.plan.work_delay, |running| running.work_exit().is_some()).await?;
+        // Under load the service might never go quiet.
+        self.load.iter().for_each(Stream::hold);
         self.quiet(patience).await?;
         // Its exit may be waiting to be read.
         self.pause(Duration::ZERO).await?;
@@ -145,14 +202,13 @@ impl RunningService<'_> {
             self.signal(Signal::KILL, true);
             self.until(self.now() + VERDICT_ARRIVES, Self::is_settled).await?;
         }
-        if !self.until(linger, |running| running.service.is_over).await? {
-            let leftovers =
-                host::listeners(self.service.root()).into_iter().map(|member| Leftover {
-                    pid: member.pid,
-                    parent: member.parent,
-                    name: member.name,
-                    listens: !member.listening.is_empty(),
-                });
+        if !self.until(linger, |running| running.service.is_empty()).await? {
+            let leftovers = self.service.listeners().into_iter().map(|member| Leftover {
+                pid: member.pid,
+                parent: member.parent,
+                name: member.name,
+                listens: !member.listening.is_empty(),
+            });
             self.trial.leftovers = leftovers.collect();
         }
         Ok(())
@@ -167,13 +223,15 @@ impl RunningService<'_> {
 
     /// Waits for the work that was in flight, which has what is left of the grace.
     pub async fn finish_work(&mut self, asked: Moment) -> Result<()> {
-        if self.work.is_some() {
-            let deadline = (asked + self.plan.grace()).max(self.now() + self.plan.policy.react);
-            self.until(deadline, |running| running.work_exit().is_some()).await?;
-            self.trial.work = match self.work_exit() {
-                Some(Exit::Code(0)) => Work::Finished,
-                exit => Work::Failed(exit),
-            };
+        if self.work.is_empty() {
+            return Ok(());
+        }
+        let deadline = (asked + self.plan.grace()).max(self.now() + self.plan.policy.react);
+        self.until(deadline, |running| running.work.iter().all(|job| job.exit.is_some())).await?;
+        let failure = self.work.iter().map(|job| job.exit).find(|it| *it != Some(Exit::Code(0)));
+        self.trial.work = failure.map_or(Work::Finished, Work::Failed);
+        if failure.is_some() {
+            self.pause(REFUSALS_ARRIVE).await?;
         }
         Ok(())
     }

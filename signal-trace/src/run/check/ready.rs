@@ -1,6 +1,6 @@
 //! Waits until the service is ready to be stopped.
 
-use std::{collections::VecDeque, time::Duration};
+use std::{collections::VecDeque, slice, time::Duration};
 
 use anyhow::{Result, bail, ensure};
 
@@ -44,15 +44,31 @@ impl RunningService<'_> {
             Ok(how) => how,
             Err(error) => match error.downcast()? {
                 Unready::TimedOut(what) => bail!(
-                    "the command was not ready after {}: {what}",
+                    "the {} was not ready after {}: {what}",
+                    self.noun(),
                     Brief(self.plan.readiness.timeout)
                 ),
                 Unready::Ended => return Err(self.ended_early()),
             },
         };
-        let took = self.now() - began;
+        self.start = self.now() - began;
         self.quiet(LAST_TOUCHES).await?;
-        self.members = host::listeners(self.service.root());
+        self.find_main().await?;
+        let terms = if self.plan.is_a_container() {
+            format!(
+                "; it is stopped with {}, and has {}",
+                self.plan.signal(),
+                Brief(self.plan.grace())
+            )
+        } else {
+            String::new()
+        };
+        Ok(format!("ready in {}: {how}{terms}", Brief(self.start)))
+    }
+
+    /// Notes the service's processes, and which of them is to be signalled.
+    pub async fn find_main(&mut self) -> Result<()> {
+        self.members = self.service.listeners();
         self.trial.programs = self
             .members
             .iter()
@@ -66,14 +82,13 @@ impl RunningService<'_> {
             .find(|member| member.pid == self.service.pid)
             .or(self.members.first());
         match main.map(|member| member.pid) {
-            Some(main) if !self.has_failed() => self.set_main(main)?,
+            Some(main) if !self.has_failed() => self.set_main(main),
             _ => {
                 self.until(self.now() + LAST_TOUCHES, |running| running.service.exit.is_some())
                     .await?;
-                return Err(self.ended_early());
+                Err(self.ended_early())
             }
         }
-        Ok(format!("ready in {}: {how}", Brief(took)))
     }
 
     /// Why it no longer passes the tests of readiness that can be repeated.
@@ -84,12 +99,14 @@ impl RunningService<'_> {
 
     fn ended_early(&self) -> anyhow::Error {
         let exit = self.service.ending();
-        let hint = if self.plan.pid1 && self.service.exit == Some(Exit::Code(0)) {
+        let hint = if (self.plan.pid1 || self.plan.is_a_container())
+            && self.service.exit == Some(Exit::Code(0))
+        {
             "; a daemon cannot outlive its PID 1"
         } else {
             ""
         };
-        anyhow::anyhow!("the command {exit} before it was ready{hint}")
+        anyhow::anyhow!("the {} {exit} before it was ready{hint}", self.noun())
     }
 
     /// Exit 0 with something left running is a daemon's way of starting.
@@ -129,10 +146,8 @@ impl RunningService<'_> {
         let readiness = &self.plan.readiness;
         let mut passed = Vec::new();
         while let Some(port) = readiness.port.filter(|_| passed.is_empty()) {
-            let addresses: Vec<_> = host::listeners(self.service.root())
-                .into_iter()
-                .flat_map(|member| member.listening)
-                .collect();
+            let addresses: Vec<_> =
+                self.service.listeners().into_iter().flat_map(|member| member.listening).collect();
             if addresses.iter().any(|address| address.raw().ends_with(&format!(":{port}"))) {
                 passed.push(format!("it listened on port {port}"));
             } else {
@@ -144,10 +159,10 @@ impl RunningService<'_> {
             }
         }
         while let Some(command) = &readiness.command {
-            self.start_work(command).await?;
+            self.start_work(slice::from_ref(command)).await?;
             self.until(deadline, |running| running.work_exit().is_some() || running.has_failed())
                 .await?;
-            let exit = self.work.take().and_then(|probe| probe.exit);
+            let exit = self.work.pop().and_then(|probe| probe.exit);
             if exit == Some(Exit::Code(0)) {
                 passed.push("--ready-cmd passed".into());
                 break;
@@ -156,10 +171,6 @@ impl RunningService<'_> {
             self.retry(RETRY, deadline, format!("--ready-cmd {last}")).await?;
         }
         Ok(passed)
-    }
-
-    pub fn work_exit(&self) -> Option<Exit> {
-        self.work.as_ref()?.exit
     }
 
     /// Pauses before another try, or fails with what is still `lacking`.
@@ -175,7 +186,7 @@ impl RunningService<'_> {
         let (began, signal) = (self.now(), self.plan.signal());
         let mut looks: VecDeque<(Moment, bool)> = VecDeque::new();
         loop {
-            let (members, now) = (host::listeners(self.service.root()), self.now());
+            let (members, now) = (self.service.listeners(), self.now());
             let address = members.iter().flat_map(|member| &member.listening).next();
             // A shell blocks every signal for a moment as it forks, and a launcher's handler says nothing of its child.
             let takes = |member: &Member| member.takes.contains(signal);

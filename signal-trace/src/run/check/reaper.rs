@@ -1,11 +1,9 @@
 //! The process that stands between `check` and each program that it starts.
 //!
-//! It adopts the program's orphans, and kills them all when its socket to `check` closes. That
-//! happens however `check` ends, so nothing outlives even a `check` that is SIGKILLed.
+//! It adopts the program's orphans, and kills them all when its socket to `check` closes.
 
 use std::{
     ffi::OsString,
-    io::{self, Read as _, Write as _},
     os::{
         fd::AsFd as _,
         unix::{net::UnixStream, process::CommandExt as _},
@@ -25,25 +23,15 @@ use nix::{
     },
     unistd::{Pid, setsid},
 };
-use serde::{Deserialize, Serialize};
 
+use super::keeper::{self, Message, tell};
 use crate::{
-    model::json,
     observe::host,
     run::live::{self, Identity},
 };
 
 /// The hidden subcommand that makes the tool a reaper.
 pub const SUBCOMMAND: &str = "reaper";
-
-/// What a reaper tells `check`, a line each. It exits when it has no process left.
-#[derive(Serialize, Deserialize)]
-pub(super) enum Message {
-    Started(u32),
-    Failed(String),
-    /// The program's wait status.
-    Exited(u32),
-}
 
 #[derive(clap::Args)]
 pub struct Reaper {
@@ -58,14 +46,9 @@ pub struct Reaper {
 impl Reaper {
     /// Its stdin is the socket, and the program gets its stdout and stderr.
     pub fn run(self) -> Result<u8> {
-        let mut socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-        // Out of reach of what is aimed at `check`: its group, its terminal, and `pkill signal-trace`.
-        setsid()?;
-        prctl::set_name(c"st-keeper")?;
+        let mut socket = keeper::detach()?;
         prctl::set_child_subreaper(true)?;
-        SigSet::all().thread_block()?;
         let children = SignalFd::with_flags(&SigSet::from(Signal::SIGCHLD), SfdFlags::SFD_CLOEXEC)?;
-        socket.read_exact(&mut [0])?;
 
         let outcome = match self.start() {
             Ok(program) => attend(program, &children, &mut socket),
@@ -109,12 +92,6 @@ fn mount_own_proc() -> nix::Result<()> {
         MsFlags::MS_NOSUID | MsFlags::MS_NODEV | MsFlags::MS_NOEXEC,
         NONE,
     )
-}
-
-fn tell(socket: &mut UnixStream, message: &Message) -> Result<()> {
-    let mut line = Vec::new();
-    json::write_line(message, &mut line)?;
-    Ok(socket.write_all(&line)?)
 }
 
 /// Reaps until no process is left, or `check` lets go.

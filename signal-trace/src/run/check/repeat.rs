@@ -68,7 +68,7 @@ impl RunningService<'_> {
     /// Sends a request, a second soon after it, and a third `react` after that.
     async fn ask_again(&mut self, measured: Measured, react: Duration) -> Result<()> {
         let (plan, signal) = (self.plan, self.plan.signal());
-        self.begin_stop(plan.work.as_deref(), signal).await?;
+        self.begin_stop(signal).await?;
         // Work that had a longer lead this time has that much less to go.
         let head_start = self.work_lead.saturating_sub(measured.work_lead);
         self.trial.usual_drain = Some(measured.drain.saturating_sub(head_start));

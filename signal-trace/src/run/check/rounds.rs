@@ -6,17 +6,21 @@ use super::{Check, play::Played, ready::Unready, running::RunningService};
 use crate::{
     judge::{Reload, Work},
     model::{Exit, Round, RoundName, Signal},
-    show::words,
+    show::{self, words},
 };
 
 impl Check {
-    /// One signal, with the work in flight.
+    /// One signal, with the work and the load in flight.
     pub(super) async fn stop_with(&mut self, name: RoundName, signal: Signal) -> Result<Played> {
         let mut played = self
             .play(self.trial(name), self.plan.policy.clone(), async |running| {
-                let asked = running.begin_stop(running.plan.work.as_deref(), signal).await?;
+                if name == RoundName::Stop {
+                    running.try_load().await?;
+                }
+                let asked = running.begin_stop(signal).await?;
                 running.finish_stop(asked).await?;
-                running.finish_work(asked).await
+                running.finish_work(asked).await?;
+                running.finish_load(asked).await
             })
             .await?;
         let failed_before = played.trial.baseline.is_some_and(|stop| stop.work.has_failed());
@@ -28,7 +32,8 @@ impl Check {
             Work::Finished => "; the work finished",
             Work::NotGiven | Work::NotAwaited => "",
         };
-        played.round.headline = headline(&played.round)? + work;
+        played.round.headline =
+            headline(&played.round)? + work + &show::check::load(played.round.load);
         Ok(played)
     }
 
@@ -40,8 +45,8 @@ impl Check {
     pub(super) async fn budget(&mut self) -> Result<Round> {
         let Played { round, .. } = self
             .play(self.trial(RoundName::Budget), self.plan.policy.clone(), async |running| {
-                let plan = running.plan;
-                let asked = running.begin_stop(plan.stuck_work.as_deref(), plan.signal()).await?;
+                running.put_in_flight(running.plan.stuck_work.as_slice()).await?;
+                let asked = running.ask(running.plan.signal()).await?;
                 running.finish_stop(asked).await
             })
             .await?;
@@ -84,14 +89,14 @@ impl RunningService<'_> {
     }
 
     async fn break_config(&mut self) -> Result<()> {
-        let Some(command) = &self.plan.break_config else {
+        if self.plan.break_config.is_none() {
             return Ok(());
-        };
-        self.start_work(command).await?;
+        }
+        self.start_work(self.plan.break_config.as_slice()).await?;
         let deadline = self.now() + self.plan.readiness.timeout;
         self.until(deadline, |running| running.work_exit().is_some()).await?;
         match self.work_exit() {
-            Some(Exit::Code(0)) => self.work = None,
+            Some(Exit::Code(0)) => self.work.clear(),
             exit => bail!(
                 "--break-config {}",
                 exit.map_or("did not end".into(), |exit| exit.to_string())

@@ -1,19 +1,22 @@
 //! One round's service and work, under the tracer and an engine of their own.
 
-use std::{ffi::OsString, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
 use foldhash::HashMap;
+use futures_util::future::select_all;
 use signal_trace_ebpf::config::Mark;
 
 use super::{
     Plan, Tracing,
     job::{Job, Launch},
+    load::Stream,
+    shell,
 };
 use crate::{
-    judge::{Policy, Trial},
-    model::{EndReason, Moment, Signal, Update, Verdict},
-    observe::host::{self, Member},
+    judge::Trial,
+    model::{EndReason, Exit, Moment, Signal, Update, Verdict},
+    observe::host::Member,
 };
 
 /// How often processes are looked at while waiting for them to go quiet.
@@ -30,8 +33,11 @@ pub(super) struct RunningService<'a> {
     pub trial: Trial,
     /// The service's processes once it was ready.
     pub members: Vec<Member>,
-    /// A command that runs beside the service.
-    pub work: Option<Job>,
+    /// The time that it took to become ready.
+    pub start: Duration,
+    /// The commands that run beside the service.
+    pub work: Vec<Job>,
+    pub load: Option<Stream>,
     /// The time from the start of the work to the first signal.
     pub work_lead: Duration,
     /// Signals, losses and final verdicts, in order.
@@ -41,33 +47,25 @@ pub(super) struct RunningService<'a> {
 }
 
 impl<'a> RunningService<'a> {
-    pub async fn open(
-        plan: &'a Plan,
-        tracing: &'a mut Tracing,
-        policy: Policy,
-        trial: Trial,
-    ) -> Result<Self> {
-        let header = tracing.begin(plan, policy)?;
-        let launch = Launch {
-            command: &plan.command,
-            user: plan.user.as_deref(),
-            pid1: plan.pid1,
-            watched: true,
-        };
-        let mut service = Job::start(&launch, &mut tracing.marks).await?;
-        tracing.record(header)?;
-        service.awaited.clone_from(&plan.readiness.log);
-        Ok(Self {
+    pub fn new(plan: &'a Plan, tracing: &'a mut Tracing, service: Job, trial: Trial) -> Self {
+        Self {
             plan,
             tracing,
             trial: Trial { main: service.pid, ..trial },
             service,
             members: Vec::new(),
+            start: Duration::ZERO,
             work_lead: Duration::ZERO,
-            work: None,
+            work: Vec::new(),
+            load: None,
             updates: Vec::new(),
             open: HashMap::default(),
-        })
+        }
+    }
+
+    /// What the service is called in an error.
+    pub fn noun(&self) -> &'static str {
+        if self.plan.is_a_container() { "container" } else { "command" }
     }
 
     pub fn now(&self) -> Moment {
@@ -94,25 +92,25 @@ impl<'a> RunningService<'a> {
         if topmost.is_empty() { vec![self.trial.main] } else { topmost }
     }
 
-    /// Starts a shell command beside the service.
-    pub async fn start_work(&mut self, line: &str) -> Result<()> {
-        let command = ["/bin/sh", "-c", line].map(OsString::from);
-        let launch = Launch {
-            command: &command,
-            user: self.plan.user.as_deref(),
-            pid1: false,
-            watched: false,
-        };
-        self.work = Some(Job::start(&launch, &mut self.tracing.marks).await?);
+    /// Starts shell commands beside the service, in place of any earlier ones.
+    pub async fn start_work(&mut self, lines: &[String]) -> Result<()> {
+        self.work.clear();
+        for line in lines {
+            let (command, user) = (&shell::command(line)?, self.plan.user.as_deref());
+            let launch = Launch { command, user, pid1: false, watched: false };
+            self.work.push(Job::start(&launch, &mut self.tracing.marks).await?);
+        }
         Ok(())
+    }
+
+    /// The exit of any of them that has ended, and a failure for choice.
+    pub fn work_exit(&self) -> Option<Exit> {
+        self.work.iter().filter_map(|job| job.exit).max_by_key(|exit| *exit != Exit::Code(0))
     }
 
     /// Signals the main process or, if `all`, the whole tree. Returns when.
     pub fn signal(&self, signal: Signal, all: bool) -> Moment {
-        for member in host::survey(self.service.root())
-            .iter()
-            .filter(|member| all || member.pid == self.trial.main)
-        {
+        for member in self.service.members().iter().filter(|it| all || it.pid == self.trial.main) {
             // SAFETY: it takes two integers.
             unsafe { libc::kill(member.pid.cast_signed(), signal.number().into()) };
         }
@@ -127,7 +125,7 @@ impl<'a> RunningService<'a> {
             tokio::select! {
                 waited = self.tracing.pump.wait(None) => waited?,
                 () = self.service.changed() => continue,
-                Some(()) = async { self.work.as_mut()?.changed().await; Some(()) } => continue,
+                () = any_changed(&mut self.work) => continue,
                 () = &mut timer => {}
             }
             self.pump()?;
@@ -146,16 +144,15 @@ impl<'a> RunningService<'a> {
     /// On a busy machine a fixed pause would not tell that a request has arrived.
     pub async fn quiet(&mut self, limit: Duration) -> Result<()> {
         let deadline = self.now() + limit;
-        let roots = [Some(self.service.root()), self.work.as_ref().map(Job::root)];
-        let quiet_pids = || {
-            let members = roots.into_iter().flatten().flat_map(host::survey);
+        let quiet_pids = |running: &Self| {
+            let members = running.work.iter().chain([&running.service]).flat_map(Job::members);
             members.map(|member| (!member.busy).then_some(member.pid)).collect::<Option<Vec<_>>>()
         };
         // One look can miss a process that wakes another and falls asleep, or that is just exiting.
-        let mut last = quiet_pids();
+        let mut last = quiet_pids(self);
         while self.now() < deadline {
             self.pause(if last.is_some() { SECOND_LOOK } else { POLL }).await?;
-            let before = std::mem::replace(&mut last, quiet_pids());
+            let before = std::mem::replace(&mut last, quiet_pids(self));
             if last.is_some() && last == before {
                 break;
             }
@@ -222,4 +219,11 @@ impl<'a> RunningService<'a> {
             }
         }
     }
+}
+
+async fn any_changed(jobs: &mut [Job]) {
+    if jobs.is_empty() {
+        return std::future::pending().await;
+    }
+    select_all(jobs.iter_mut().map(|job| Box::pin(job.changed()))).await;
 }

@@ -38,6 +38,7 @@ pub enum Streams {
 }
 
 /// The user that the command runs as.
+#[derive(Clone)]
 pub struct Identity {
     uid: Uid,
     gid: Gid,

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::has_passed;
 use crate::model::{
-    Finding, Outcome, Round, RoundName, Subject, Summary, Update, Verdict, json::write_line,
+    Finding, Load, Outcome, Round, RoundName, Subject, Summary, Update, Verdict, json::write_line,
     time::utc,
 };
 
@@ -43,6 +43,8 @@ struct Entry<'a> {
     name: RoundName,
     result: Outcome,
     message: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    load: Option<Load>,
     findings: Vec<&'a Finding>,
 }
 
@@ -65,6 +67,7 @@ pub fn summary(rounds: &[Round], summary: Summary, out: &mut impl Write) -> io::
         name: round.name,
         result: round.outcome,
         message: &round.headline,
+        load: round.load,
         findings: round.all_findings().map(|(_, finding)| finding).collect(),
     });
     let verdict = if has_passed(rounds) { Outcome::Pass } else { Outcome::Fail };

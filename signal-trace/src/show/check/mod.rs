@@ -5,11 +5,28 @@ pub mod json;
 pub mod junit;
 pub mod text;
 
-use crate::model::{Ending, Finding, Name, Outcome, Round, Verdict};
+use crate::model::{Ending, Finding, Load, Name, Outcome, Round, Verdict};
 
 /// Another program's output, set off from the tool's own.
-pub fn quoted(lines: &[Name]) -> String {
+fn quoted(lines: &[Name]) -> String {
     lines.iter().map(|line| format!("  | {line}")).collect::<Vec<_>>().join("\n")
+}
+
+/// The same under a title, to follow an error. Nothing for no output.
+pub fn quote(title: &str, lines: &[Name]) -> String {
+    if lines.is_empty() { String::new() } else { format!("\n{title}:\n{}", quoted(lines)) }
+}
+
+/// What became of `--load`, to follow a round's headline.
+pub fn load(load: Option<Load>) -> String {
+    load.map_or(String::new(), |Load { answered, cut, refused, has_met_the_stop, .. }| {
+        let caveat = if has_met_the_stop {
+            ""
+        } else {
+            ", but all before the signal: give --lag, or a slower URL"
+        };
+        format!("; load: {answered} answered, {cut} cut, {refused} refused{caveat}")
+    })
 }
 
 pub fn has_passed(rounds: &[Round]) -> bool {
