@@ -15,7 +15,7 @@ mod watch;
 
 use std::{io, process::ExitCode};
 
-use clap::{Parser, Subcommand};
+use clap::{FromArgMatches as _, Parser, Subcommand};
 
 /// The job could not be done. Also what clap exits with on a bad option.
 const FAILURE: u8 = 2;
@@ -40,6 +40,7 @@ Examples:
       -- docker run -p 8080:8080 shop/api
   sudo -E env \"PATH=$PATH\" signal-trace check --grace 30s --ready-port 8080 \\
       --work 'curl -f localhost:8080/slow' -- ./server
+  sudo signal-trace check --config signal-trace.toml billing
 
 Exit status:
   0 passed; 1 a finding at or above --fail-on, which is error by default; 2 it could not be checked.";
@@ -94,14 +95,17 @@ pub fn definition() -> clap::Command {
 /// Runs the command that the process's arguments name.
 #[must_use]
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let matches = definition().get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let outcome = match cli.command {
         None => cli.watch.run(),
         Some(Command::Watch(watch)) => watch.run(),
         Some(Command::Record(record)) => record.run(),
         Some(Command::Replay(replay)) => replay.run(),
         Some(Command::Report(report)) => report.run(),
-        Some(Command::Check(check)) => check.run(),
+        Some(Command::Check(check)) => {
+            check.run(matches.subcommand_matches("check").unwrap_or(&matches))
+        }
         Some(Command::Reaper(reaper)) => reaper.run(),
         Some(Command::ContainerKeeper(keeper)) => keeper.run(),
         Some(Command::Look(look)) => look.run(),

@@ -30,7 +30,16 @@ pub struct Round {
     name: String,
     result: String,
     pub message: String,
+    pub load: Option<Load>,
     pub findings: Vec<Finding>,
+}
+
+#[derive(Deserialize, Debug, Clone, Copy)]
+pub struct Load {
+    pub answered: u32,
+    pub cut: u32,
+    pub refused: u32,
+    pub tested: bool,
 }
 
 /// Runs `check` to its end, which none of the lab's processes may outlive.
@@ -96,6 +105,11 @@ impl Checked {
 }
 
 impl Round {
+    #[track_caller]
+    pub fn finding(&self, name: &str) -> &Finding {
+        self.findings.iter().find(|it| it.name == name).unwrap_or_else(|| panic!("{self:?}"))
+    }
+
     /// Its name, its result and its findings above a note: `stop fail, error no-drain`.
     fn outline(&self) -> String {
         let findings = self.findings.iter().filter(|finding| finding.severity > Severity::Note);

@@ -35,12 +35,33 @@ use crate::{
     run::live::{self, Pump},
 };
 
+/// What the checks of several services share: the capture, and the numbering of stops.
+#[derive(Default)]
+pub struct Series {
+    /// Until the first run has begun.
+    destination: Option<Destination>,
+    /// Between two services.
+    recorder: Option<Recorder>,
+    stops: u64,
+}
+
+impl Series {
+    pub fn new(destination: Option<Destination>) -> Self {
+        Self { destination, ..Self::default() }
+    }
+
+    /// Completes the capture.
+    pub fn finish(self) -> Result<()> {
+        self.recorder.map_or(Ok(()), Recorder::finish)
+    }
+}
+
 /// The tracer and the capture, which outlast the rounds.
 struct Tracing {
     pump: Pump,
     marks: Marks,
     ready: Ready,
-    destination: Option<Destination>,
+    series: Series,
 }
 
 impl Tracing {
@@ -54,7 +75,7 @@ impl Tracing {
 
     /// Begins that run in the capture, which is not created for a command that cannot start.
     fn record(&mut self, header: Header) -> Result<()> {
-        if let Some(destination) = self.destination.take() {
+        if let Some(destination) = self.series.destination.take() {
             self.pump.recorders.recorder = Some(Recorder::open(destination, header)?);
         } else if let Some(recorder) = &mut self.pump.recorders.recorder {
             recorder.restart(&header)?;
@@ -78,7 +99,8 @@ pub struct Check {
 }
 
 impl Check {
-    pub async fn attach(mut plan: Plan, destination: Option<Destination>) -> Result<Self> {
+    /// Takes the `series` over, until [`Self::leave`].
+    pub async fn attach(mut plan: Plan, series: &mut Series) -> Result<Self> {
         let (first_container, settings) = if plan.is_a_container() {
             Some(Job::create(&plan.command, plan.user.as_deref(), None).await?).unzip()
         } else {
@@ -86,9 +108,10 @@ impl Check {
         };
         plan.complete(settings.as_ref())?;
         let targets = Targets::command(&plan.command[0]);
-        let live::Attached { pump, ready, marks, .. } =
+        let live::Attached { mut pump, ready, marks, .. } =
             live::attach(&targets, &plan.setup(plan.policy.clone()), None)?;
-        let tracing = Tracing { pump, marks, ready, destination };
+        pump.recorders.recorder = series.recorder.take();
+        let tracing = Tracing { pump, marks, ready, series: std::mem::take(series) };
         Ok(Self {
             plan,
             ready: None,
@@ -120,8 +143,9 @@ impl Check {
             (None, RoundName::Reload) => self.reload().await?,
         };
         round.headline += &crate::show::check::why_it_passes(&round);
-        for (verdict, id) in round.stops.iter_mut().zip(self.summary.stops + 1..) {
-            verdict.id = id;
+        for verdict in &mut round.stops {
+            self.tracing.series.stops += 1;
+            verdict.id = self.tracing.series.stops;
         }
         for update in &round.events {
             self.summary.add(update);
@@ -151,8 +175,7 @@ impl Check {
         Round { headline: why.into(), ..Engine::new(self.plan.policy.clone()).conclude(&trial) }
     }
 
-    /// Completes the capture.
-    pub fn finish(&mut self) -> Result<()> {
-        self.tracing.pump.recorders.finish()
+    pub fn leave(mut self) -> Series {
+        Series { recorder: self.tracing.pump.recorders.recorder.take(), ..self.tracing.series }
     }
 }

@@ -6,9 +6,9 @@ use std::{
     io::{self, Write as _},
 };
 
-use super::{label, text};
+use super::{Checked, label, text};
 use crate::{
-    model::{Round, Severity, Summary},
+    model::Severity,
     show::{report::markdown, words},
 };
 
@@ -22,7 +22,7 @@ pub fn inert(text: &str) -> String {
     format!("::stop-commands::{token}\n{text}::{token}::\n")
 }
 
-pub fn annotation(level: &str, title: &str, message: &str) -> String {
+fn annotation(level: &str, title: &str, message: &str) -> String {
     let data = |text: &str| text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A");
     format!(
         "::{level} title={}::{}\n",
@@ -31,8 +31,14 @@ pub fn annotation(level: &str, title: &str, message: &str) -> String {
     )
 }
 
-pub fn annotations(rounds: &[Round]) -> String {
-    let findings = rounds.iter().flat_map(|round| {
+pub fn annotations(checked: &Checked) -> String {
+    let whose = checked.configured_name().map_or(String::new(), |name| format!(" {name}"));
+    let title = format!("signal-trace could not check{whose}");
+    let trouble = checked.trouble.iter().map(|trouble| annotation("error", &title, trouble));
+    let of = if whose.is_empty() { whose } else { format!(" of{whose}") };
+    let unused = format!("signal-trace: an unused allow{of}");
+    let remarks = checked.remarks().map(|remark| annotation("notice", &unused, &remark));
+    let findings = checked.rounds.iter().flat_map(|round| {
         round.all_findings().map(move |(verdict, finding)| (round, verdict, finding))
     });
     let shown = findings.filter(|(_, verdict, finding)| {
@@ -60,14 +66,15 @@ pub fn annotations(rounds: &[Round]) -> String {
             .chain(consequences);
         annotation(
             level,
-            &format!("signal-trace: {} in round {}", finding.kind, round.name),
+            &format!("signal-trace: {} in round {}{of}", finding.kind, round.name),
             &lines.collect::<Vec<_>>().join("\n"),
         )
     });
-    lines.collect()
+    trouble.chain(lines).chain(remarks).collect()
 }
 
-pub fn write_summary(service: &str, rounds: &[Round], summary: Summary) -> io::Result<()> {
+pub fn write_summary(checked: &Checked) -> io::Result<()> {
+    let Checked { service, rounds, .. } = checked;
     let Some(path) = std::env::var_os("GITHUB_STEP_SUMMARY") else {
         return Ok(());
     };
@@ -76,12 +83,15 @@ pub fn write_summary(service: &str, rounds: &[Round], summary: Summary) -> io::R
         out,
         "## signal-trace: {}\n\n{}.\n",
         markdown::text(service),
-        text::verdict(rounds, summary)
+        markdown::text(text::verdict(checked))
     )?;
     let rows = rounds
         .iter()
         .map(|round| [round.name.to_string(), label(round.outcome).into(), round.headline.clone()]);
     markdown::table(["Round", "Result", "What happened"], rows, &mut out)?;
+    for remark in checked.remarks() {
+        writeln!(out, "{}.\n", markdown::text(remark))?;
+    }
     for round in rounds {
         for verdict in round.stops.iter().filter(|verdict| verdict.is_bad()) {
             writeln!(out, "### Round {}: {}\n", round.name, markdown::text(&verdict.process))?;

@@ -1,22 +1,23 @@
-//! A check as JUnit: a test case for each round.
+//! A check as JUnit: a test suite for each service, and a test case for each round.
 
 use std::io::{self, Write};
 
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
-use super::text::story;
+use super::{Checked, text::story};
 use crate::model::{Outcome, Round};
 
-/// `trouble` is why the check could not be completed. A report without it would look like a pass.
-pub fn write(
-    service: &str,
-    rounds: &[Round],
-    trouble: Option<&str>,
-    out: impl Write,
-) -> io::Result<()> {
-    let mut suite = TestSuite::new(service);
+pub fn write(all: &[Checked], out: impl Write) -> io::Result<()> {
+    let mut report = Report::new("signal-trace check");
+    report.add_test_suites(all.iter().map(suite)).serialize(out).map_err(io::Error::other)
+}
+
+fn suite(checked: &Checked) -> TestSuite {
+    let Checked { service, rounds, trouble, .. } = checked;
+    let mut suite = TestSuite::new(service.to_string());
     suite.add_test_cases(rounds.iter().map(case));
-    suite.add_test_cases(trouble.map(|trouble| {
+    // A report without this would look like a pass.
+    suite.add_test_cases(trouble.as_ref().map(|trouble| {
         let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
         status.set_message(trouble.lines().next().unwrap_or_default()).set_description(trouble);
         TestCase::new("check", status)
@@ -24,7 +25,10 @@ pub fn write(
     for case in &mut suite.test_cases {
         case.set_classname(format!("signal-trace.{service}"));
     }
-    Report::new("signal-trace check").add_test_suite(suite).serialize(out).map_err(io::Error::other)
+    if !checked.unused.is_empty() {
+        suite.set_system_out(checked.remarks().collect::<Vec<_>>().join("\n"));
+    }
+    suite
 }
 
 fn case(round: &Round) -> TestCase {

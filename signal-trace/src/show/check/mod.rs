@@ -5,7 +5,42 @@ pub mod json;
 pub mod junit;
 pub mod text;
 
-use crate::model::{Ending, Finding, Load, Name, Outcome, Round, Verdict};
+use crate::{
+    judge::Acceptance,
+    model::{Ending, Finding, Load, Name, Outcome, Round, Summary, Verdict},
+};
+
+/// What came of the check of one service.
+#[derive(Default)]
+pub struct Checked {
+    pub service: Name,
+    /// Whether it has that name from the config file, and may be one of several.
+    pub is_configured: bool,
+    pub rounds: Vec<Round>,
+    pub summary: Summary,
+    /// Its accepted findings that no round raised.
+    pub unused: Vec<Acceptance>,
+    /// Why the check could not be completed.
+    pub trouble: Option<String>,
+}
+
+impl Checked {
+    pub fn has_passed(&self) -> bool {
+        self.trouble.is_none() && self.rounds.iter().all(|round| round.outcome != Outcome::Fail)
+    }
+
+    /// Its name, where there may be other services to tell it from.
+    fn configured_name(&self) -> Option<&Name> {
+        self.is_configured.then_some(&self.service)
+    }
+
+    /// A sentence for each accepted finding that no round raised.
+    fn remarks(&self) -> impl Iterator<Item = String> {
+        self.unused.iter().map(|Acceptance { kind, reason, .. }| {
+            format!("{kind} is accepted ({reason}), but no round raised it")
+        })
+    }
+}
 
 /// Another program's output, set off from the tool's own.
 fn quoted(lines: &[Name]) -> String {
@@ -27,10 +62,6 @@ pub fn load(load: Option<Load>) -> String {
         };
         format!("; load: {answered} answered, {cut} cut, {refused} refused{caveat}")
     })
-}
-
-pub fn has_passed(rounds: &[Round]) -> bool {
-    rounds.iter().all(|round| round.outcome != Outcome::Fail)
 }
 
 fn label(outcome: Outcome) -> &'static str {

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use textwrap::indent;
 
-use super::{has_passed, label, quoted};
+use super::{Checked, label, quoted};
 use crate::{
-    model::{Fault, Finding, Outcome, Round, Summary, Verdict},
+    model::{Fault, Finding, Outcome, Round, Verdict},
     show::words,
 };
 
@@ -94,8 +94,31 @@ fn stop(round: &Round, verdict: &Verdict) -> String {
     lines.collect::<Vec<_>>().join("\n").trim_end().into()
 }
 
+/// What follows a service's rounds.
+pub fn conclusion(checked: &Checked) -> String {
+    let remarks = checked.remarks().map(|remark| format!("NOTE  {:<10} {remark}\n", "allow"));
+    remarks.chain([verdict(checked) + "\n"]).collect()
+}
+
+/// "check failed: 1 service passed; failed: billing; could not be checked: search".
+pub fn overall(all: &[Checked]) -> String {
+    let (passed, others): (Vec<_>, Vec<_>) = all.iter().partition(|it| it.has_passed());
+    let (failed, unchecked): (Vec<_>, Vec<_>) = others.iter().partition(|it| it.trouble.is_none());
+    let list = |(what, services): (&str, Vec<&&Checked>)| {
+        let names: Vec<_> = services.iter().map(|it| it.service.to_string()).collect();
+        if names.is_empty() { String::new() } else { format!("; {what}: {}", names.join(", ")) }
+    };
+    format!(
+        "check {}: {} passed{}\n",
+        if others.is_empty() { "passed" } else { "failed" },
+        words::count(passed.len(), "service"),
+        [("failed", failed), ("could not be checked", unchecked)].map(list).concat(),
+    )
+}
+
 /// "check failed: 2 rounds passed, 1 failed; 1 error, 0 warnings".
-pub fn verdict(rounds: &[Round], summary: Summary) -> String {
+pub(super) fn verdict(checked: &Checked) -> String {
+    let Checked { rounds, summary, .. } = checked;
     let count = |outcome| rounds.iter().filter(|round| round.outcome == outcome).count();
     let others = [(Outcome::Fail, "failed"), (Outcome::Skipped, "skipped")].map(
         |(outcome, word)| match count(outcome) {
@@ -104,8 +127,9 @@ pub fn verdict(rounds: &[Round], summary: Summary) -> String {
         },
     );
     format!(
-        "check {}: {} passed{}; {}, {}",
-        if has_passed(rounds) { "passed" } else { "failed" },
+        "{} {}: {} passed{}; {}, {}",
+        checked.configured_name().map_or("check".into(), ToString::to_string),
+        if checked.has_passed() { "passed" } else { "failed" },
         words::count(count(Outcome::Pass), "round"),
         others.concat(),
         words::count(summary.errors, "error"),

@@ -39,7 +39,7 @@ pub const SUBCOMMAND: &str = "container-keeper";
 const LABEL: &str = "signal-trace.check";
 /// The engine may go on making a container for a client that has been killed, so that gets this long to finish.
 const CREATION_TIME: Duration = Duration::from_secs(5);
-const REMOVAL_TIME: Duration = Duration::from_mins(1);
+const REMOVAL_TIME: Duration = Duration::from_mins(2);
 /// An engine refuses to remove a container that is just starting.
 const REMOVAL_TRIES: usize = 3;
 const POLL: Duration = Duration::from_millis(5);

@@ -1,33 +1,35 @@
 //! `signal-trace check`.
 
-use std::{
-    ffi::OsString,
-    io::{self, Write as _},
-    path::PathBuf,
-    time::Duration,
-};
+mod conductor;
+mod printer;
 
-use anyhow::{Context as _, Result, bail, ensure};
+use std::{ffi::OsString, path::PathBuf, time::Duration};
+
+use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use clap::{
-    Args,
+    ArgMatches, Args,
     builder::{PossibleValuesParser, TypedValueParser},
 };
 use regex::bytes::Regex;
 use strum::IntoEnumIterator as _;
 
-use super::options::{Gate, JudgingOptions};
+use self::{conductor::Conductor, printer::Printer};
+use super::{
+    config::{Config, Service},
+    options::{Gate, JudgingOptions},
+};
 use crate::{
     capture::{Destination, OutputFile, Owner},
-    judge::{Policy, SCHEMA},
-    model::{Round, RoundName, Update, time::parse_duration},
+    judge::{Policy, ServicePolicy},
+    model::{RoundName, time::parse_duration},
     observe::host,
     run::{
-        check::{self, Choice, Plan, Readiness, Url},
-        live::{StopSignals, files_of},
+        check::{Choice, Plan, Readiness, Url},
+        live::files_of,
     },
     show::{
         self,
-        check::{github, has_passed, json, junit, text},
+        check::{Checked, github, junit},
     },
 };
 
@@ -46,8 +48,11 @@ pub(super) struct Check {
     /// Keep whole command lines, which may hold secrets
     #[arg(long)]
     args: bool,
+    /// The services of the config file to check [default: all that have a [service.check]]
+    #[arg(value_name = "SERVICE")]
+    services: Vec<String>,
     /// The service; `docker run …` and `podman run …` stand for their container
-    #[arg(last = true, required = true, value_name = "CMD")]
+    #[arg(last = true, required_unless_present_any = ["config", "services"], value_name = "CMD")]
     command: Vec<OsString>,
     /// The rounds to play, with `stop` where they are measured against it
     #[arg(long, value_name = "ROUND", value_delimiter = ',', value_parser = choice(), ignore_case = true, default_value = USUAL, help_heading = "Rounds")]
@@ -103,7 +108,7 @@ struct ReadyOptions {
     timeout: Duration,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Output")]
 struct OutputOptions {
     /// Write one JSON object per line
@@ -120,6 +125,7 @@ struct OutputOptions {
     force: bool,
 }
 
+const NO_COMMAND: &str = "it has no command; give one in its [service.check], or after `--`";
 const USUAL: &str = "usual";
 
 fn choice() -> impl TypedValueParser<Value = Choice> {
@@ -130,64 +136,116 @@ fn choice() -> impl TypedValueParser<Value = Choice> {
     })
 }
 
-impl Check {
-    pub fn run(self) -> Result<u8> {
-        let owner = Owner::caller();
+impl OutputOptions {
+    /// The JUnit report and the capture, which must not take the place of any of the `inputs`.
+    fn files(self, inputs: &[PathBuf]) -> Result<[Option<OutputFile>; 2]> {
+        let file = |path: Option<_>, force| {
+            path.map(|path| OutputFile { path, force, owner: Owner::caller() })
+        };
         // A test report is made anew by every run, as by any test runner.
-        let junit = self.output.junit.clone().map(|path| OutputFile { path, force: true, owner });
-        let record = self.output.record.clone().map(|path| OutputFile {
-            path,
-            force: self.output.force,
-            owner,
-        });
-        let (printer, plan) = (Printer { json: self.output.json }, self.plan()?);
-        let lines = plan.lines().map(|(_, line)| OsString::from(line));
-        let words: Vec<_> = plan.command.iter().cloned().chain(lines).collect();
+        let (junit, record) = (file(self.junit, true), file(self.record, self.force));
         let place = |file: &Option<OutputFile>| std::path::absolute(&file.as_ref()?.path).ok();
         ensure!(
             junit.is_none() || place(&junit) != place(&record),
             "--junit and --record need a file each"
         );
         for file in junit.iter().chain(&record) {
-            file.refuse_inputs(files_of(&words))?;
+            file.refuse_inputs(inputs.to_vec())?;
             ensure!(!file.is_stdout(), "--junit and --record need a file; stdout is taken");
             file.check()?;
         }
-        let junit = junit.as_ref().map(OutputFile::create_readable).transpose()?;
-        let service = check::name_of(&plan.command).to_string();
+        Ok([junit, record])
+    }
+}
 
-        let mut rounds = Vec::new();
-        let outcome = super::block_on(conduct(
-            plan,
-            record.map(Destination::File),
-            printer,
-            &service,
-            &mut rounds,
-        ));
-        let trouble = outcome.as_ref().err().map(|error| format!("{error:#}"));
+impl Check {
+    /// `given` is what `self` was made from.
+    pub fn run(self, given: &ArgMatches) -> Result<u8> {
+        host::check_procfs()?;
+        let (output, config) = (self.output.clone(), self.judging.config.clone());
+        let printer = Printer { json: output.json };
+        let plans = self.plans(given)?;
+        let files = plans.iter().flat_map(|plan| {
+            let lines = plan.lines().map(|(_, line)| OsString::from(line));
+            files_of(&plan.command.iter().cloned().chain(lines).collect::<Vec<_>>())
+        });
+        let [junit, record] = output.files(&files.chain(config).collect::<Vec<_>>())?;
+        let junit = junit.as_ref().map(OutputFile::create_readable).transpose()?;
+
+        let mut conductor = Conductor::new(printer, record.map(Destination::File));
+        let outcome = super::block_on(conductor.check_all(plans));
+        let all = conductor.checked;
         if let Some(file) = junit {
-            junit::write(&service, &rounds, trouble.as_deref(), file)
-                .context("cannot write the JUnit report")?;
+            junit::write(&all, file).context("cannot write the JUnit report")?;
         }
         if github::is_runner() {
-            let trouble = trouble.iter().map(|trouble| {
-                github::annotation("error", "signal-trace could not check", trouble)
-            });
-            printer.to_runner(&trouble.chain([github::annotations(&rounds)]).collect::<String>());
-            if let Err(error) = &outcome {
-                printer.to_runner(&github::inert(&format!("signal-trace: {error:#}\n")));
-                return Ok(super::FAILURE);
-            }
+            printer.to_runner(&all.iter().map(github::annotations).collect::<String>());
         }
-        outcome
-            .map_err(|error| super::unjudged(error, Some(Gate::Error)))
-            .map(|()| u8::from(!has_passed(&rounds)))
+        outcome.map_err(|error| super::unjudged(error, Some(Gate::Error)))?;
+        Ok(if all.iter().any(|it| it.trouble.is_some()) {
+            super::FAILURE
+        } else {
+            u8::from(!all.iter().all(Checked::has_passed))
+        })
     }
 
-    fn plan(self) -> Result<Plan> {
-        host::check_procfs()?;
+    /// A plan for the command, or for each chosen service of the config file.
+    fn plans(self, given: &ArgMatches) -> Result<Vec<Plan>> {
+        if self.judging.config.is_none() && self.services.is_empty() {
+            return Ok(vec![self.plan(None)?]);
+        }
+        let config = Config::load(self.judging.config.as_deref())?;
+        let services = self.choose(&config)?;
+        if let [Service { policy, check: None }] = services[..] {
+            return Ok(vec![self.plan(Some(policy))?]);
+        }
+        let plan = |service: &Service| {
+            let table = service.check.as_ref().context(NO_COMMAND)?;
+            table.options(given)?.plan(Some(&service.policy))
+        };
+        let named = |it: &Service| plan(it).with_context(|| it.policy.name.to_string());
+        services.into_iter().map(named).collect()
+    }
+
+    fn choose<'a>(&self, config: &'a Config) -> Result<Vec<&'a Service>> {
+        let mut chosen: Vec<&Service> = Vec::new();
+        for name in &self.services {
+            let service = config.service(name).map_err(|error| match self.judging.config {
+                Some(_) => error,
+                None => {
+                    anyhow!("{error}\nA command goes after `--`, and a service needs --config.")
+                }
+            })?;
+            if !chosen.iter().any(|it| std::ptr::eq(*it, service)) {
+                chosen.push(service);
+            }
+        }
+        if self.services.is_empty() {
+            let has_a_command = |it: &&Service| it.check.is_some() || !self.command.is_empty();
+            let left_out: Vec<_>;
+            (chosen, left_out) = config.services.iter().partition(has_a_command);
+            for Service { policy, .. } in left_out {
+                show::notice(format_args!(
+                    "{} is left out: it has no [service.check]",
+                    policy.name
+                ));
+            }
+        }
+        match chosen.len() {
+            0 => bail!("the config file has no service to check"),
+            2.. if !self.command.is_empty() => bail!("name the one service that the command runs"),
+            _ => Ok(chosen),
+        }
+    }
+
+    fn plan(self, service: Option<&ServicePolicy>) -> Result<Plan> {
+        ensure!(!self.command.is_empty(), NO_COMMAND);
         let failing = self.judging.fail_on.unwrap_or(Gate::Error).severity();
-        let policy = Policy::default().overridden(&self.judging.overrides());
+        let options = self.judging.overrides();
+        let policy = match service {
+            Some(service) => Policy::of_one(service, &options),
+            None => Policy::default().overridden(&options),
+        };
         ensure!(self.lag.is_none() || self.load.is_some(), "--lag needs --load");
         let ReadyOptions { port, log, probe, delay, timeout } = self.ready;
         let plan = Plan {
@@ -209,88 +267,5 @@ impl Check {
             keep_arguments: self.args,
         };
         plan.validate().map(|()| plan)
-    }
-}
-
-/// Plays the rounds, and prints each as it ends.
-async fn conduct(
-    plan: Plan,
-    destination: Option<Destination>,
-    printer: Printer,
-    service: &str,
-    rounds: &mut Vec<Round>,
-) -> Result<()> {
-    let mut signals = StopSignals::catch()?;
-    let mut check = tokio::select! {
-        check = check::Check::attach(plan, destination) => check?,
-        signal = signals.next() => bail!("{signal} ended the check"),
-    };
-    printer.json(|out| {
-        crate::model::json::write_line(
-            &Update::Ready { schema: SCHEMA, ready: check.host().clone() },
-            out,
-        )
-    })?;
-    for name in check.plan.rounds() {
-        let played = tokio::select! {
-            round = check.round(name) => round,
-            signal = signals.next() => Err(anyhow::anyhow!("{signal} ended the check in round {name}")),
-        };
-        let round = played.inspect_err(|_| _ = check.finish())?;
-        if let Some(ready) = check.ready.as_ref().filter(|_| rounds.is_empty()) {
-            printer.text(&format!("{service} was {ready}\n"))?;
-        }
-        printer.text(&text::round(&round, rounds))?;
-        printer.json(|out| json::round(&round, out))?;
-        rounds.push(round);
-    }
-    check.finish()?;
-    if let Some(doubt) = Gate::doubt(check.summary, has_passed(rounds)) {
-        bail!("cannot judge: {doubt}");
-    }
-    printer.text(&(text::verdict(rounds, check.summary) + "\n"))?;
-    printer.json(|out| json::summary(rounds, check.summary, out))?;
-    if github::is_runner()
-        && let Err(error) = github::write_summary(service, rounds, check.summary)
-    {
-        show::notice(format_args!("cannot write the step summary: {error}"));
-    }
-    Ok(())
-}
-
-/// Writes either the text or the JSON to stdout.
-#[derive(Clone, Copy)]
-struct Printer {
-    json: bool,
-}
-
-impl Printer {
-    fn text(self, text: &str) -> io::Result<()> {
-        match text {
-            _ if self.json => Ok(()),
-            // The runner looks for `::` at the start of a line, and for `##[` anywhere in it.
-            _ if github::is_runner() && (text.contains("::") || text.contains("##[")) => {
-                io::stdout().write_all(github::inert(text).as_bytes())
-            }
-            _ => io::stdout().write_all(text.as_bytes()),
-        }
-    }
-
-    fn json(self, write: impl FnOnce(&mut Vec<u8>) -> io::Result<()>) -> io::Result<()> {
-        let mut lines = Vec::new();
-        write(&mut lines)?;
-        if github::is_runner() {
-            lines = String::from_utf8_lossy(&lines).replace("##[", "#\\u0023[").into_bytes();
-        }
-        if self.json { io::stdout().write_all(&lines) } else { Ok(()) }
-    }
-
-    /// The runner reads stderr too, which keeps the JSON pure.
-    fn to_runner(self, commands: &str) {
-        let _ = if self.json {
-            io::stderr().write_all(commands.as_bytes())
-        } else {
-            io::stdout().write_all(commands.as_bytes())
-        };
     }
 }
