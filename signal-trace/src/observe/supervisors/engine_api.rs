@@ -117,8 +117,8 @@ fn describe(place: &Place, answer: &[u8]) -> Result<Service> {
 
 /// The terms in what an engine's own client has printed of a container.
 pub fn terms_in(answer: &[u8]) -> Result<Terms> {
-    let place =
-        Place { supervisor: crate::model::Supervisor::Docker, id: String::new(), user: None };
+    let supervisor = crate::model::Supervisor::Docker;
+    let place = Place { supervisor, id: String::new(), user: None, is_a_guess: false };
     Ok(describe(&place, answer)?.terms.unwrap_or_default())
 }
 

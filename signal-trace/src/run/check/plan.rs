@@ -91,7 +91,7 @@ impl Plan {
             if self.policy.declared.is_empty() {
                 self.policy.declared = settings.terms.signal.into_iter().collect();
             }
-            self.policy.grace = self.policy.grace.or(settings.terms.grace);
+            self.policy.grace = self.policy.grace.or(settings.grace());
             self.readiness.port = self.readiness.port.map(|port| settings.inner_port(port));
         }
         let (signal, grace) = (self.signal(), self.grace());

@@ -3,6 +3,8 @@
 mod keeper;
 mod line;
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 pub use self::{
@@ -26,6 +28,12 @@ pub struct Published {
 }
 
 impl Settings {
+    /// What `docker stop` would give it. `None` for no limit.
+    pub fn grace(&self) -> Option<Duration> {
+        const DOCKERS_OWN: Duration = Duration::from_secs(10);
+        self.terms.grace.or(self.terms.grace_unknown.then_some(DOCKERS_OWN))
+    }
+
     /// The container's own port, for one that may be the host's.
     pub fn inner_port(&self, port: u16) -> u16 {
         self.published.iter().find(|it| it.host == port).map_or(port, |it| it.inner)
