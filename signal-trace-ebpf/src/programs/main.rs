@@ -14,6 +14,7 @@ mod cgroups;
 mod clients;
 mod commands;
 mod exit;
+mod folder;
 mod kernel;
 mod lineage;
 mod marks;

@@ -25,6 +25,7 @@ const REVIEW_AFTER: Duration = Duration::from_millis(10);
 impl Engine {
     pub(super) fn sent(&mut self, at: Moment, mut sent: Sent, out: &mut Output) {
         let id = sent.to.id;
+        self.describe_receiver(at, &mut sent);
         if let Some(sighting) = Sighting::of(&sent) {
             self.learn(at, id, sighting, false, out);
         }
@@ -32,6 +33,7 @@ impl Engine {
         if matters && (sent.disposition != Disposition::TooLate || self.is_stuck_dying(at, &sent)) {
             sent.to.main |= is_managed(&sent);
             self.file(Entry::new(at, self.clock.time(at), &sent), &sent, out);
+            self.place_receiver(&sent, out);
         }
         if sent.signal == Signal::STOP_COMMAND {
             return;
@@ -131,8 +133,11 @@ impl Engine {
             self.gone(stop.began(), earlier, None);
         }
         // The request before a bare SIGKILL could have been lost as long ago as a grace.
-        let reach =
-            if stop.basis == Basis::Kill { self.policy.grace_or_assumed() } else { Duration::ZERO };
+        let reach = if stop.basis == Basis::Kill {
+            self.policy.longest_grace(self.policy.grace_or_assumed())
+        } else {
+            Duration::ZERO
+        };
         stop.loss = self.loss.filter(|loss| *loss + reach >= stop.began());
         let certain = stop.is_certain();
         if !self.stops.insert(stop) {
@@ -218,6 +223,7 @@ impl Engine {
         stop.enquiry = None;
         self.apply_late_terms(id);
         self.settle_command(id);
+        self.reconsider(id);
         self.touch(id);
     }
 
@@ -227,6 +233,10 @@ impl Engine {
         }
         if let Some(parent) = self.stops.left_by(id).and_then(|parent| self.stops.get_mut(parent)) {
             parent.take_orphans_sample(id, sample);
+        }
+        if let Some(program) = &sample.program {
+            self.describe_program(id, program);
+            self.reconsider(id);
         }
     }
 
@@ -242,6 +252,7 @@ impl Engine {
                 _ => {}
             }
             self.touch(id);
+            self.reconsider(id);
         }
         let Some(parent) = self.stops.left_by(id) else {
             return;
