@@ -112,6 +112,15 @@ fn the_command_line_chooses_services_and_beats_the_file() {
 }
 
 #[test]
+fn an_accepted_finding_passes_with_its_reason() {
+    let allow = r#"allow = [{ finding = "dirty-exit", reason = "three is its habit" }]"#;
+    let lab = team(&TEAM.replace("name = \"search\"", &format!("name = \"search\"\n{allow}")));
+    let checked = check(&lab, "--config team.toml search");
+    assert!(checked.expect(&["stop pass"]).round("stop").message.contains("three is its habit"));
+    assert_eq!(checked.lines.last().expect("a summary").get("unused"), None);
+}
+
+#[test]
 fn a_choice_that_cannot_be_met_is_refused() {
     let lab = team(TEAM);
     lab.write("empty.toml", "");

@@ -2,6 +2,7 @@
 
 mod checked;
 mod config;
+mod engines;
 mod github;
 mod languages;
 mod launchers;

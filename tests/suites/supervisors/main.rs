@@ -3,6 +3,7 @@
 
 mod alone;
 mod audit;
+mod check;
 mod clients;
 mod containers;
 mod daemon_set;

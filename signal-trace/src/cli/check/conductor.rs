@@ -10,7 +10,7 @@ use crate::{
     capture::Destination,
     cli::{is_closed_pipe, options::Gate, unjudged},
     judge::{SCHEMA, ServicePolicy},
-    model::{Update, json::write_line},
+    model::{Round, Update, json::write_line},
     run::{
         check::{Check, Plan, Series, name_of},
         live::StopSignals,
@@ -122,7 +122,7 @@ impl Conductor {
             bail!("cannot judge: {doubt}");
         }
         if let Some(policy) = policy {
-            let findings = checked.rounds.iter().flat_map(|round| round.all_findings());
+            let findings = checked.rounds.iter().flat_map(Round::all_findings);
             checked.unused =
                 policy.unused(findings.map(|(_, it)| it)).into_iter().cloned().collect();
         }

@@ -7,7 +7,7 @@ pub mod text;
 
 use crate::{
     judge::Acceptance,
-    model::{Ending, Finding, Load, Name, Outcome, Round, Summary, Verdict},
+    model::{Ending, Finding, Load, Name, Outcome, Reason, Round, Summary, Verdict},
 };
 
 /// What came of the check of one service.
@@ -78,7 +78,10 @@ pub fn why_it_passes(round: &Round) -> String {
         round.chief().is_some_and(|chief| matches!(chief.ending, Ending::Running | Ending::Killed));
     let needs_a_reason = |verdict: Option<&Verdict>, finding: &Finding| {
         let is_chiefs = verdict.zip(round.chief()).is_some_and(|(one, chief)| one.id == chief.id);
-        let was_allowed = finding.because.last().is_some_and(|reason| reason.name == "allowed");
+        let was_allowed = finding
+            .because
+            .last()
+            .is_some_and(|it| matches!(it.name, "allowed" | Reason::ACCEPTED));
         finding.follows.is_none()
             && (finding.is_bad() || was_allowed || (is_chiefs && is_unfinished))
     };

@@ -14,7 +14,10 @@ use std::{
 };
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
-use nix::sys::signal::{SigSet, Signal};
+use nix::{
+    sys::signal::{SigSet, Signal, killpg},
+    unistd::Pid,
+};
 use serde::Deserialize;
 use tokio::{
     io::AsyncReadExt as _,
@@ -130,21 +133,25 @@ impl Container {
     /// Returns its id, unless `check` lets go first. That takes as long as the image takes to pull.
     async fn create(&mut self, let_go: impl Future) -> Result<Option<String>> {
         let (mut command, failure) = self.client(&["create", "--label", &self.label]);
-        let client = command.args(&self.line.arguments).stdout(Stdio::piped()).spawn();
-        let mut output = std::pin::pin!(client.context(failure)?.wait_with_output());
+        // A group of its own lets a client be killed that `sudo` stands in front of.
+        command.args(&self.line.arguments).stdout(Stdio::piped()).process_group(0);
+        let client = command.spawn().context(failure)?;
+        let group = Pid::from_raw(client.id().context("the client has gone")?.cast_signed());
+        let mut output = std::pin::pin!(client.wait_with_output());
         let output = tokio::select! {
             output = &mut output => output?,
             _ = let_go => {
                 self.existence = Existence::Perhaps;
-                let _ = timeout(CREATION_TIME, output).await;
+                if timeout(CREATION_TIME, &mut output).await.is_err() {
+                    let _ = killpg(group, Signal::SIGKILL);
+                }
                 return Ok(None);
             }
         };
         let (engine, exit) = (&self.line.engine, exit(output.status));
-        let whom = if self.identity.is_some() {
-            "; it did not run as root, as `sudo` before it would have it"
-        } else {
-            ""
+        let whom = match self.identity {
+            Some(_) => "; to run it as root, put `sudo` before it",
+            None => "",
         };
         ensure!(output.status.success(), "{engine} {exit}, and made no container{whom}");
         let text = String::from_utf8_lossy(&output.stdout);
