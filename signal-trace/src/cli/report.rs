@@ -7,14 +7,19 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 use clap::Args;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::{options::Gate, replay::CaptureOptions};
+use super::{
+    baseline::{self, BaselineOptions},
+    options::Gate,
+    replay::CaptureOptions,
+};
 use crate::{
     capture::{OutputFile, Owner, Text},
     model::{Summary, Update},
+    run::replay::{Replay, Scope},
     show::report::{self, Format},
 };
 
@@ -34,45 +39,41 @@ pub(super) struct Report {
     force: bool,
     #[command(flatten)]
     captures: CaptureOptions,
+    #[command(flatten)]
+    baseline: BaselineOptions,
 }
 
 impl Report {
     pub fn run(self) -> Result<u8> {
         let output = OutputFile { path: self.output, force: self.force, owner: Owner::caller() };
-        output
-            .refuse_inputs(self.captures.files.iter().map(|path| input_at(path, &output.path)))?;
+        let inputs = [&self.captures.files, &self.baseline.baseline];
+        ensure!(
+            !inputs.iter().all(|paths| paths.iter().any(|path| path.as_os_str() == "-")),
+            "the capture and its baseline cannot both be stdin"
+        );
+        output.refuse_inputs(inputs.into_iter().flatten().map(|it| input_at(it, &output.path)))?;
         output.check()?;
         let format = self.format.unwrap_or_else(|| format_of(&output));
 
-        let (mut replay, scope, gate) = self.captures.open(true)?;
-        let (began, mut bar) = (Instant::now(), None);
-        let (mut stops, mut summary) = (Vec::new(), Summary::default());
-        while let Some(updates) = replay.next()? {
-            for update in updates {
-                match update {
-                    Update::Stop(verdict) => stops.push(verdict),
-                    Update::Summary(last) => summary = last,
-                    _ => {}
-                }
+        let (replay, scope, gate) = self.captures.open(true)?;
+        // It is read first, so that the verdicts of the two are never held at once.
+        let baseline = match self.baseline.open(&replay, &scope)? {
+            Some((replay, scope)) => {
+                Some(read(replay, &scope).context("--baseline")?.into_baseline())
             }
-            let (read, total) = replay.progress.get();
-            if total > 0 && began.elapsed() > LONG_READ {
-                bar.get_or_insert_with(|| progress_bar(total)).set_position(read);
-            }
-        }
-        drop(bar);
-
-        let mut report = report::Report::new(
-            stops,
-            summary,
-            replay.coverage,
-            &scope.narrowing(),
-            jiff::tz::TimeZone::system(),
-        );
+            None => None,
+        };
+        let mut report = read(replay, &scope)?;
         report.failing = gate.unwrap_or(Gate::Error).severity();
+        if let Some(baseline) = baseline {
+            report.compare(baseline);
+        }
         // The process is about to exit, and freeing each stop would only delay that.
         let report = std::mem::ManuallyDrop::new(report);
-        let status = Gate::status(gate, report.summary);
+        let status = match &report.comparison {
+            Some(comparison) => baseline::status(gate, comparison, report.summary),
+            None => Gate::status(gate, report.summary),
+        };
         let mut out = BufWriter::new(output.create()?);
         match report.write(format, &mut out).and_then(|()| out.flush()) {
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
@@ -81,6 +82,27 @@ impl Report {
             _ => status,
         }
     }
+}
+
+fn read(mut replay: Replay, scope: &Scope) -> Result<report::Report> {
+    let (began, mut bar) = (Instant::now(), None);
+    let (mut stops, mut summary) = (Vec::new(), Summary::default());
+    while let Some(updates) = replay.next()? {
+        for update in updates {
+            match update {
+                Update::Stop(verdict) => stops.push(verdict),
+                Update::Summary(last) => summary = last,
+                _ => {}
+            }
+        }
+        let (read, total) = replay.progress.get();
+        if total > 0 && began.elapsed() > LONG_READ {
+            bar.get_or_insert_with(|| progress_bar(total)).set_position(read);
+        }
+    }
+    drop(bar);
+    let zone = jiff::tz::TimeZone::system();
+    Ok(report::Report::new(stops, summary, replay.coverage, &scope.narrowing(), zone))
 }
 
 /// The file that reading `path` would share with the `output`, if it shares any.

@@ -3,6 +3,7 @@
 mod audit;
 mod cgroup;
 mod clients;
+mod comparison;
 mod connections;
 mod containers;
 mod coverage;
@@ -17,6 +18,7 @@ mod process;
 mod round;
 mod sample;
 mod service;
+mod service_stops;
 mod signal;
 mod source;
 mod stack;
@@ -33,6 +35,7 @@ pub use clients::{
     Attempts, ClientNews, Clients, Closed, ClosedListener, Misorder, Missed, PortEvent, Refused,
     Unobserved,
 };
+pub use comparison::{Change, Comparison, Difference, Frequency, Measure, Pace, Statistic, Trend};
 pub use connections::{Connections, Direction, Flow, Party};
 pub use containers::{ContainerTarget, Containers};
 pub use coverage::{Coverage, Gap, Narrowing, Period, Thinned};
@@ -45,6 +48,7 @@ pub use process::{Ancestor, Exit, Lineage, Process, ProcessId, Program, Runtime}
 pub use round::{Load, Outcome, Round, RoundName};
 pub use sample::{Child, Network, Pipes, Probe, Reading, Sample, ThreadState, Threads};
 pub use service::{KillMode, Service, ServiceNames, Supervisor, Terms, is_systemd};
+pub use service_stops::{DrainTimes, ServiceStops};
 pub use signal::{Disposition, Signal, SignalSet};
 pub use source::{Asked, Cause, Sender, Source};
 pub use stack::{Duty, Frame, Origin, Stack};

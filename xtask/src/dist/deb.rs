@@ -24,6 +24,7 @@ const PLACES: [(&str, &str); 12] = [
     ("README.md", "usr/share/doc/signal-trace/README.md"),
     ("docs", "usr/share/doc/signal-trace/docs"),
     ("deploy/alerts.yaml", "usr/share/doc/signal-trace/examples/alerts.yaml"),
+    ("deploy/dashboard.json", "usr/share/doc/signal-trace/examples/dashboard.json"),
 ];
 
 /// Writes it into `out`, and returns its path.

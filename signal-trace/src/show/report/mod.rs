@@ -1,6 +1,7 @@
 //! The postmortem: what a replay found, arranged for reading.
 
 mod accepted;
+mod changes;
 mod html;
 mod json;
 mod junit;
@@ -21,12 +22,15 @@ use std::{
 use foldhash::HashMap;
 use jiff::{Timestamp, tz::TimeZone};
 
-pub use self::services::ServiceStops;
+use self::namesakes::ScriptNames;
 use crate::{
-    judge::episodes::episodes,
+    judge::{
+        episodes::episodes,
+        statistics::{self, EarlierStops},
+    },
     model::{
-        Coverage, Episode, Gap, Narrowing, Occasion, Period, Severity, Summary, Verdict,
-        time::Brief,
+        Comparison, Coverage, Episode, Gap, Narrowing, Occasion, Period, ServiceStops, Severity,
+        Summary, Verdict, time::Brief,
     },
     show::words,
 };
@@ -63,10 +67,18 @@ pub struct Report {
     /// By time.
     pub episodes: Vec<Episode>,
     pub summary: Summary,
+    /// With a baseline.
+    pub comparison: Option<Comparison>,
     /// The zone that times are shown in.
     pub zone: TimeZone,
     /// What counts as a failed test.
     pub failing: Severity,
+}
+
+pub struct Baseline {
+    stops: EarlierStops,
+    scripts: ScriptNames,
+    notices: Vec<String>,
 }
 
 /// A row of a report's coverage.
@@ -106,8 +118,10 @@ impl Report {
         for verdict in &stops {
             summary.count(verdict);
         }
-        let (services, episodes) =
-            rayon::join(|| services::of(&stops), || episodes(stops.iter().map(|it| (it, None))));
+        let (services, episodes) = rayon::join(
+            || statistics::services(&stops),
+            || episodes(stops.iter().map(|it| (it, None))),
+        );
         let mut report = Self {
             gaps: coverage.settle(scope),
             periods: coverage.periods,
@@ -117,6 +131,7 @@ impl Report {
             episodes,
             stops,
             summary,
+            comparison: None,
             zone,
             failing: Severity::Error,
         };
@@ -129,6 +144,21 @@ impl Report {
             .chain(narrowed.into_iter().flatten())
             .reduce(|all, next| format!("{all}, {next}"));
         report
+    }
+
+    /// Lets its verdicts go, and keeps what another report needs to be compared with it.
+    pub fn into_baseline(self) -> Baseline {
+        let stops = EarlierStops::of(&self.services, &self.periods, self.summary);
+        Baseline { stops, scripts: ScriptNames::of(&self.services), notices: self.notices }
+    }
+
+    pub fn compare(&mut self, Baseline { stops, scripts, notices }: Baseline) {
+        // The two may be read from one folder.
+        let news = notices.iter().filter(|notice| !self.notices.contains(notice));
+        let news: Vec<_> = news.map(|notice| format!("Baseline: {notice}")).collect();
+        self.notices.extend(news);
+        let stops = stops.renamed(&scripts.translated(&ScriptNames::of(&self.services)));
+        self.comparison = Some(stops.compare(&self.services, &self.periods));
     }
 
     pub fn write(&self, format: Format, out: &mut impl Write) -> io::Result<()> {

@@ -82,6 +82,48 @@ fn formats() {
 }
 
 #[test]
+fn changes_in_each_format() {
+    let stop = |script: Script, pid, name, took, code| {
+        let it = process(pid, name);
+        script.term(0, systemd(), &it).exit(took, &it, Exit::Code(code))
+    };
+    let last_week = stop(stop(Script::new(), 20, "api", 300, 1), 21, "<i>|db", 200, 1);
+    let mut earlier = report(&[(last_week, 60_000)], Vec::new(), &Narrowing::default());
+    let mut report = report(&[(night(), 60_000)], Vec::new(), &Narrowing::default());
+    earlier.notices.push("It was damaged.".into());
+    report.compare(earlier.into_baseline());
+    assert_eq!(report.notices, ["Baseline: It was damaged."]);
+    for (name, format, from, to) in [
+        ("changes_text", Format::Text, "SINCE", "3 stops,"),
+        ("changes_markdown", Format::Markdown, "## Since", "## Worst"),
+        ("changes_html", Format::Html, "<section id=\"changes", "<section id=\"bad"),
+        ("changes_junit", Format::Junit, "<testsuite name=\"baseline", "</testsuites"),
+        ("changes_json", Format::Json, "\"baseline", ",\"episodes"),
+    ] {
+        let whole = written(&report, format);
+        assert_snapshot!(name, whole[whole.find(from).unwrap()..whole.find(to).unwrap()]);
+    }
+    let junit = written(&report, Format::Junit);
+    assert!(junit.find("<failure") > junit.find("<testsuite name=\"baseline"), "{junit}");
+}
+
+#[test]
+fn a_terminal_gets_all_that_is_worse_and_only_some_of_the_rest() {
+    let dirty = |pids: std::ops::Range<u32>, offset| {
+        let script = pids.fold(Script::new(), |script, pid| {
+            let it = process(pid + offset, &format!("api{pid}"));
+            script.term(0, systemd(), &it).exit(9, &it, Exit::Code(1))
+        });
+        report(&[(script, 60_000)], Vec::new(), &Narrowing::default())
+    };
+    let mut report = dirty(100..160, 0);
+    report.compare(dirty(100..130, 1_000).into_baseline());
+    let text = written(&report, Format::Text);
+    assert_eq!(["\n  new ", "\n  known "].map(|row| text.matches(row).count()), [30, 20]);
+    assert!(text.contains("Not shown: 10 more rows"), "{text}");
+}
+
+#[test]
 fn a_stop_that_two_recorders_saw_counts_once_by_its_fuller_record() {
     let both = report(&[(night(), 2_000), (night(), 60_000)], Vec::new(), &Narrowing::default());
     let endings: Vec<_> = both.stops.iter().map(|verdict| verdict.ending.to_string()).collect();
