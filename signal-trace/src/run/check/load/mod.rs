@@ -60,7 +60,10 @@ impl RunningService<'_> {
         if self.load.is_some() {
             self.until(asked + self.plan.lag, |_| false).await?;
             self.poll_load(self.now() + self.plan.policy.react, Stream::has_ended_all).await?;
-            self.trial.load = self.load.take().and_then(|load| load.tally(self.plan.lag));
+            // Nothing in a container outlives its init.
+            let main = self.verdicts().find(|verdict| verdict.process.id.pid == self.trial.main);
+            let lived = main.filter(|_| self.plan.is_a_container()).map(|verdict| verdict.drain);
+            self.trial.load = self.load.take().and_then(|load| load.tally(self.plan.lag, lived));
         }
         Ok(())
     }

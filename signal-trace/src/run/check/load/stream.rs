@@ -93,11 +93,13 @@ impl Stream {
         lock(&self.log).requests.iter().find_map(|request| request.end?.1.err())
     }
 
-    /// `None` before the stop.
-    pub fn tally(&self, lag: Duration) -> Option<Load> {
+    /// `None` before the stop. `lived` is how long after the signal the whole service was gone, if that is known.
+    pub fn tally(&self, lag: Duration, lived: Option<Duration>) -> Option<Load> {
         let log = lock(&self.log);
         let Pace::Lagging { asked, .. } = log.pace else { return None };
-        let with = |fate| log.requests.iter().filter(move |request| request.fate(asked) == fate);
+        let gone = lived.map(|lived| asked + lived);
+        let with =
+            |fate| log.requests.iter().filter(move |request| request.fate(asked, gone) == fate);
         Some(Load {
             answered: with(Fate::Answered).count(),
             cut: with(Fate::Cut).count(),
@@ -148,9 +150,11 @@ impl Log {
 
 impl Request {
     /// One that came after the signal was refused unless the server took it on.
-    fn fate(&self, asked: Instant) -> Fate {
+    fn fate(&self, asked: Instant, gone: Option<Instant>) -> Fate {
         let was_turned_away = match self.end {
             Some((_, Ok(_))) => return Fate::Answered,
+            // An engine's proxy goes on accepting for a container that has gone.
+            _ if gone.is_some_and(|gone| self.sent > gone) => true,
             Some((_, Err(Failure::NotConnected | Failure::Reset))) => true,
             Some((at, Err(Failure::Unanswered))) => at - self.sent < TURNED_AWAY,
             Some((_, Err(Failure::Status(status)))) => status == StatusCode::SERVICE_UNAVAILABLE,
@@ -171,7 +175,7 @@ mod tests {
         let at = |millis| start + Duration::from_millis(millis);
         let fate = |sent, took, failure| {
             let end = Some((at(sent + took), Err(failure)));
-            Request { sent: at(sent), is_connected: true, end }.fate(at(100))
+            Request { sent: at(sent), is_connected: true, end }.fate(at(100), Some(at(200)))
         };
         for (took, failure, when_late) in [
             (0, Failure::NotConnected, Fate::Refused),
@@ -182,7 +186,8 @@ mod tests {
             (5, Failure::Status(StatusCode::SERVICE_UNAVAILABLE), Fate::Refused),
             (5, Failure::Status(StatusCode::INTERNAL_SERVER_ERROR), Fate::Cut),
         ] {
-            assert_eq!([99, 101].map(|sent| fate(sent, took, failure)), [Fate::Cut, when_late]);
+            let fates = [99, 101, 201].map(|sent| fate(sent, took, failure));
+            assert_eq!(fates, [Fate::Cut, when_late, Fate::Refused]);
         }
     }
 }
