@@ -43,20 +43,20 @@ fn with_no_shell(options: &str) -> Finished {
     let binds = ["dev", "proc", "sys", "lib", "lib64"]
         .into_iter()
         .filter(|it| fs::exists(format!("/{it}")).expect("a root"));
-    let mut script = String::from("set -e\n");
+    let mut script = vec![String::from("set -e")];
     for folder in binds {
         fs::create_dir_all(root.join(folder)).expect("a folder");
-        script += &format!("mount --rbind /{folder} root/{folder}\n");
+        script.push(format!("mount --rbind /{folder} root/{folder}"));
     }
     for program in [programs::tool(), programs::fixture(), "/bin/sleep".into()] {
         let name = program.file_name().expect("a name");
         fs::write(root.join(name), "").expect("a place for it");
-        script += &format!("mount --bind {} root/{}\n", program.display(), name.display());
+        script.push(format!("mount --bind {} root/{}", program.display(), name.display()));
     }
     let tool = programs::tool().file_name().expect("a name").display().to_string();
-    script +=
-        &format!("exec chroot root /{tool} check --json --rounds stop {options} -- /fixture\n");
-    lab.write("enter", &script);
+    script
+        .push(format!("exec chroot root /{tool} check --json --rounds stop {options} -- /fixture"));
+    lab.write("enter", &script.join("\n"));
     lab.command("unshare --mount --propagation private sh enter").finish()
 }
 
