@@ -16,7 +16,7 @@ mod watch;
 
 use std::{io, process::ExitCode};
 
-use clap::{Parser, Subcommand};
+use clap::{FromArgMatches as _, Parser, Subcommand};
 
 /// The job could not be done. Also what clap exits with on a bad option.
 const FAILURE: u8 = 2;
@@ -36,9 +36,12 @@ Exit status:
   Otherwise a failing CMD passes its own status through.";
 
 const CHECK_AFTER_HELP: &str = "\
-Example:
+Examples:
+  sudo signal-trace check --ready-port 8080 --work 'curl -f localhost:8080/slow' \\
+      -- docker run -p 8080:8080 shop/api
   sudo -E env \"PATH=$PATH\" signal-trace check --grace 30s --ready-port 8080 \\
       --work 'curl -f localhost:8080/slow' -- ./server
+  sudo signal-trace check --config signal-trace.toml billing
 
 Exit status:
   0 passed; 1 a finding at or above --fail-on, which is error by default; 2 it could not be checked.";
@@ -69,6 +72,8 @@ enum Command {
     Check(Box<check::Check>),
     #[command(name = crate::run::check::REAPER, hide = true)]
     Reaper(crate::run::check::Reaper),
+    #[command(name = crate::run::check::CONTAINER_KEEPER, hide = true)]
+    ContainerKeeper(crate::run::check::ContainerKeeper),
     #[command(name = crate::observe::look::SUBCOMMAND, hide = true)]
     Look(look::Look),
     /// List the running services that would mishandle a stop; sends nothing
@@ -91,15 +96,19 @@ pub fn definition() -> clap::Command {
 /// Runs the command that the process's arguments name.
 #[must_use]
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let matches = definition().get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let outcome = match cli.command {
         None => cli.watch.run(),
         Some(Command::Watch(watch)) => watch.run(),
         Some(Command::Record(record)) => record.run(),
         Some(Command::Replay(replay)) => replay.run(),
         Some(Command::Report(report)) => report.run(),
-        Some(Command::Check(check)) => check.run(),
+        Some(Command::Check(check)) => {
+            check.run(matches.subcommand_matches("check").unwrap_or(&matches))
+        }
         Some(Command::Reaper(reaper)) => reaper.run(),
+        Some(Command::ContainerKeeper(keeper)) => keeper.run(),
         Some(Command::Look(look)) => look.run(),
         Some(Command::Audit(audit)) => audit.run(),
         Some(Command::Explain(explain)) => explain.run(),

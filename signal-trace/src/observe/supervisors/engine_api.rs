@@ -115,6 +115,13 @@ fn describe(place: &Place, answer: &[u8]) -> Result<Service> {
     Ok(service)
 }
 
+/// The terms in what an engine's own client has printed of a container.
+pub fn terms_in(answer: &[u8]) -> Result<Terms> {
+    let supervisor = crate::model::Supervisor::Docker;
+    let place = Place { supervisor, id: String::new(), user: None, is_a_guess: false };
+    Ok(describe(&place, answer)?.terms.unwrap_or_default())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
