@@ -20,12 +20,11 @@ const PERIOD_NS: u64 = 200_000;
 /// The ring has room for one sample, so a thread pays for one copy of its stack.
 const RING_BYTES: usize = 64 << 10;
 const STACK_BYTES: u32 = 60 << 10;
-/// The frame pointer, stack pointer and program counter, as perf numbers them.
-const WANTED: u64 = if cfg!(target_arch = "aarch64") {
-    1 << 29 | 1 << 31 | 1 << 32
-} else {
-    1 << 6 | 1 << 7 | 1 << 8
-};
+/// As perf numbers them: the frame pointer, any link register, the stack pointer and the program counter.
+const WANTED: u64 = if IS_ARM64 { 0b1111 << 29 } else { 0b111 << 6 };
+
+/// The readers know two processors, and the other is x86-64.
+pub const IS_ARM64: bool = cfg!(target_arch = "aarch64");
 
 /// What a stack is unwound from.
 #[derive(Clone, Debug, Default)]
@@ -34,8 +33,23 @@ pub struct Registers {
     pub sp: u64,
     /// The frame pointer. procfs does not give that of a thread which is blocked.
     pub fp: Option<u64>,
+    /// The link register of arm64, where a call leaves its return address. procfs lacks that too.
+    pub lr: Option<u64>,
     /// For a thread that is running: its stack from `sp` up, as it was at that moment.
     pub stack: Vec<u8>,
+}
+
+/// A return address, less the signature that arm64's pointer authentication may have put in it.
+pub fn unsigned(address: u64) -> u64 {
+    #[cfg(target_arch = "aarch64")]
+    let address = {
+        let mut address = address;
+        // SAFETY: `xpaclri` changes only this register. It clears the bits that this kernel gives to
+        // signatures, needs no key, and does nothing on a processor that has none.
+        unsafe { std::arch::asm!("hint #7", inout("lr") address, options(nomem, nostack, pure)) };
+        address
+    };
+    address
 }
 
 /// The registers of each of these running threads that could be caught in the act.
@@ -74,8 +88,9 @@ fn sample(sampler: &mut Sampler) -> Option<Registers> {
     let record = sampler.next_record()?;
     let Record::Sample(sample) = record.parse_record().ok()? else { return None };
     let registers = sample.regs_user().filter(|it| it.abi == SampleRegsAbi::ABI_64)?;
-    let &[fp, sp, pc] = registers.regs.first_chunk()?;
-    Some(Registers { pc, sp, fp: Some(fp), stack: sample.stack_user()?.to_vec() })
+    let [fp, ref link @ .., sp, pc] = *registers.regs else { return None };
+    let lr = link.first().copied().map(unsigned);
+    Some(Registers { pc, sp, fp: Some(fp), lr, stack: sample.stack_user()?.to_vec() })
 }
 
 #[cfg(test)]

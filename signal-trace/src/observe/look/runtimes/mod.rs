@@ -5,9 +5,9 @@ mod jvm;
 mod native;
 mod python;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
-use super::target::Target;
+use super::{registers::IS_ARM64, target::Target};
 use crate::model::{Duty, Frame, Name, Wait};
 
 /// The most frames of one stack that a reader follows, from the innermost.
@@ -45,6 +45,7 @@ pub struct Thread {
 }
 
 pub fn dump(target: &Target) -> Result<Dump> {
+    ensure!(cfg!(target_arch = "x86_64") || IS_ARM64, "they are read only on x86-64 and arm64");
     let dump = READERS.iter().find_map(|read| read(target).transpose());
     Ok(dump.transpose()?.unwrap_or_default())
 }

@@ -106,6 +106,8 @@ fn in_call(Call { number, arguments }: Call, memory: &dyn Memory) -> Option<Bloc
         | libc::SYS_accept
         | libc::SYS_accept4
         | libc::SYS_connect => Blocked::Io(vec![int(first)]),
+        // This is what `pause` calls on arm64.
+        libc::SYS_ppoll if second == 0 && third == 0 => Blocked::Signal,
         libc::SYS_ppoll => on(polled(memory, first, second)?),
         libc::SYS_pselect6 => on(selected(memory, first, [second, third])?),
         libc::SYS_epoll_pwait => epoll(int(fourth) >= 0),
@@ -162,6 +164,13 @@ mod tests {
         let entries: Vec<u8> = bytemuck::cast_slice(&[[7, 1], [-1, 1], [9, 4]]).into();
         assert_eq!(polled(&entries, 0, 3), Some(vec![7, 9]));
         assert_eq!(selected(&vec![0, 0b1000, 0b11], 9, [1, 0]), Some(vec![3, 8]));
+    }
+
+    #[test]
+    fn a_poll_of_nothing_is_a_sleep_only_if_it_has_an_end() {
+        let poll = |timeout| Call { number: libc::SYS_ppoll, arguments: [0, 0, timeout, 0, 0, 0] };
+        assert!(matches!(in_call(poll(0), &vec![]), Some(Blocked::Signal)));
+        assert!(matches!(in_call(poll(8), &vec![]), Some(Blocked::Known(Wait::Time))));
     }
 
     proptest! {

@@ -6,6 +6,7 @@ use anyhow::{Context as _, Result, ensure};
 
 use super::{
     DEEPEST, Target, bulk,
+    machine::Position,
     symbols::Symbols,
     unwind::{Start, Trace, Unwinder, word_in},
 };
@@ -63,6 +64,7 @@ pub enum State {
 /// The words of a `g` and of an `m` that have moved between releases.
 #[derive(Clone, Copy)]
 struct Layout {
+    /// The `gobuf` before it ends in a link register and a frame pointer.
     syscall_sp: usize,
     /// The goroutine's number follows it.
     status: usize,
@@ -87,8 +89,7 @@ struct Goroutine {
     status: u64,
     m: u64,
     /// Where it last left off, which says nothing while it runs.
-    sp: u64,
-    pc: u64,
+    at: Position,
     start: u64,
 }
 
@@ -171,8 +172,8 @@ impl<'a> Goroutines<'a> {
                 .filter(|(_, it)| !it.as_ref().is_some_and(is_dead))
                 .unzip();
         let pieces = before.iter().map(|it| match it {
-            Some(it) if it.stack.contains(&it.sp) => {
-                (it.sp, ((it.stack.end - it.sp).min(BULK_STACK) / 8) as usize)
+            Some(it) if it.stack.contains(&it.at.sp) => {
+                (it.at.sp, ((it.stack.end - it.at.sp).min(BULK_STACK) / 8) as usize)
             }
             _ => (0, 0),
         });
@@ -197,8 +198,10 @@ impl<'a> Goroutines<'a> {
             words.get(SCHED_G).filter(|&it| it == address)?;
             let status = words[self.layout.status] & u64::from(u32::MAX) & !SCANNING;
             let saved = if status == SYSCALL { self.layout.syscall_sp } else { SCHED_SP };
-            let (sp, pc, start) = (words[saved], words[saved + 1], words[self.start]);
-            Some(Goroutine { stack: words[0]..words[1], status, m: words[M], sp, pc, start })
+            let lr = (status != SYSCALL).then(|| words[self.layout.syscall_sp - 2]);
+            let at = Position { sp: words[saved], pc: words[saved + 1], lr };
+            let start = words[self.start];
+            Some(Goroutine { stack: words[0]..words[1], status, m: words[M], at, start })
         });
         goroutines.collect()
     }
@@ -232,9 +235,9 @@ impl<'a> Goroutines<'a> {
                 place.state = State::InCall;
             }
         } else if state != State::Unknown && !stack.is_empty() {
-            let start = Start { pc: it.pc, sp: it.sp, is_interrupted: false };
+            let start = Start { at: it.at, is_interrupted: false };
             place.trace = unwinder.walk(start, |address| {
-                word_in(bytemuck::cast_slice(stack), it.sp, address)
+                word_in(bytemuck::cast_slice(stack), it.at.sp, address)
                     .or_else(|| self.live(it, address))
             });
         }
@@ -250,7 +253,8 @@ impl<'a> Goroutines<'a> {
         let sampled = |address| word_in(&registers.stack, registers.sp, address);
         let is_sampled = !registers.stack.is_empty();
         let start = if it.stack.contains(&registers.sp) {
-            let start = Start { pc: registers.pc, sp: registers.sp, is_interrupted: is_sampled };
+            let at = Position { pc: registers.pc, sp: registers.sp, lr: registers.lr };
+            let start = Start { at, is_interrupted: is_sampled };
             if is_sampled {
                 return Some(unwinder.walk(start, sampled));
             }
@@ -260,8 +264,8 @@ impl<'a> Goroutines<'a> {
             // pointers lead back.
             let mut chain = iter::successors(registers.fp, |&fp| sampled(fp)).take(DEEPEST);
             let fp = chain.find(|fp| it.stack.contains(fp))?;
-            let pc = self.live(it, fp.checked_add(8)?)?;
-            Start { pc, sp: fp.checked_add(16)?, is_interrupted: false }
+            let at = self.symbols.machine.leave_by_fp(fp, |address| self.live(it, address))?;
+            Start { at, is_interrupted: false }
         };
         // The stack may have changed since, so only one that holds together to its end counts.
         Some(unwinder.walk(start, |address| self.live(it, address))).filter(|it| it.is_whole)

@@ -5,6 +5,7 @@
 mod build_info;
 mod bulk;
 mod goroutines;
+mod machine;
 mod netpoll;
 mod symbols;
 #[cfg(test)]
@@ -19,10 +20,14 @@ use foldhash::HashMap;
 use self::{
     build_info::BuildInfo,
     goroutines::{Goroutines, Place, State},
+    machine::Machine,
     symbols::Symbols,
 };
 use super::{DEEPEST, Dump, Target, Thread};
-use crate::model::{Duty, Frame, Origin, Wait};
+use crate::{
+    model::{Duty, Frame, Origin, Wait},
+    observe::look::registers::IS_ARM64,
+};
 
 /// The N of each Go 1.N whose structures are known. Later ones have to prove theirs.
 const KNOWN: RangeInclusive<u32> = 18..=26;
@@ -46,7 +51,7 @@ pub fn dump(target: &Target) -> Result<Option<Dump>> {
     if build.is_library {
         return Ok(None);
     }
-    ensure!(cfg!(target_arch = "x86_64") && build.is_64_bit, "Go is read only on x86-64");
+    ensure!(build.is_64_bit, "32-bit Go is not read");
     let minor = build.minor.context("its version of Go is not known")?;
     let unknown = || format!("Go 1.{minor} is not known");
     ensure!(minor >= *KNOWN.start(), unknown());
@@ -74,7 +79,8 @@ fn threads(
     build: &BuildInfo,
     minor: u32,
 ) -> Result<Vec<Thread>> {
-    let symbols = data.iter().find_map(|it| Symbols::find(&*target.memory, it, minor));
+    let machine = if IS_ARM64 { Machine::Arm64 } else { Machine::X86_64 };
+    let symbols = data.iter().find_map(|it| Symbols::find(&*target.memory, it, minor, machine));
     let symbols = symbols.context("its table of functions was not found")?;
     let goroutines = Goroutines::find(target, &symbols, minor)?;
     let mut groups = HashMap::<Place, Vec<u64>>::default();

@@ -4,6 +4,7 @@
 
 use std::ops::Range;
 
+use super::machine::Machine;
 use crate::observe::look::memory::Memory;
 
 /// The words of `runtime.moduledata`. The first points to the header, and slices follow it.
@@ -31,6 +32,7 @@ const LONGEST_TABLE: usize = 1 << 20;
 const CHUNK: usize = 256;
 
 pub struct Symbols<'a> {
+    pub machine: Machine,
     memory: &'a dyn Memory,
     module: [u64; MODULE_WORDS],
     /// The offsets of each function's code and record, and last that of the end of the code.
@@ -76,10 +78,15 @@ pub struct Source {
 
 impl<'a> Symbols<'a> {
     /// Searches the program's variables for `runtime.firstmoduledata`.
-    pub fn find(memory: &'a dyn Memory, data: &[u64], minor: u32) -> Option<Self> {
+    pub fn find(
+        memory: &'a dyn Memory,
+        data: &[u64],
+        minor: u32,
+        machine: Machine,
+    ) -> Option<Self> {
         let is_before_1_20 = minor < 20;
         // The magic number, the size of the smallest instruction and that of a pointer.
-        let magic = 0x0801_0000_ffff_fff0 + u64::from(!is_before_1_20);
+        let magic = 0x0800_0000_ffff_fff0 | machine.quantum() << 48 | u64::from(!is_before_1_20);
         let tables = [NAMES, UNITS, FILES, VALUES, FUNCTIONS];
         let module = data.array_windows::<MODULE_WORDS>().find(|it| {
             let offset = |table: usize| it[table].wrapping_sub(it[0]);
@@ -91,7 +98,8 @@ impl<'a> Symbols<'a> {
         })?;
         let count = usize::try_from(module[INDEX + 1].min(MOST_FUNCTIONS)).ok()?;
         let index = memory.array(module[INDEX], count).ok()?;
-        Self { memory, module: *module, index, is_before_1_20, trees: 0, wrapper: 0 }.calibrated()
+        Self { machine, memory, module: *module, index, is_before_1_20, trees: 0, wrapper: 0 }
+            .calibrated()
     }
 
     /// Learns from the runtime's own functions the two things that differ between releases.
@@ -157,7 +165,7 @@ impl<'a> Symbols<'a> {
         self.string(NAMES, function.name)
     }
 
-    /// How far the stack pointer is below the return address.
+    /// How far the stack pointer is below where it was as the function began.
     pub fn frame_size(&self, function: &Function, pc: u64) -> Option<u32> {
         self.value(function, function.frame_sizes, pc)?.try_into().ok()
     }
@@ -223,7 +231,7 @@ impl<'a> Symbols<'a> {
         while end <= pc {
             let change = varint(&mut bytes).filter(|&it| it != 0 || end == function.code.start)?;
             value = value.wrapping_add(((change >> 1) ^ (change & 1).wrapping_neg()).cast_signed());
-            end = end.checked_add(varint(&mut bytes)?.into())?;
+            end = end.checked_add(u64::from(varint(&mut bytes)?) * self.machine.quantum())?;
         }
         Some(value)
     }

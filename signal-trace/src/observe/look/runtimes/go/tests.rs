@@ -9,6 +9,7 @@ use std::{
 use proptest::{collection::vec, prelude::*, sample::Index};
 
 use super::{
+    machine::Position,
     unwind::{Start, Unwinder},
     *,
 };
@@ -90,16 +91,16 @@ fn image() -> Vec<u8> {
     image
 }
 
-fn symbols(image: &Vec<u8>, minor: u32) -> Option<Symbols<'_>> {
+fn symbols(image: &Vec<u8>, minor: u32, machine: Machine) -> Option<Symbols<'_>> {
     let data: Vec<_> = image.as_chunks().0.iter().map(|&it| u64::from_le_bytes(it)).collect();
-    Symbols::find(image, &data, minor)
+    Symbols::find(image, &data, minor, machine)
 }
 
 #[test]
 fn unwinds_by_frame_sizes_and_expands_inlined_calls() {
     let image = image();
-    let symbols = symbols(&image, 20).unwrap();
-    let start = Start { pc: TEXT + 50, sp: 0, is_interrupted: false };
+    let symbols = symbols(&image, 20, Machine::X86_64).unwrap();
+    let start = Start { at: Position { pc: TEXT + 50, sp: 0, lr: None }, is_interrupted: false };
     let trace = Unwinder::new(&symbols).walk(start, |at| (at == 8).then_some(TEXT + 2));
     assert_eq!((&trace.pcs[..], trace.is_whole), (&[TEXT + 49, TEXT + 1][..], true));
     let sources = trace.pcs.iter().flat_map(|&pc| symbols.sources(pc).unwrap());
@@ -109,6 +110,25 @@ fn unwinds_by_frame_sizes_and_expands_inlined_calls() {
         calls.collect::<Vec<_>>(),
         ["main.g[...] f.go:20 false", "main.f f.go:10 false", "runtime.deferreturn f.go:10 true"]
     );
+}
+
+#[test]
+fn the_tables_of_arm64_count_code_in_words() {
+    let mut image = image();
+    assert!(symbols(&image, 20, Machine::Arm64).is_none());
+    image[6] = 4;
+    let symbols = symbols(&image, 20, Machine::Arm64).unwrap();
+    // What held for 16 bytes now covers the whole function.
+    assert_eq!(symbols.sources(TEXT + 60).unwrap()[0].line, 10);
+}
+
+#[test]
+fn a_function_with_no_frame_on_arm64_is_left_only_by_the_link_register() {
+    let word = |address| Some(1000 + address);
+    let leave = |lr, size| Machine::Arm64.leave(Position { pc: 1, sp: 64, lr }, size, word);
+    assert_eq!(leave(Some(7), 0), Some(Position { pc: 7, sp: 64, lr: None }));
+    assert_eq!(leave(Some(7), 32), Some(Position { pc: 1064, sp: 96, lr: None }));
+    assert_eq!(leave(None, 0), None);
 }
 
 /// This process plays the runtime.
@@ -166,6 +186,7 @@ proptest! {
     fn any_tables_and_stack_are_read_or_refused(
         image in prop_oneof![9 => mutated(image()), 1 => vec(any::<u8>(), 0..1024)],
         is_old: bool,
+        machine in prop_oneof![Just(Machine::X86_64), Just(Machine::Arm64)],
         sp in prop_oneof![0..64_u64, u64::MAX - 64..],
         stack in vec(prop_oneof![9 => TEXT..TEXT + 66, 1 => any::<u64>()], 1..8),
     ) {
@@ -173,9 +194,12 @@ proptest! {
         if let Some(magic) = image.first_mut().filter(|_| is_old) {
             *magic ^= 1;
         }
-        if let Some(symbols) = symbols(&image, if is_old { 19 } else { 20 }) {
+        if let Some(quantum) = image.get_mut(6).filter(|_| machine == Machine::Arm64) {
+            *quantum ^= 5;
+        }
+        if let Some(symbols) = symbols(&image, if is_old { 19 } else { 20 }, machine) {
             let word = |at: u64| Some(stack[usize::try_from(at / 8).ok()? % stack.len()]);
-            let start = Start { pc: stack[0], sp, is_interrupted: false };
+            let start = Start { at: Position { pc: stack[0], sp, lr: stack.last().copied() }, is_interrupted: false };
             let trace = Unwinder::new(&symbols).walk(start, word);
             let build = BuildInfo::default();
             let mut namer =

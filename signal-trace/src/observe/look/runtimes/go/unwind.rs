@@ -3,7 +3,7 @@
 
 use foldhash::HashMap;
 
-use super::{DEEPEST, symbols::Symbols};
+use super::{DEEPEST, machine::Position, symbols::Symbols};
 
 /// The runtime makes it seem that these were called from wherever a signal came.
 const INJECTED: [&str; 2] = ["runtime.asyncPreempt", "runtime.sigpanic"];
@@ -18,9 +18,8 @@ pub struct Trace {
 
 #[derive(Clone, Copy)]
 pub struct Start {
-    pub pc: u64,
-    pub sp: u64,
-    /// `pc` is the instruction that was interrupted, and not the one after a call.
+    pub at: Position,
+    /// Its `pc` is the instruction that was interrupted, and not the one after a call.
     pub is_interrupted: bool,
 }
 
@@ -45,16 +44,20 @@ impl<'a> Unwinder<'a> {
 
     /// `word` reads the stack.
     pub fn walk(&mut self, start: Start, word: impl Fn(u64) -> Option<u64>) -> Trace {
-        let Start { mut pc, mut sp, mut is_interrupted } = start;
+        let Start { mut at, mut is_interrupted } = start;
+        let machine = self.symbols.machine;
         let mut trace = Trace { pcs: Vec::with_capacity(16), is_whole: false };
         while trace.pcs.len() < DEEPEST
-            && let Some(step) = self.step(pc)
+            && let Some(step) = self.step(at.pc)
         {
-            trace.pcs.push(if is_interrupted || step.is_at_entry { pc } else { pc - 1 });
+            trace.pcs.push(if is_interrupted || step.is_at_entry { at.pc } else { at.pc - 1 });
             trace.is_whole = step.is_outermost;
-            let Some(above) = sp.checked_add(u64::from(step.frame_size) + 8) else { break };
-            let Some(caller) = word(above - 8).filter(|_| !step.is_outermost) else { break };
-            (pc, sp, is_interrupted) = (caller, above, step.is_injected);
+            let mut caller = machine.leave(at, step.frame_size, &word);
+            if step.is_injected {
+                caller = caller.and_then(|it| machine.uninject(it, &word));
+            }
+            let Some(caller) = caller.filter(|_| !step.is_outermost) else { break };
+            (at, is_interrupted) = (caller, step.is_injected);
         }
         trace
     }

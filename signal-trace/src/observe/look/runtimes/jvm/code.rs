@@ -5,6 +5,7 @@ use std::ops::Range;
 use anyhow::{Context as _, Result, bail, ensure};
 
 use super::{
+    machine::HOST,
     methods::Methods,
     stream::Stream,
     vm::{STATIC, Vm},
@@ -104,9 +105,8 @@ impl Blob {
 
     /// Whether a thread that is at `pc` has made this code's frame, and not yet begun to drop it.
     pub fn has_frame_at(&self, vm: &Vm, pc: u64) -> Result<bool> {
-        const POP_RBP: u8 = 0x5d;
         let made = self.code + vm.short(self.address, "CodeBlob::_frame_complete_offset")?;
-        Ok(pc >= made && vm.memory.get::<u8>(pc)? != POP_RBP)
+        Ok(pc >= made && !(HOST.is_leaving)(&vm.memory.get(pc)?))
     }
 
     /// If `pc` is a return address that deoptimization has replaced: where in the frame the

@@ -7,6 +7,7 @@ use bytemuck::Pod;
 use foldhash::HashMap;
 
 use super::{
+    machine::HOST,
     stream::{Field, Stream},
     vm::{STATIC, Vm, checked},
 };
@@ -120,8 +121,7 @@ impl<'a> Heap<'a> {
     fn wide_reference(&self, address: u64) -> Result<u64> {
         let mut word: u64 = self.vm.memory.get(address)?;
         if self.has_colours {
-            // One of bits 12 to 15 is set, and the address begins above it.
-            word >>= 13 + (word >> 12).trailing_zeros().min(3);
+            word >>= (HOST.colour_bits)(word);
         }
         ensure!(word != 0, "null");
         checked(word)

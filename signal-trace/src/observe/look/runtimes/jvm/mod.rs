@@ -3,6 +3,7 @@
 mod code;
 mod exports;
 mod heap;
+mod machine;
 mod meaning;
 mod methods;
 mod stream;
@@ -48,7 +49,6 @@ struct Exit {
 
 pub fn dump(target: &Target) -> Result<Option<Dump>> {
     let Some(library) = start_of(target, "libjvm.so") else { return Ok(None) };
-    ensure!(cfg!(target_arch = "x86_64"), "a JVM is read only on x86-64");
     let vm = Vm::read(&*target.memory, library)?;
     let mut walker = Walker::new(&vm).context("the JVM's code cannot be found")?;
     let threads = Threads::read(&vm).context("the JVM's threads cannot be listed")?;

@@ -2,6 +2,7 @@ use proptest::{collection::vec, prelude::*, sample::Index};
 
 use super::{
     exports::Exports,
+    machine::ARM64,
     meaning,
     stream::{Field, Scope, Stream},
     vm::Vm,
@@ -100,6 +101,16 @@ fn a_worker_is_idle_only_between_tasks() {
     assert!(is_idle("java.util.concurrent.ThreadPoolExecutor.getTask"));
     assert!(!is_idle("a.JobQueue.take java.util.concurrent.ThreadPoolExecutor.getTask"));
     assert!(!is_idle("a.Job.run java.util.concurrent.ForkJoinPool.runWorker"));
+}
+
+#[test]
+fn a_method_on_arm64_has_its_frame_until_the_stack_pointer_rises() {
+    // `nop; ldp x29, x30, [sp, #16]; add sp, sp, #32`, a poll for a safepoint, and `ret`.
+    let epilogue: [u32; 7] =
+        [0xd503_201f, 0xa941_7bfd, 0x9100_83ff, 0xf941_a388, 0xeb28_63ff, 0x5400_0048, 0xd65f_03c0];
+    let code: Vec<_> = epilogue.iter().flat_map(|it| it.to_le_bytes()).chain([0; 24]).collect();
+    let is_leaving = |index: usize| (ARM64.is_leaving)(code[4 * index..].first_chunk().unwrap());
+    assert_eq!([0, 1, 2, 3, 6, 7].map(is_leaving), [false, false, false, true, true, false]);
 }
 
 proptest! {

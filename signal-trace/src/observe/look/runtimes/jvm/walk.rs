@@ -1,4 +1,4 @@
-//! Follows a thread's Java frames, as they are laid out on x86-64.
+//! Follows a thread's Java frames.
 
 use std::collections::hash_map::Entry;
 
@@ -8,16 +8,18 @@ use foldhash::HashMap;
 use super::{
     DEEPEST,
     code::{Blob, CodeCache},
+    machine::HOST,
     methods::Methods,
     vm::{Vm, checked},
 };
-use crate::{model::Frame, observe::look::registers::Registers};
+use crate::{
+    model::Frame,
+    observe::look::registers::{Registers, unsigned},
+};
 
-// Distances below the frame pointer: in an interpreted frame, and in the call stub's.
+// Distances below the frame pointer, in an interpreted frame.
 const CALLER_SP: u64 = 8;
 const METHOD: u64 = 3 * 8;
-const BYTECODE: u64 = 8 * 8;
-const CALL_WRAPPER: u64 = 6 * 8;
 
 /// How much of a stack is taken in one read. Frames further out seldom change.
 const COPIED: u64 = 32 << 10;
@@ -71,7 +73,8 @@ impl Stack<'_> {
 
     /// The caller of a frame whose return address and saved frame pointer are just below `sp`.
     fn caller(&self, sp: u64) -> Result<Position> {
-        Ok(Position { pc: self.below(sp, 8)?, sp, fp: self.word(sp.wrapping_sub(16))? })
+        let pc = checked(unsigned(self.word(sp.wrapping_sub(8))?))?;
+        Ok(Position { pc, sp, fp: self.word(sp.wrapping_sub(16))? })
     }
 }
 
@@ -82,7 +85,7 @@ pub fn anchored(vm: &Vm, anchor: u64) -> Result<Option<Position>> {
         return Ok(None);
     }
     let pc = match vm.pointer(anchor, "JavaFrameAnchor::_last_Java_pc")? {
-        0 => vm.pointer_at(sp.wrapping_sub(8))?,
+        0 => checked(unsigned(vm.memory.get(sp.wrapping_sub(8))?))?,
         pc => pc,
     };
     Ok(Some(Position { pc, sp, fp: vm.get(anchor, "JavaFrameAnchor::_last_Java_fp")? }))
@@ -129,6 +132,12 @@ impl<'a> Walker<'a> {
         let mut starts = Vec::new();
         if self.code.interpreter.contains(&here.pc) || blob.is_some_and(is_in_frame) {
             starts.push(here);
+        } else if let Some(pc) = sample.lr {
+            starts.push(Position { pc, ..here });
+            // A stub has its frame pointer at the top of its frame. C has it anywhere.
+            if blob.is_some_and(|it| !it.is_method) {
+                starts.extend(stack.caller(here.fp.wrapping_add(16)));
+            }
         } else {
             // The return address is on top, or just under the frame pointer, or found through that.
             starts.extend(stack.word(here.sp).map(|pc| Position { pc, sp: here.sp + 8, ..here }));
@@ -158,7 +167,7 @@ impl<'a> Walker<'a> {
         // Stubs and hidden methods take steps and give no frames.
         for _ in 0..4 * DEEPEST {
             let caller = if at.pc == self.code.call_stub {
-                let wrapper = stack.below(at.fp, CALL_WRAPPER)?;
+                let wrapper = stack.below(at.fp, HOST.call_wrapper)?;
                 ensure!((at.fp..stack.end).contains(&wrapper), "not on the stack");
                 let anchor = self.vm.field(wrapper, "JavaCallWrapper::_anchor")?;
                 let Some(caller) = anchored(self.vm, anchor)? else { break };
@@ -187,14 +196,19 @@ impl<'a> Walker<'a> {
         let method = self.methods.get(self.vm, stack.below(at.fp, METHOD)?)?;
         let mut bci = None;
         if !method.bytecode.is_empty() {
-            let bytecode = stack.below(at.fp, BYTECODE)?;
+            let bytecode = stack.below(at.fp, HOST.bytecode)?;
             ensure!(method.bytecode.contains(&bytecode), "not in its method");
             // A running method has its place in a register, and saves it only when it calls.
             bci = u32::try_from(bytecode - method.bytecode.start).ok().filter(|_| !is_running);
         }
         frames.extend(method.frame(bci));
+        let caller = stack.caller(at.fp + 16)?;
+        // On arm64 this frame is inside an interpreted caller's, whose stack pointer is below it.
+        if self.code.interpreter.contains(&caller.pc) {
+            return Ok(caller);
+        }
         // Room for the arguments may have been made below a compiled caller's frame.
-        Ok(Position { sp: stack.below(at.fp, CALLER_SP)?, ..stack.caller(at.fp + 16)? })
+        Ok(Position { sp: stack.below(at.fp, CALLER_SP)?, ..caller })
     }
 
     fn compiled(

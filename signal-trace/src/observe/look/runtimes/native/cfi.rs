@@ -2,10 +2,13 @@
 
 use gimli::{
     BaseAddresses, CfaRule, CieOrFde, EhFrame, EhFrameHdr, EndianSlice, FrameDescriptionEntry,
-    LittleEndian, ParsedEhFrameHdr, RegisterRule, UnwindContext, UnwindSection as _, X86_64,
+    LittleEndian, ParsedEhFrameHdr, RegisterRule, UnwindContext, UnwindSection as _,
 };
 
-use super::elf::{Elf, Section};
+use super::{
+    elf::{Elf, Section},
+    machine::HOST,
+};
 
 pub type Bytes = EndianSlice<'static, LittleEndian>;
 
@@ -30,7 +33,7 @@ pub struct Function {
     pub layout: Option<Layout>,
 }
 
-/// A frame's top is just above its return address.
+/// A frame's top is where the stack pointer was before the call.
 #[derive(Clone, Copy)]
 pub struct Layout {
     /// Whether `top` counts from the frame pointer, or else from the stack pointer.
@@ -38,6 +41,8 @@ pub struct Layout {
     pub top: i64,
     /// Where the caller's frame pointer is, from the top. `None` if it is still in its register.
     pub saved_fp: Option<i64>,
+    /// Where the return address is, likewise. Only a link register can still have it.
+    pub saved_return: Option<i64>,
     /// The bytes that the return address and the saved registers take.
     pub saved_bytes: u64,
 }
@@ -53,13 +58,13 @@ impl Table {
         let index = EhFrameHdr::new(header.bytes, LittleEndian).parse(&bases, 8).ok()?;
         index.table()?;
         let section = elf.loaded_at(index.eh_frame_ptr().direct().ok()?)?;
-        let entries = EhFrame::new(section.bytes, LittleEndian);
+        let entries = entries(&section);
         let bases = bases.set_eh_frame(section.address);
         Some(Self { entries, bases, index: Index::Linked(index) })
     }
 
     fn built(section: &Section) -> Self {
-        let entries = EhFrame::new(section.bytes, LittleEndian);
+        let entries = entries(section);
         let bases = BaseAddresses::default().set_eh_frame(section.address);
         let (mut index, mut rest) = (Vec::new(), entries.entries(&bases));
         while let Ok(Some(entry)) = rest.next() {
@@ -93,21 +98,28 @@ impl Table {
         let row = entry
             .unwind_info_for_address(&self.entries, &self.bases, &mut context, address)
             .ok()?;
-        row.register(X86_64::RA).filter(|it| *it == RegisterRule::Offset(-8))?;
-        let (uses_fp, top) = match *row.cfa() {
-            CfaRule::RegisterAndOffset { register: X86_64::RSP, offset } => (false, offset),
-            CfaRule::RegisterAndOffset { register: X86_64::RBP, offset } => (true, offset),
-            _ => return None,
+        let CfaRule::RegisterAndOffset { register, offset: top } = *row.cfa() else { return None };
+        let uses_fp = register == HOST.dwarf.fp;
+        let slot_of = |register| match row.register(register) {
+            None | Some(RegisterRule::SameValue) => Some(None),
+            Some(RegisterRule::Offset(offset)) => Some(Some(offset)),
+            Some(_) => None,
         };
-        let saved_fp = match row.register(X86_64::RBP) {
-            None | Some(RegisterRule::SameValue) => None,
-            Some(RegisterRule::Offset(offset)) => Some(offset),
-            Some(_) => return None,
-        };
+        let (saved_fp, saved_return) =
+            (slot_of(HOST.dwarf.fp)?, slot_of(HOST.dwarf.return_address)?);
         let saved = row.registers().filter_map(|(_, rule)| match rule {
             RegisterRule::Offset(offset) => Some(offset.unsigned_abs()),
             _ => None,
         });
-        Some(Layout { uses_fp, top, saved_fp, saved_bytes: saved.max()? })
+        let saved_bytes = saved.max().unwrap_or(0);
+        let is_known = (uses_fp || register == HOST.dwarf.sp)
+            && (HOST.has_link_register || saved_return == Some(-8));
+        is_known.then_some(Layout { uses_fp, top, saved_fp, saved_return, saved_bytes })
     }
+}
+
+fn entries(section: &Section) -> EhFrame<Bytes> {
+    let mut entries = EhFrame::new(section.bytes, LittleEndian);
+    entries.set_vendor(HOST.dwarf.vendor);
+    entries
 }

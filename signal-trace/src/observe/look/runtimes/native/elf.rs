@@ -10,6 +10,8 @@ use object::{
     },
 };
 
+use super::machine::HOST;
+
 type Header = elf::FileHeader64<LE>;
 
 /// Inflating more than this would take most of the time that a look has.
@@ -37,7 +39,7 @@ pub struct Symbol {
 
 impl Elf {
     pub fn parse(bytes: &'static [u8]) -> Option<Self> {
-        let header = Header::parse(bytes).ok().filter(|it| it.e_machine(LE) == elf::EM_X86_64)?;
+        let header = Header::parse(bytes).ok().filter(|it| it.e_machine(LE) == HOST.elf)?;
         let segments = header.program_headers(LE, bytes).ok()?;
         let sections = header.sections(LE, bytes).unwrap_or_default();
         let symbols = [elf::SHT_SYMTAB, elf::SHT_DYNSYM]

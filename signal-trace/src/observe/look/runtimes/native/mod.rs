@@ -1,9 +1,11 @@
 //! Rust, C and C++: unwinds by `.eh_frame`, and names from symbols and DWARF.
 
+mod arm64;
 mod cfi;
 mod demangle;
 mod elf;
 mod files;
+mod machine;
 mod names;
 mod origin;
 #[cfg(test)]
@@ -14,12 +16,13 @@ mod x86;
 
 use std::fs;
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result};
 use procfs::process::Process;
 
 use self::{
     elf::Elf,
     files::Files,
+    machine::HOST,
     names::Names,
     unwind::{Trace, Unwinder},
 };
@@ -33,9 +36,9 @@ pub fn dump(target: &Target) -> Result<Option<Dump>> {
     if runs_scripts(target) {
         return Ok(None);
     }
-    ensure!(cfg!(target_arch = "x86_64"), "native code is read only on x86-64");
     let exe = files::map(target, &target.exe).context("its executable cannot be read")?;
-    Elf::parse(exe).context("its executable is damaged, or is not for x86-64")?;
+    Elf::parse(exe)
+        .with_context(|| format!("its executable is damaged, or is not for {}", HOST.name))?;
     let first = Process::new(target.pid.cast_signed())?.status()?.tgid.cast_unsigned();
 
     // Naming is the slow part, and threads may wake meanwhile, so it comes last.

@@ -26,7 +26,7 @@ const LIBC_FUNCTIONS: &str = "accept accept4 clone clone3 close connect exit fcn
     fgets flock fread fsync fwrite getaddrinfo getline ioctl libc_start_main_stage2 nanosleep open \
     pause pclose poll ppoll pread pselect pwrite read readv recv recvfrom recvmsg sccp select \
     send sendmsg sendto sigsuspend sigtimedwait sigwait sigwaitinfo sleep start start_thread \
-    syscall system usleep wait wait4 waitid waitpid write writev";
+    syscall system thread_start usleep wait wait4 waitid waitpid write writev";
 
 pub enum Origins {
     Executable {

@@ -4,9 +4,11 @@ use procfs::process::MMPermissions;
 use proptest::{collection::vec, prelude::*, sample::Index};
 
 use super::{
+    arm64::ARM64,
     demangle::demangle,
+    machine::{FrameSize, Operand},
     origin::Origins,
-    x86::{Locals, Operand},
+    x86::X86_64,
     *,
 };
 use crate::{
@@ -51,7 +53,6 @@ fn a_name_is_a_plain_path() {
 }
 
 #[test]
-#[cfg(target_arch = "x86_64")]
 fn origin_goes_by_the_binary_then_the_file_then_the_name() {
     let elf = Elf::parse(&VDSO).unwrap();
     for (binary, function, file, origin) in [
@@ -84,7 +85,7 @@ fn origin_goes_by_the_binary_then_the_file_then_the_name() {
 
 #[test]
 fn a_return_address_follows_a_call() {
-    let call = |code| x86::calls_ending(code, 100).next();
+    let call = |code: [u8; 7]| (X86_64.calls_ending)(&code, 100).first().copied();
     assert_eq!(call([0, 0, 0xe8, 5, 0, 0, 0]), Some(Operand::Address(105)));
     assert_eq!(call([0, 0xff, 0x15, 5, 0, 0, 0]), Some(Operand::Slot(105)));
     assert_eq!(call([0, 0, 0, 0, 0x41, 0xff, 0xd6]), Some(Operand::Computed));
@@ -95,9 +96,44 @@ fn a_return_address_follows_a_call() {
 #[test]
 fn a_prologue_is_exact_only_if_nothing_else_moves_the_stack() {
     let prologue = [0x55, 0x48, 0x89, 0xe5, 0x48, 0x81, 0xec, 0, 0x10, 0, 0, 0x48, 0x83, 0xec, 32];
-    assert_eq!(x86::locals(&prologue), Locals { bytes: 4128, is_exact: true });
+    assert_eq!((X86_64.frame_size)(&prologue, 16), FrameSize { bytes: 4144, is_exact: true });
     let alloca = [&prologue[..], &[0x48, 0x29, 0xc4]].concat();
-    assert_eq!(x86::locals(&alloca), Locals { bytes: 4128, is_exact: false });
+    assert_eq!((X86_64.frame_size)(&alloca, 16), FrameSize { bytes: 4144, is_exact: false });
+}
+
+fn arm64(instructions: &[u32]) -> Vec<u8> {
+    instructions.iter().flat_map(|it| it.to_le_bytes()).collect()
+}
+
+#[test]
+fn the_calls_jumps_and_stubs_of_arm64_are_told_apart() {
+    let call = |instruction, end| (ARM64.calls_ending)(&arm64(&[0, instruction]), end).pop();
+    let (bl_back, blr, blraa, b_back, br) =
+        (0x97ff_fffe, 0xd63f_0100, 0xd73f_0822, 0x17ff_ffff, 0xd61f_0220);
+    assert_eq!(call(bl_back, 100), Some(Operand::Address(88)));
+    assert_eq!([call(blr, 100), call(blraa, 100)], [Some(Operand::Computed); 2]);
+    assert_eq!([call(b_back, 100), call(br, 100), call(blr, 101)], [None; 3]);
+    let jump = |instruction| (ARM64.jump)(&arm64(&[instruction]), 100);
+    assert_eq!([jump(b_back), jump(bl_back)], [Some(Operand::Address(96)), None]);
+    // `bti c; adrp x16, 5 pages on; ldr x17, [x16, #24]`, whose landing pad ends a page.
+    let stub = arm64(&[0xd503_245f, 0xb000_0030, 0xf940_0e11]);
+    assert_eq!((ARM64.stub)(&stub, 0x1ffc), Some(Operand::Slot(0x7018)));
+    assert_eq!((ARM64.stub)(&stub[4..], 0x1ff0), Some(Operand::Slot(0x6018)));
+}
+
+#[test]
+fn a_frame_on_arm64_is_all_that_its_prologue_takes() {
+    // `stp x29, x30, [sp, #-48]!; mov x29, sp; sub sp, sp, #4096; sub sp, sp, #32; bl`
+    let prologue = [0xa9bd_7bfd, 0x9100_03fd, 0xd140_07ff, 0xd100_83ff, 0x9400_0002];
+    let size = |last| (ARM64.frame_size)(&arm64(&[&prologue[..], &[last]].concat()), 48);
+    // `mov sp, x29` and `add sp, sp, #32` end it.
+    for epilogue in [0x9100_03bf, 0x9100_83ff] {
+        assert_eq!(size(epilogue), FrameSize { bytes: 4176, is_exact: true });
+    }
+    // `mov sp, x8`, `sub sp, sp, x0`, `cmp sp, x9`, `and sp, x9, #-64` and `addvl sp, sp, #-2`
+    for free in [0x9100_011f, 0xcb20_63ff, 0xeb29_63ff, 0x927a_e53f, 0x043f_57df] {
+        assert_eq!(size(free), FrameSize { bytes: 4176, is_exact: false }, "{free:x}");
+    }
 }
 
 fn mutated(bytes: &[u8], changes: &[(Index, u8)]) -> Vec<u8> {
@@ -124,9 +160,11 @@ proptest! {
     }
 
     #[test]
-    fn any_bytes_can_be_read_as_code(code in vec(any::<u8>(), 7..200), address: u64) {
-        _ = x86::calls_ending(*code.first_chunk().unwrap(), address).count();
-        _ = (x86::stub(&code, address), x86::locals(&code));
+    fn any_bytes_can_be_read_as_code(code in vec(any::<u8>(), 0..200), address: u64) {
+        for machine in [X86_64, ARM64] {
+            _ = ((machine.calls_ending)(&code, address), (machine.jump)(&code, address));
+            _ = ((machine.stub)(&code, address), (machine.frame_size)(&code, address));
+        }
     }
 
     #[test]
@@ -147,7 +185,7 @@ proptest! {
         let (mut unwinder, mut names) = (Unwinder::new(&target, &files), Names::new(&target, &files));
         for (pc, sp, fp) in starts {
             let stack = bytemuck::cast_slice(&words).to_vec();
-            let trace = unwinder.trace(&Registers { pc, sp, fp, stack }, fp.is_none());
+            let trace = unwinder.trace(&Registers { pc, sp, fp, lr: None, stack }, fp.is_none());
             prop_assert!(names.frames(&trace.places).len() <= DEEPEST);
         }
     }

@@ -1,31 +1,37 @@
 //! The few x86-64 instructions that tell a return address from data, and how large a frame is.
 
-/// `mov $15, %rax; syscall`, which a signal handler returns to in glibc and musl alike.
-pub const SIGRETURN: [u8; 9] = [0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05];
-/// Where a `ucontext_t` has the registers of the code that a signal interrupted.
-pub const CONTEXT_FP: u64 = 120;
-pub const CONTEXT_SP: u64 = 160;
-pub const CONTEXT_PC: u64 = 168;
-/// The ABI aligns the top of every frame to this.
-pub const ALIGNMENT: u64 = 16;
+use gimli::Vendor;
+
+use super::machine::{Context, Dwarf, FrameSize, Machine, Operand};
+
+pub const X86_64: Machine = Machine {
+    name: "x86-64",
+    elf: object::elf::EM_X86_64,
+    dwarf: Dwarf {
+        vendor: Vendor::Default,
+        sp: gimli::X86_64::RSP,
+        fp: gimli::X86_64::RBP,
+        return_address: gimli::X86_64::RA,
+    },
+    has_link_register: false,
+    instruction_step: 1,
+    // `mov $15, %rax; syscall`, in glibc and musl alike.
+    sigreturn: &[0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05],
+    context: Context { fp: 120, lr: None, sp: 160, pc: 168 },
+    calls_ending,
+    jump,
+    stub,
+    frame_size,
+};
 
 /// A prologue comes within this many bytes of the start of its function, or is not trusted.
 const PROLOGUE_BYTES: usize = 128;
 /// A large frame is opened a page at a time.
 const PROBE_BYTES: u64 = 4096;
 
-/// Where a call or a jump leads.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Operand {
-    Address(u64),
-    /// To the address that is stored at this one.
-    Slot(u64),
-    /// A register decides.
-    Computed,
-}
-
-/// Each call that these bytes could end in, since instructions cannot be read backwards.
-pub fn calls_ending(code: [u8; 7], end: u64) -> impl Iterator<Item = Operand> {
+/// There may be several, since instructions cannot be read backwards.
+fn calls_ending(code: &[u8], end: u64) -> Vec<Operand> {
+    let Some(&code) = code.last_chunk::<7>() else { return Vec::new() };
     let [.., a, b, c, d] = code;
     let relative = end.wrapping_add_signed(i32::from_le_bytes([a, b, c, d]).into());
     let fixed = match code {
@@ -34,7 +40,7 @@ pub fn calls_ending(code: [u8; 7], end: u64) -> impl Iterator<Item = Operand> {
         _ => None,
     };
     let is_computed = (0..code.len()).any(|start| is_computed_call(&code[start..]));
-    fixed.into_iter().chain(is_computed.then_some(Operand::Computed))
+    fixed.into_iter().chain(is_computed.then_some(Operand::Computed)).collect()
 }
 
 fn is_computed_call(code: &[u8]) -> bool {
@@ -50,8 +56,7 @@ fn is_computed_call(code: &[u8]) -> bool {
     operation == 2 && rest.len() == usize::from(has_index) + displacement
 }
 
-/// The jump that `code` begins with, which is at `address`.
-pub fn jump(code: &[u8], address: u64) -> Option<Operand> {
+fn jump(code: &[u8], address: u64) -> Option<Operand> {
     let past = |length, by: i32| address.wrapping_add(length).wrapping_add_signed(by.into());
     match *code {
         [0xeb, by, ..] => Some(Operand::Address(past(2, by.cast_signed().into()))),
@@ -63,8 +68,7 @@ pub fn jump(code: &[u8], address: u64) -> Option<Operand> {
     }
 }
 
-/// The slot that `code` jumps through, if it is an entry of a procedure linkage table.
-pub fn stub(code: &[u8], address: u64) -> Option<Operand> {
+fn stub(code: &[u8], address: u64) -> Option<Operand> {
     const ENDBR64: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];
     const BND: &[u8] = &[0xf2];
     let rest =
@@ -73,30 +77,23 @@ pub fn stub(code: &[u8], address: u64) -> Option<Operand> {
     jump(rest, address).filter(|it| matches!(it, Operand::Slot(_)))
 }
 
-/// The room that a function makes below its saved registers.
-#[derive(Debug, PartialEq)]
-pub struct Locals {
-    pub bytes: u64,
-    /// Otherwise it is at least that much.
-    pub is_exact: bool,
-}
-
-pub fn locals(body: &[u8]) -> Locals {
+/// A function pushes the registers that it saves, and then makes room below them.
+fn frame_size(body: &[u8], saved_bytes: u64) -> FrameSize {
     let instructions = || (0..body.len()).map(|start| (start, &body[start..]));
     let mut is_exact = !instructions().any(|(_, code)| moves_sp_freely(code));
-    let mut bytes = 0;
+    let mut bytes = saved_bytes;
     for (start, more) in instructions().filter_map(|(start, code)| Some((start, lowers_sp(code)?)))
     {
         if start > PROLOGUE_BYTES {
             is_exact = false;
             break;
         }
-        bytes += more;
+        bytes = bytes.saturating_add(more);
         if more != PROBE_BYTES {
             break;
         }
     }
-    Locals { bytes, is_exact }
+    FrameSize { bytes, is_exact }
 }
 
 fn lowers_sp(code: &[u8]) -> Option<u64> {
