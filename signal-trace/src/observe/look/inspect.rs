@@ -22,6 +22,8 @@ const NAME_CHARS: usize = 240;
 /// The size of a look as JSON, which is well within a capture's longest line.
 const BYTES: usize = 256 << 10;
 
+pub const EXITED: &str = "it exited as it was read";
+
 pub fn process(pid: u32, with_stacks: bool) -> Look {
     let target = match Target::open(pid) {
         Ok(target) => target,
@@ -52,6 +54,9 @@ pub fn process(pid: u32, with_stacks: bool) -> Look {
         handler_is_due,
         connections: waits.connections(),
     };
+    if target.is_gone() {
+        return Look::unread(EXITED);
+    }
     trim(&mut look);
     look
 }
@@ -61,7 +66,7 @@ fn why_not_open(error: &anyhow::Error) -> &'static str {
         Some(ProcError::PermissionDenied(_)) => {
             "reading another user's process takes CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH"
         }
-        _ => "it exited as it was read",
+        _ => EXITED,
     }
 }
 

@@ -9,7 +9,10 @@ use std::{
 use foldhash::HashSet;
 use tokio::sync::mpsc::UnboundedSender;
 
-use super::{child::Children, inspect::trim};
+use super::{
+    child::Children,
+    inspect::{EXITED, trim},
+};
 use crate::{
     model::{Duty, Look, LookRequest, Observation, Party, ProcessId, Stack},
     observe::{
@@ -97,7 +100,7 @@ fn run(
 fn with_descendants(process: ProcessId, children: &mut Children) -> Look {
     let mut look = children.look(process.pid);
     if !host::is_running(process) {
-        return Look::unread("it exited as it was read");
+        return Look::unread(EXITED);
     }
     let until = Instant::now() + FOR_DESCENDANTS;
     let members = host::survey_some(process.pid, DESCENDANTS);

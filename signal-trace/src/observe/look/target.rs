@@ -87,6 +87,12 @@ impl Target {
         Ok(Self { pid, memory, exe: process.exe()?, mappings: mappings.collect(), tasks })
     }
 
+    /// A thread that dies gives up its memory first, and then its descriptors and namespaces. The
+    /// process may live on for long after that, and what is read of it meanwhile is incomplete.
+    pub fn is_gone(&self) -> bool {
+        fs::read_link(format!("/proc/{}/exe", self.pid)).is_err()
+    }
+
     pub fn mapping_at(&self, address: u64) -> Option<&Mapping> {
         let index = self.mappings.partition_point(|it| it.addresses.end <= address);
         self.mappings.get(index).filter(|it| it.addresses.contains(&address))
