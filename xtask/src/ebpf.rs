@@ -5,7 +5,7 @@ mod toolchain;
 
 use anyhow::{Result, ensure};
 
-pub use self::toolchain::Toolchain;
+pub use self::{sysroot::Sysroot, toolchain::Toolchain};
 use crate::workspace::{Executables, Workspace};
 
 const OBJECT: &str = "signal-trace/bpf/signal-trace.bpf.o";

@@ -1,5 +1,6 @@
 //! The project's chores, as `cargo xtask COMMAND`.
 
+mod arch;
 mod bench;
 mod demo;
 mod dist;

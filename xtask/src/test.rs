@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use xshell::cmd;
 
 use crate::{
+    arch::Arch,
     host::{
         self,
         apt::{self, Need},
@@ -99,7 +100,7 @@ pub struct Args {
 pub fn main(workspace: &Workspace, args: &Args) -> Result<()> {
     let sh = &workspace.sh;
     apt::require(sh, NEEDS)?;
-    sh.set_var("SIGNAL_TRACE_BIN", workspace.static_tool(None)?);
+    sh.set_var("SIGNAL_TRACE_BIN", workspace.static_tool(Arch::Host, None)?);
     if args.conda_forge {
         sh.set_var(RUNTIMES, workspace.conda_prefix(&FROM_CONDA_FORGE)?);
     }

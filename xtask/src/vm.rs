@@ -1,7 +1,9 @@
 //! `cargo xtask vm`: the tests that need another kernel, or real supervisors.
 
+mod arm64;
 mod bare;
 mod console;
+mod disk;
 mod initramfs;
 mod kernel;
 mod programs;
@@ -40,7 +42,7 @@ const NEEDS: &[Need] = &[
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A guest to boot: "supervisors", "reboots", or the series of a kernel
+    /// A guest to boot: "supervisors", "reboots", "arm64", or the series of a kernel
     #[arg(long, alias = "kernel", value_name = "NAME")]
     #[arg(default_values = [SUPERVISORS, REBOOTS, "6.12", "6.1"])]
     guest: Vec<String>,
@@ -52,6 +54,7 @@ pub struct Args {
     tool: Option<PathBuf>,
     /// Give up on a boot after this many seconds
     #[arg(long, value_name = "SECONDS", default_value_t = 900)]
+    #[arg(default_value_if("guest", arm64::NAME, "3600"))]
     timeout: u64,
     /// Run the tests whose names contain this; '' for all
     filter: Option<String>,
@@ -68,9 +71,14 @@ pub fn main(workspace: &Workspace, args: &Args) -> Result<()> {
     apt::require(&workspace.sh, NEEDS)?;
     let job = args.exec.as_deref().map_or(Job::Tests(args.filter.as_deref()), Job::Exec);
     let scratch = workspace.scratch()?;
-    let guests = prepare(workspace, args, &job, scratch.path())?;
-
-    let qemu = Qemu::probe(&guests.iter().flatten().next().context("nothing to boot")?.kernel);
+    let (guests, qemu) = if args.guest.iter().any(|name| name == arm64::NAME) {
+        ensure!(args.guest.len() == 1, "the guest arm64 runs alone: it has a tool of its own");
+        (vec![arm64::boots(workspace, args.tool.as_deref(), &job, scratch.path())?], Qemu::Tcg)
+    } else {
+        let guests = prepare(workspace, args, &job, scratch.path())?;
+        let qemu = Qemu::probe(&guests.iter().flatten().next().context("nothing to boot")?.kernel);
+        (guests, qemu)
+    };
     let run = |machine: &Machine| {
         let console = qemu.boot(machine, Duration::from_secs(args.timeout));
         let passed = console.and_then(|lines| console::judge(&lines)).and_then(|passed| {

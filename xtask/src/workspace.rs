@@ -10,14 +10,14 @@ use anyhow::{Context, Result, ensure};
 use cargo_metadata::{Message, MetadataCommand};
 use xshell::{Cmd, Shell, cmd};
 
+use crate::arch::Arch;
+
 /// The name of the tool's package and of its executable.
 pub const TOOL: &str = "signal-trace";
 /// The package of the end-to-end tests.
 pub const TESTS: &str = "signal-trace-tests";
 /// The fixtures whose drains hang.
 pub const HANGS: &str = "tests/fixtures/hangs";
-/// What makes rustc link statically.
-pub const STATIC: &str = "-Ctarget-feature=+crt-static";
 
 pub struct Workspace {
     /// Runs commands in `root`.
@@ -47,12 +47,11 @@ impl Workspace {
     }
 
     /// The `given` static build of the tool, or else a new one, as it is shipped.
-    pub fn static_tool(&self, given: Option<&Path>) -> Result<PathBuf> {
+    pub fn static_tool(&self, arch: Arch, given: Option<&Path>) -> Result<PathBuf> {
         if let Some(tool) = given {
             return Ok(path::absolute(tool)?);
         }
-        let cargo = cmd!(self.sh, "cargo build --release --target host-tuple --package {TOOL}");
-        Executables::build(cargo.env("CARGO_ENCODED_RUSTFLAGS", STATIC))?.get(TOOL)
+        Executables::build(arch.build(self, &[])?.args(["--release", "--package", TOOL]))?.get(TOOL)
     }
 
     /// Builds the Go program that hangs into `folder`, static and stripped as an image would have it.

@@ -16,7 +16,7 @@ use std::{
 use serde_json::Value;
 use signal_trace_tests::{Lab, Process, Signal, eventually, programs, until};
 
-use crate::support::{Build, frames, hang, line_of, look, source, stack_in};
+use crate::support::{Build, frames, hang, line_of, look, prebuilt, source, stack_in};
 
 pub const HANGS: &[(&str, &str)] = &[
     ("waitgroup", "main.consume"),
@@ -51,6 +51,9 @@ fn program(build: Build, linking: Linking) -> PathBuf {
             Linking::Hardened => ("0", &["-ldflags=-s -w", "-buildmode=pie", "-trimpath"]),
             Linking::External => ("1", &["-ldflags=-s -w -linkmode=external"]),
         };
+        if let Some(folder) = prebuilt(&[&["go"], flags].concat().join(" ")) {
+            return folder.join("orders");
+        }
         // As the owner of the build directory, or `cargo clean` would need root.
         let owner = fs::metadata(programs::fixture()).unwrap();
         let status = Command::new(build.program("go"))

@@ -10,7 +10,7 @@ use std::{
 use serde_json::{Value, json};
 use signal_trace_tests::{Lab, Process, eventually, until};
 
-use crate::support::{Build, frames, hang, line_of, look, source};
+use crate::support::{Build, frames, hang, line_of, look, prebuilt, source};
 
 const FIXTURE: &str = "Orders.java";
 
@@ -31,12 +31,15 @@ fn command_with(lab: &Lab, build: Build, flags: &str, hang: &str) -> String {
     static CLASSES: OnceLock<Vec<(String, Vec<u8>)>> = OnceLock::new();
     let package = lab.directory().join("com/acme");
     let classes = CLASSES.get_or_init(|| {
-        let (javac, source) = (Build::Debian.program("javac"), source(FIXTURE));
-        lab.run(&format!("{} -d . '{}'", javac.display(), source.display()));
+        let folder = prebuilt("javac").unwrap_or_else(|| {
+            let (javac, source) = (Build::Debian.program("javac"), source(FIXTURE));
+            lab.run(&format!("{} -d . '{}'", javac.display(), source.display()));
+            lab.directory().into()
+        });
         let read = |it: fs::DirEntry| {
             (it.file_name().display().to_string(), fs::read(it.path()).expect("a class"))
         };
-        fs::read_dir(&package).expect("the classes").flatten().map(read).collect()
+        fs::read_dir(folder.join("com/acme")).expect("the classes").flatten().map(read).collect()
     });
     if !package.exists() {
         fs::create_dir_all(&package).expect("a directory");

@@ -9,7 +9,7 @@ use serde_json::Value;
 use signal_trace_tests::{Lab, Process, eventually, programs, until};
 
 use self::Language::{C, Cpp, Rust};
-use crate::support::{frames, hang, line_of, look, source, stack_in};
+use crate::support::{frames, hang, line_of, look, prebuilt, source, stack_in};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Language {
@@ -59,6 +59,9 @@ pub fn command(lab: &Lab, language: Language, hang: &str) -> String {
 }
 
 fn compile(lab: &Lab, language: Language, compiler: &str, program: &str) {
+    if let Some(folder) = prebuilt(compiler) {
+        return lab.link(folder.join("app"), program);
+    }
     let source = source(language.file());
     lab.run(&format!(
         "{compiler} -Wall -Wextra -Werror -pthread -o {program} '{}'",
@@ -151,6 +154,13 @@ fn c_static_with_frame_pointers_and_compressed_dwarf() {
 }
 
 #[test]
+#[cfg(target_arch = "aarch64")]
+fn c_with_signed_return_addresses() {
+    assert_reads_c("cc -g -O2 -mbranch-protection=standard");
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
 fn c_on_musl() {
     assert_reads_c("musl-gcc -g -O2");
     assert_reads_c("musl-gcc -g -O0 -static");

@@ -52,6 +52,13 @@ impl Build {
     }
 }
 
+/// On a machine without compilers, the folder with what a compiler's `command` made elsewhere.
+pub fn prebuilt(command: &str) -> Option<PathBuf> {
+    let folder = Path::new(&env::var_os("SIGNAL_TRACE_PREBUILT")?).join(command.replace(' ', "_"));
+    assert!(folder.exists(), "nothing was built with `{command}`");
+    Some(folder)
+}
+
 /// Starts a command line, and asks it to stop.
 pub fn hang(lab: &Lab, line: &str) -> Process {
     let process = lab.start(line);

@@ -12,6 +12,7 @@ use xshell::{Cmd, Shell, cmd};
 
 use super::{VERSION, bundle};
 use crate::{
+    arch::Arch,
     host,
     workspace::{TOOL, Workspace},
 };
@@ -24,7 +25,7 @@ pub fn all(workspace: &Workspace, tarball: &Path, deb: &Path) -> Result<()> {
     sh.change_dir(here);
 
     cmd!(sh, "tar -xf {tarball}").run()?;
-    traces_a_stop(&here.join(bundle::name()).join(TOOL)).context("from the tarball")?;
+    traces_a_stop(&here.join(bundle::name(Arch::Host)).join(TOOL)).context("from the tarball")?;
     cmd!(sh, "dpkg-deb --extract {deb} deb").run()?;
     traces_a_stop(&here.join("deb/usr/bin").join(TOOL)).context("from the Debian package")?;
 

@@ -52,7 +52,7 @@ pub fn build(workspace: &Workspace, bundle: &Bundle, out: &Path) -> Result<PathB
     let pages = sh.read_dir(root.join("usr/share/man/man1"))?;
     cmd!(sh, "gzip -9n {docs}/changelog {docs}/NEWS {pages...}").quiet().run()?;
 
-    let architecture = cmd!(sh, "dpkg --print-architecture").read()?;
+    let architecture = bundle.arch.in_debian(sh)?;
     let usage = cmd!(sh, "du -ks --apparent-size {root}").read()?;
     let control = format!(
         include_str!("debian/control"),

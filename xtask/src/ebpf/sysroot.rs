@@ -11,7 +11,8 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use xshell::cmd;
+use serde_json::json;
+use xshell::{Cmd, cmd};
 
 use super::toolchain::RUST;
 use crate::workspace::Workspace;
@@ -23,7 +24,7 @@ const PLACE: &str = "target/bpf-sysroot";
 const LIBRARY: &str = "lib/rustlib/src/rust/library";
 
 pub struct Sysroot {
-    pub path: PathBuf,
+    path: PathBuf,
     /// The directory of rustc's LLVM.
     pub llvm: PathBuf,
     /// The `llvm-objcopy` that comes with rustc, and so is pinned with it.
@@ -43,6 +44,21 @@ impl Sysroot {
                 .with_context(|| format!("cannot link {PLACE}/{part}"))?;
         }
         Ok(Self { path, llvm: real.join("lib"), objcopy: real.join(host).join("bin/rust-objcopy") })
+    }
+
+    /// What makes rustc use it.
+    pub fn flag(&self) -> String {
+        format!("--sysroot={}", self.path.display())
+    }
+
+    /// Has `cargo` build these crates of the standard library. Its rustflags must have [`Self::flag`].
+    pub fn build_from_source<'a>(&self, cargo: Cmd<'a>, crates: &str) -> Cmd<'a> {
+        // For build scripts, whose hashes go into those of their crates.
+        let host = format!("host.rustflags = {}", json!([self.flag()]));
+        cargo
+            .arg(format!("-Zbuild-std={crates}"))
+            .args(["-Zhost-config", "-Ztarget-applies-to-host", "--config", &host])
+            .env("RUSTC_BOOTSTRAP", "1")
     }
 }
 

@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use cargo_metadata::{CargoOpt, MetadataCommand};
-use serde_json::json;
 use xshell::{Cmd, Shell, cmd};
 
 use super::sysroot::Sysroot;
@@ -18,7 +17,6 @@ const TARGET: &str = "bpfel-unknown-none";
 pub struct Toolchain<'a> {
     sh: &'a Shell,
     sysroot: Sysroot,
-    host_config: String,
     rustflags: String,
 }
 
@@ -34,11 +32,8 @@ impl<'a> Toolchain<'a> {
              Building, running and testing the tool do not need it."
         );
         let sysroot = Sysroot::assemble(workspace)?;
-        let use_sysroot = format!("--sysroot={}", sysroot.path.display());
-        // For build scripts, whose hashes go into those of their crates.
-        let host_config = format!("host.rustflags = {}", json!([use_sysroot]));
         let rustflags = [
-            use_sysroot,
+            sysroot.flag(),
             format!("-Clinker={}", bpf_linker(workspace)?.display()),
             "-Clink-arg=--btf".to_owned(),
             // aya wants one named. The programs read no registers, so the object serves any.
@@ -47,17 +42,14 @@ impl<'a> Toolchain<'a> {
             format!("--remap-path-prefix={}=.", workspace.root.display()),
             format!("--remap-path-prefix={}=/crates", registry()?.display()),
         ];
-        Ok(Self { sh, sysroot, host_config, rustflags: rustflags.join("\x1f") })
+        Ok(Self { sh, sysroot, rustflags: rustflags.join("\x1f") })
     }
 
     /// A cargo subcommand, such as `build` or `clippy`, aimed at the BPF programs.
     pub fn cargo(&self, subcommand: &str) -> Cmd<'a> {
-        self.with_llvm(cmd!(self.sh, "cargo {subcommand} -Zbuild-std=core"))
+        self.with_llvm(self.sysroot.build_from_source(cmd!(self.sh, "cargo {subcommand}"), "core"))
             .args(["--package=signal-trace-ebpf", "--features=programs"])
             .args(["--profile=bpf", "--target", TARGET])
-            .args(["-Zhost-config", "-Ztarget-applies-to-host"])
-            .args(["--config", &self.host_config])
-            .env("RUSTC_BOOTSTRAP", "1")
             .env("CARGO_ENCODED_RUSTFLAGS", &self.rustflags)
             .env("CARGO_INCREMENTAL", "0")
     }

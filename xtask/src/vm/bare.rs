@@ -4,7 +4,12 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::{Job, initramfs, programs::Programs, qemu::Machine, run_tests};
+use super::{
+    Job, initramfs,
+    programs::Programs,
+    qemu::{Machine, Processor},
+    run_tests,
+};
 
 /// Between them, these run every BPF program. Under emulation the tool takes seconds to start, and
 /// the rest of the suite is the same on any kernel.
@@ -37,6 +42,15 @@ const KERNEL_DEPENDENT: &[&str] = &[
     "start_up::the_verifier_accepts",
 ];
 
+/// The command that runs the tests that `filter` selects, or else those that depend on the kernel.
+pub fn tests(filter: Option<&str>) -> String {
+    run_tests(
+        "kernel-tests",
+        2,
+        if filter.is_some() { filter.as_slice() } else { KERNEL_DEPENDENT },
+    )
+}
+
 /// The boot of `kernel` that does `job`.
 pub fn boot(
     name: &str,
@@ -45,11 +59,9 @@ pub fn boot(
     job: &Job,
     scratch: &Path,
 ) -> Result<Machine> {
-    let tests = |filters: &[&str]| run_tests("kernel-tests", 2, filters);
     let command = match *job {
         Job::Exec(command) => command.into(),
-        Job::Tests(Some(filter)) => tests(&[filter]),
-        Job::Tests(None) => tests(KERNEL_DEPENDENT),
+        Job::Tests(filter) => tests(filter),
     };
     let files = [
         ("busybox", programs.busybox.as_path()),
@@ -57,10 +69,22 @@ pub fn boot(
         ("signal-trace", &programs.tool),
         ("kernel-tests", &programs.kernel_tests),
     ];
+    machine(name, kernel, &files, &command, scratch)
+}
+
+/// The boot of `kernel` that runs the shell `command`, with `files` in `/bin`. One must be busybox.
+pub fn machine(
+    name: &str,
+    kernel: &Path,
+    files: &[(&str, &Path)],
+    command: &str,
+    scratch: &Path,
+) -> Result<Machine> {
     Ok(Machine {
         name: name.into(),
+        processor: Processor::X86_64,
         kernel: kernel.into(),
-        initramfs: initramfs::write(scratch, include_str!("init.sh"), &files, &command)?,
+        initramfs: initramfs::write(scratch, include_str!("init.sh"), files, command)?,
         disk: None,
         memory: "1G",
     })

@@ -6,8 +6,9 @@ use anyhow::Result;
 use xshell::cmd;
 
 use crate::{
+    arch::Arch,
     dist,
-    workspace::{Executables, STATIC, TESTS, Workspace},
+    workspace::{Executables, TESTS, Workspace},
 };
 
 pub struct Programs {
@@ -27,12 +28,14 @@ impl Programs {
     pub fn build(workspace: &Workspace, tool: Option<&Path>, scratch: &Path) -> Result<Self> {
         let sh = &workspace.sh;
         let tests = Executables::build(
-            cmd!(sh, "cargo build --target host-tuple --package {TESTS}")
-                .args(["--bin=fixture", "--test=kernel", "--test=supervisors"])
-                .env("CARGO_ENCODED_RUSTFLAGS", [STATIC, "-Cstrip=symbols"].join("\x1f")),
+            Arch::Host.build(workspace, &["-Cstrip=symbols"])?.args(["--package", TESTS]).args([
+                "--bin=fixture",
+                "--test=kernel",
+                "--test=supervisors",
+            ]),
         )?;
-        let tool = workspace.static_tool(tool)?;
-        let (tarball, deb) = dist::package(workspace, &tool, &scratch.join("dist"))?;
+        let tool = workspace.static_tool(Arch::Host, tool)?;
+        let (tarball, deb) = dist::package(workspace, Arch::Host, &tool, &scratch.join("dist"))?;
         Ok(Self {
             tool,
             tarball,

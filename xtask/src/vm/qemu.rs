@@ -10,9 +10,10 @@ use std::{
 use anyhow::{Context, Result, ensure};
 
 pub const PROGRAM: &str = "qemu-system-x86_64";
+pub const PROGRAM_FOR_ARM64: &str = "qemu-system-aarch64";
 
 const KERNEL_OPTIONS: &[&str] = &[
-    "console=ttyS0 quiet",
+    "quiet",
     // An oops becomes a panic, and a panic a reboot, which ends QEMU.
     "oops=panic panic=-1",
     // The guests have no policy for either.
@@ -24,9 +25,35 @@ const KERNEL_OPTIONS: &[&str] = &[
 /// What `timeout` exits with when the time is up.
 const TIMED_OUT: i32 = 124;
 
+/// The newer a processor, the slower it is to emulate.
+#[derive(Clone, Copy)]
+pub enum Processor {
+    X86_64,
+    Arm64,
+    /// One that signs return addresses, with a hash that is quick to emulate.
+    SigningArm64,
+}
+
+impl Processor {
+    /// The program and the arguments that emulate it, and the name of the serial port beside it.
+    fn hardware(self) -> (Vec<&'static str>, &'static str) {
+        let model = match self {
+            Self::X86_64 => return (vec![PROGRAM, "-cpu", "qemu64"], "ttyS0"),
+            Self::Arm64 => "neoverse-n1",
+            Self::SigningArm64 => "max,pauth-impdef=on,sve=off",
+        };
+        // Its clock counts instructions, so the tests' deadlines hold however busy the host is.
+        (
+            vec![PROGRAM_FOR_ARM64, "-machine", "virt", "-icount", "shift=1", "-cpu", model],
+            "ttyAMA0",
+        )
+    }
+}
+
 /// One boot of a guest.
 pub struct Machine {
     pub name: String,
+    pub processor: Processor,
     pub kernel: PathBuf,
     pub initramfs: PathBuf,
     pub disk: Option<PathBuf>,
@@ -44,7 +71,7 @@ impl Qemu {
     ///
     /// Under some hypervisors `/dev/kvm` opens well and the guest then hangs.
     pub fn probe(kernel: &Path) -> Self {
-        let mut boot = Self::Kvm.command(kernel, Duration::from_secs(5));
+        let mut boot = Self::Kvm.command(Processor::X86_64, kernel, Duration::from_secs(5));
         let works = boot.args(["-m", "1G"]).output().is_ok_and(|output| {
             output.status.success()
                 && String::from_utf8_lossy(&output.stdout).contains("Unable to mount root")
@@ -70,7 +97,7 @@ impl Qemu {
     /// Shows the console until the guest ends, and returns its lines.
     pub fn boot(self, machine: &Machine, limit: Duration) -> Result<Vec<String>> {
         let Machine { name, memory, .. } = machine;
-        let mut qemu = self.command(&machine.kernel, limit);
+        let mut qemu = self.command(machine.processor, &machine.kernel, limit);
         qemu.args(["-smp", self.cpus(), "-m", memory, "-initrd"]).arg(&machine.initramfs);
         if let Some(disk) = &machine.disk {
             // The one kind of disk that the kernel drives with no module.
@@ -96,15 +123,17 @@ impl Qemu {
         Ok(lines)
     }
 
-    fn command(self, kernel: &Path, limit: Duration) -> Command {
+    fn command(self, processor: Processor, kernel: &Path, limit: Duration) -> Command {
+        let (hardware, port) = processor.hardware();
+        let options = format!("console={port} {}", KERNEL_OPTIONS.join(" "));
         let mut command = Command::new("timeout");
         command
             .args(["--foreground", "--kill-after=5"])
             .arg(limit.as_secs().to_string())
-            // The newer a processor, the slower it is to emulate.
-            .args([PROGRAM, "-accel", self.accelerator(), "-cpu", "qemu64", "-nic", "none"])
+            .args(hardware)
+            .args(["-accel", self.accelerator(), "-nic", "none"])
             .args(["-nodefaults", "-no-reboot", "-display", "none"])
-            .args(["-serial", "stdio", "-append", &KERNEL_OPTIONS.join(" "), "-kernel"])
+            .args(["-serial", "stdio", "-append", &options, "-kernel"])
             .arg(kernel)
             .stdin(Stdio::null());
         command

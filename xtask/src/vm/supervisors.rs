@@ -9,7 +9,12 @@ use std::{
 
 use anyhow::Result;
 
-use super::{Job, initramfs, programs::Programs, qemu::Machine, run_tests};
+use super::{
+    Job, initramfs,
+    programs::Programs,
+    qemu::{Machine, Processor},
+    run_tests,
+};
 use crate::host;
 
 /// The guest that runs most of the suite, in one boot.
@@ -69,6 +74,7 @@ pub fn boots(
     let boot = |steps: &Vec<String>| {
         Ok(Machine {
             name: name.into(),
+            processor: Processor::X86_64,
             kernel: folder.join("vmlinuz"),
             initramfs: initramfs::write(scratch, INIT, &files, &steps.join("\n"))?,
             disk: Some(disk.clone()),
