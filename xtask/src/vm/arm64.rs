@@ -74,7 +74,7 @@ pub fn boots(
     ];
     let boot = |files: &[(&str, PathBuf)], command: &str| {
         let files = common.iter().chain(files).map(|(name, path)| (*name, path.as_path()));
-        bare::machine(NAME, &debian.join("vmlinuz"), &Vec::from_iter(files), command, scratch)
+        bare::machine(NAME, &debian.join("vmlinuz"), &files.collect::<Vec<_>>(), command, scratch)
     };
 
     let mut boots = Vec::new();

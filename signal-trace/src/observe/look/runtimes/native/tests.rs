@@ -108,13 +108,14 @@ fn arm64(instructions: &[u32]) -> Vec<u8> {
 #[test]
 fn the_calls_jumps_and_stubs_of_arm64_are_told_apart() {
     let call = |instruction, end| (ARM64.calls_ending)(&arm64(&[0, instruction]), end).pop();
-    let (bl_back, blr, blraa, b_back, br) =
+    // `bl`, `blr`, `blraa`, `b` and `br`
+    let (direct, computed, signed, backwards, leap) =
         (0x97ff_fffe, 0xd63f_0100, 0xd73f_0822, 0x17ff_ffff, 0xd61f_0220);
-    assert_eq!(call(bl_back, 100), Some(Operand::Address(88)));
-    assert_eq!([call(blr, 100), call(blraa, 100)], [Some(Operand::Computed); 2]);
-    assert_eq!([call(b_back, 100), call(br, 100), call(blr, 101)], [None; 3]);
+    assert_eq!(call(direct, 100), Some(Operand::Address(88)));
+    assert_eq!([call(computed, 100), call(signed, 100)], [Some(Operand::Computed); 2]);
+    assert_eq!([call(backwards, 100), call(leap, 100), call(computed, 101)], [None; 3]);
     let jump = |instruction| (ARM64.jump)(&arm64(&[instruction]), 100);
-    assert_eq!([jump(b_back), jump(bl_back)], [Some(Operand::Address(96)), None]);
+    assert_eq!([jump(backwards), jump(direct)], [Some(Operand::Address(96)), None]);
     // `bti c; adrp x16, 5 pages on; ldr x17, [x16, #24]`, whose landing pad ends a page.
     let stub = arm64(&[0xd503_245f, 0xb000_0030, 0xf940_0e11]);
     assert_eq!((ARM64.stub)(&stub, 0x1ffc), Some(Operand::Slot(0x7018)));

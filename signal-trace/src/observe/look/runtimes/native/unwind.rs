@@ -232,10 +232,10 @@ impl<'a> Unwinder<'a> {
         let sp = self.top(at, leaf)?;
         for slot in (sp..sp.checked_add(LARGEST_GAP)?).step_by(8) {
             let word = self.return_address(slot)?;
-            let Some(Return::CallTo(callee)) = self.returns_from(word) else { continue };
+            let Some(Return::CallTo(entry)) = self.returns_from(word) else { continue };
             // The function that was called may have given its frame up to another.
             let starts: BTreeSet<_> =
-                self.jumps_in(callee).iter().map(|it| it.to).chain([callee]).collect();
+                self.jumps_in(entry).iter().map(|it| it.to).chain([entry]).collect();
             let mut fitting = starts.into_iter().filter_map(|start| {
                 let calls = self.calls_in(start);
                 let mut callers = calls.iter().filter_map(|call| {
