@@ -43,6 +43,13 @@ impl Stack {
         self.frames[..own].last()
     }
 
+    /// Whether it may be in the service's own code: it has a frame there, or it is running and could
+    /// not be placed, as where the host forbids `perf_event_open`.
+    #[must_use]
+    pub fn may_be_in_own_code(&self) -> bool {
+        self.own_frame().is_some() || (self.frames.is_empty() && self.wait == Wait::Nothing)
+    }
+
     /// Whether it can tell anything of why a drain lasts.
     #[must_use]
     pub fn tells(&self) -> bool {
@@ -53,7 +60,10 @@ impl Stack {
     /// Sorts those that tell most to the front.
     #[must_use]
     pub fn rank(&self) -> impl Ord + use<> {
-        let whose = (!self.tells(), self.own_frame().is_none(), self.process.is_some());
+        // A main thread that is busy, wherever that is, says more than a bystander with a place.
+        let is_main = self.duty == Duty::Main && self.process.is_none();
+        let is_own = if is_main { self.may_be_in_own_code() } else { self.own_frame().is_some() };
+        let whose = (!self.tells(), !is_own, self.process.is_some());
         // The line that started an event loop says less than the tasks that it runs.
         let only_runs_tasks =
             self.own_frame().is_some() && matches!(self.wait, Wait::EventLoop { .. });

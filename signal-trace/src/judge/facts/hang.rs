@@ -258,7 +258,7 @@ impl Scene<'_> {
         let waits_for_others =
             lead.wait.is_for_other_work() || matches!(lead.wait, Wait::Lock { .. });
         let mut others =
-            self.look.telling().skip(1).filter(|it| waits_for_others && it.own_frame().is_some());
+            self.look.telling().skip(1).filter(|it| waits_for_others && it.may_be_in_own_code());
         let may_be_moving = lead.wait.may_be_moving()
             || matches!(lead.wait, Wait::EventLoop { .. })
             || others.clone().any(|it| it.duty != Duty::Main && it.wait.may_be_moving());
@@ -266,8 +266,8 @@ impl Scene<'_> {
         let is_stuck =
             !may_be_moving && !got_out && self.timed.unchanged_for.is_some_and(|it| !it.is_zero());
         let was = if is_stuck { "was stuck" } else { "was last seen" };
-        let meanwhile =
-            others.find(|it| it.wait.weight() > 1).and_then(meanwhile).unwrap_or_default();
+        let other = others.find(|it| it.own_frame().is_some() && it.wait.weight() > 1);
+        let meanwhile = other.and_then(meanwhile).unwrap_or_default();
         Some((cause, format!("{who} {was} {}.{meanwhile}", whereabouts(lead))))
     }
 }

@@ -120,6 +120,17 @@ fn stuck_and_slow_get_different_fixes() {
 }
 
 #[test]
+fn a_busy_thread_that_could_not_be_placed_gets_no_other_called_stuck() {
+    let busy = |duty| Stack { count: 1, duty, wait: Wait::Nothing, ..Stack::default() };
+    let look = of([busy(Duty::Main), stack("bystander", Duty::Other, Wait::ChannelReceive)]);
+    let finding = overrun(Runtime::Go, &[look.clone(), look]);
+    assert_says(finding, "It was last seen busy.", "once the drain has begun");
+    let look = of([stack("main", Duty::Main, Wait::WaitGroup), busy(Duty::Other)]);
+    let finding = overrun(Runtime::Go, &[look.clone(), look]);
+    assert_says(finding, "It was last seen in main", "Tell the work");
+}
+
+#[test]
 fn a_look_that_fails_does_not_cost_the_one_before() {
     let looks = [of([stack("main", Duty::Main, Wait::WaitGroup)]), Look::unread("it exited")];
     assert_says(overrun(Runtime::Go, &looks), "in main (api.x:7)", "Tell the work");
