@@ -55,7 +55,7 @@ spec:
             runAsUser: 0
             capabilities:
               drop: [ALL]
-              # The first two trace. The others read other users' processes, and PID 1's root.
+              # The first two trace. SYS_PTRACE reads PID 1's root and stacks, and the last other users' descriptors.
               add: [BPF, PERFMON, SYS_PTRACE, DAC_READ_SEARCH]
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -23,7 +23,7 @@ use anyhow::{Context as _, Result, ensure};
 use self::{
     programs::Programs,
     qemu::{Machine, Qemu},
-    supervisors::{REBOOTS, SUPERVISORS, has_disk},
+    supervisors::{CLUSTER, Debian, PRIVILEGES, REBOOTS, SUPERVISORS, has_disk},
 };
 use crate::{
     host::apt::{self, Need},
@@ -40,10 +40,14 @@ const NEEDS: &[Need] = &[
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A guest to boot: "supervisors", "reboots", or the series of a kernel
+    /// A guest to boot: "supervisors", "reboots", "cluster", "privileges", or the series of a kernel
     #[arg(long, alias = "kernel", value_name = "NAME")]
     #[arg(default_values = [SUPERVISORS, REBOOTS, "6.12", "6.1"])]
     guest: Vec<String>,
+    /// The release of Debian in the guests that have supervisors [default: 12, or 13 for "cluster"
+    /// and "privileges"]
+    #[arg(long, value_name = "RELEASE")]
+    debian: Option<Debian>,
     /// Run this shell command in the guest, in place of the tests
     #[arg(long, value_name = "COMMAND", conflicts_with = "filter")]
     exec: Option<String>,
@@ -52,6 +56,7 @@ pub struct Args {
     tool: Option<PathBuf>,
     /// Give up on a boot after this many seconds
     #[arg(long, value_name = "SECONDS", default_value_t = 900)]
+    #[arg(default_value_ifs = [("guest", CLUSTER, "3600"), ("guest", PRIVILEGES, "3600")])]
     timeout: u64,
     /// Run the tests whose names contain this; '' for all
     filter: Option<String>,
@@ -95,17 +100,20 @@ fn prepare(
     job: &Job,
     scratch: &Path,
 ) -> Result<Vec<Vec<Machine>>> {
-    let (cache, needs_disk) = (workspace.cache()?, args.guest.iter().any(|name| has_disk(name)));
-    let (programs, disk) = thread::scope(|scope| {
-        let disk = needs_disk.then(|| scope.spawn(|| supervisors::fetch(&cache)));
-        (Programs::build(workspace, args.tool.as_deref(), scratch), disk.map(join).transpose())
+    let cache = workspace.cache()?;
+    let disk = |name: &String| {
+        has_disk(name).then(|| supervisors::fetch(&cache, name, args.debian)).transpose()
+    };
+    let (programs, disks) = thread::scope(|scope| {
+        let disks = scope.spawn(|| args.guest.iter().map(disk).collect::<Result<Vec<_>>>());
+        (Programs::build(workspace, args.tool.as_deref(), scratch), join(disks))
     });
-    let (programs, disk) = (programs?, disk?);
-    let boots = |name: &String| match &disk {
-        Some(disk) if has_disk(name) => supervisors::boots(name, disk, &programs, job, scratch),
+    let (programs, disks) = (programs?, disks?);
+    let boots = |(name, disk): (&String, Option<PathBuf>)| match disk {
+        Some(disk) => supervisors::boots(name, &disk, &programs, job, scratch),
         _ => Ok(vec![bare::boot(name, &kernel::fetch(workspace, name)?, &programs, job, scratch)?]),
     };
-    args.guest.iter().map(boots).collect()
+    args.guest.iter().zip(disks).map(boots).collect()
 }
 
 /// Does `work` on the items in their order, as many at once as there are cores.

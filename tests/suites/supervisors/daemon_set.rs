@@ -7,31 +7,17 @@ use signal_trace_tests::{Lab, Report, eventually, until};
 use crate::{
     guest::{self, RECORDINGS},
     service::{SHORT, Service},
+    shipped,
     supervisor::{MANIFESTS, Supervisor::Kubernetes},
 };
 
 /// Its pod is the only one that is not on the host's network, and so has the first address.
 const METRICS: &str = "10.88.1.2:9464";
 
-/// The template of a `DaemonSet`'s manifest, as the manifest of a pod.
-fn pod_of(daemon_set: &str) -> String {
-    let (_, template) = daemon_set.split_once("  template:\n    metadata:").expect("a template");
-    let pod = "apiVersion: v1\nkind: Pod\nmetadata:\n  name: recorder\n  namespace: kube-system";
-    // A static pod can have no ConfigMap, and an absent one is an empty volume.
-    let template =
-        template.replace("configMap: {name: signal-trace, optional: true}", "emptyDir: {}");
-    pod.to_owned() + &template.replace("\n    ", "\n")
-}
-
 /// Builds the image and starts the pod, from the tarball.
 fn deploy(lab: &Lab) {
-    lab.run("tar -xf /opt/guest/signal-trace.tar.gz --strip-components 1");
-    let pod = pod_of(&lab.read("deploy/daemonset.yaml"));
-    let image = pod.lines().find_map(|line| line.trim().strip_prefix("image: ")).expect("an image");
-    lab.run(&format!("docker build -f deploy/Dockerfile -t {image} ."));
-    lab.run(&format!("docker save -o image.tar {image}"));
-    lab.run("ctr --namespace k8s.io images import image.tar");
-    lab.write("recorder", &pod);
+    shipped::build_image(lab);
+    lab.write("recorder", &shipped::pod_of(&lab.read("deploy/daemonset.yaml"), "recorder"));
     lab.run(&format!("mv recorder {MANIFESTS}"));
 }
 

@@ -4,14 +4,17 @@
 mod alone;
 mod audit;
 mod clients;
+mod cluster;
 mod containers;
 mod daemon_set;
 mod each;
 mod guest;
 mod hooks;
 mod orchestrators;
+mod privileges;
 mod reboot;
 mod service;
+mod shipped;
 mod stop_commands;
 mod supervisor;
 mod units;

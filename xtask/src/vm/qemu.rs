@@ -15,8 +15,8 @@ const KERNEL_OPTIONS: &[&str] = &[
     "console=ttyS0 quiet",
     // An oops becomes a panic, and a panic a reboot, which ends QEMU.
     "oops=panic panic=-1",
-    // The guests have no policy for either.
-    "apparmor=0 selinux=0",
+    // The guests have no policy for it. AppArmor confines containers where the disk has its parser.
+    "selinux=0",
     // Defences that are slow to emulate. At a random address, a program is translated anew each run.
     "mitigations=off norandmaps init_on_alloc=0 audit=0",
 ];

@@ -16,30 +16,56 @@ use crate::host;
 pub const SUPERVISORS: &str = "supervisors";
 /// The guest that runs the flight recorder over three boots.
 pub const REBOOTS: &str = "reboots";
+/// The guest that is a Kubernetes cluster.
+pub const CLUSTER: &str = "cluster";
+/// The guest that runs the shipped unit and pod without each of their privileges.
+pub const PRIVILEGES: &str = "privileges";
 
 const MAKE_DISK: &str = include_str!("supervisors/disk.sh");
 const INIT: &str = include_str!("supervisors/init.sh");
 const RUN: &str = include_str!("supervisors/run.sh");
+const FORM_CLUSTER: &str = include_str!("supervisors/cluster.sh");
 
 /// What `disk.sh` takes from the caller's environment.
 const KEPT: &[&str] = &["PATH", "http_proxy", "https_proxy"];
 
-/// Whether the guest `name` is one of these.
-pub fn has_disk(name: &str) -> bool {
-    matches!(name, SUPERVISORS | REBOOTS)
+/// The release that these guests run.
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Debian {
+    #[value(name = "12")]
+    Bookworm,
+    #[value(name = "13")]
+    Trixie,
 }
 
-/// The folder with the guest's disk and kernel, which are made unless they are in `cache`.
-pub fn fetch(cache: &Path) -> Result<PathBuf> {
+/// Whether the guest `name` is one of these.
+pub fn has_disk(name: &str) -> bool {
+    matches!(name, SUPERVISORS | REBOOTS) || is_full(name)
+}
+
+/// Whether the guest `name` has `apparmor_parser` and all of Kubernetes, which the default guests are spared.
+fn is_full(name: &str) -> bool {
+    matches!(name, CLUSTER | PRIVILEGES)
+}
+
+/// The folder with the disk and kernel of the guest `name`, which are made unless they are in `cache`.
+pub fn fetch(cache: &Path, name: &str, debian: Option<Debian>) -> Result<PathBuf> {
+    let (size, usual) =
+        if is_full(name) { ("full", Debian::Trixie) } else { ("lean", Debian::Bookworm) };
+    let release = match debian.unwrap_or(usual) {
+        Debian::Bookworm => "bookworm",
+        Debian::Trixie => "trixie",
+    };
     let mut recipe = DefaultHasher::new();
     MAKE_DISK.hash(&mut recipe);
-    let folder = cache.join(format!("{SUPERVISORS}-{:016x}", recipe.finish()));
+    let folder = cache.join(format!("{release}-{size}-{:016x}", recipe.finish()));
     if !folder.exists() {
         eprintln!("making {}", folder.display());
         // Beside the folder, so that a rename makes it appear whole.
         let scratch = tempfile::tempdir_in(cache)?;
         let mut script = host::as_root("sh", KEPT);
-        host::run(script.args(["-c", MAKE_DISK]).current_dir(&scratch), "making the guest")?;
+        script.args(["-c", MAKE_DISK, "disk.sh", release, size]).current_dir(&scratch);
+        host::run(&mut script, "making the guest")?;
         fs::rename(&scratch, &folder)?;
     }
     Ok(folder)
@@ -55,10 +81,12 @@ pub fn boots(
 ) -> Result<Vec<Machine>> {
     let disk = scratch.join(name);
     host::run(Command::new("cp").arg(folder.join("disk")).arg(&disk), "copying the disk")?;
-    let run = scratch.join("run.sh");
+    let (run, cluster) = (scratch.join("run.sh"), scratch.join("cluster.sh"));
     fs::write(&run, RUN)?;
+    fs::write(&cluster, FORM_CLUSTER)?;
     let files = [
         ("run.sh", run.as_path()),
+        ("cluster.sh", &cluster),
         ("busybox", &programs.busybox),
         ("fixture", &programs.fixture),
         ("orders", &programs.orders),
@@ -81,9 +109,19 @@ pub fn boots(
 /// The commands of each boot. `run.sh` defines what they call, and ends them at the first failure.
 fn steps(name: &str, job: &Job) -> Vec<Vec<String>> {
     let tests = |threads, filters: &[&str]| run_tests("supervisor-tests", threads, filters);
-    let together = |filter| tests(6, &[filter, "--skip", "alone::", "--skip", "reboot::"]);
+    let apart = ["alone::", "reboot::", "cluster::", "privileges::"].map(|it| ["--skip", it]);
+    let together = |filter| tests(6, &[&[filter], apart.as_flattened()].concat());
+    // Those in the module that has the guest's name, whose own names begin with the filter.
+    let its_own = |filter: Option<&str>| tests(1, &[&format!("{name}::{}", filter.unwrap_or(""))]);
     let (prepare, reboot) = (String::from("prepare"), String::from("reboot_afterwards"));
     match (name, job) {
+        (CLUSTER, Job::Exec(command)) => {
+            vec![vec![prepare, "form_cluster".into(), format!("set +eu; {command}")]]
+        }
+        (CLUSTER, Job::Tests(filter)) => {
+            vec![vec![prepare, "form_cluster".into(), its_own(*filter)]]
+        }
+        (PRIVILEGES, Job::Tests(filter)) => vec![vec![prepare, its_own(*filter)]],
         (_, Job::Exec(command)) => vec![vec![prepare, format!("set +eu; {command}")]],
         (REBOOTS, Job::Tests(None | Some(""))) => vec![
             vec![prepare, tests(1, &["reboot::first"]), reboot.clone()],

@@ -28,9 +28,12 @@ configure() {
     echo '{"bridge": "none", "iptables": false}' | put /etc/docker/daemon.json
     # The console is the tests', and the rest would only slow a boot.
     for unit in serial-getty@ttyS0.service getty-static.service timers.target \
-        podman-auto-update.service podman-restart.service e2scrub_reap.service; do
+        podman-auto-update.service podman-restart.service e2scrub_reap.service apparmor.service; do
         ln -s /dev/null "/disk/etc/systemd/system/$unit"
     done
+    # It complains on the console that the guest has no vsock.
+    mkdir -p /disk/etc/systemd/system-generators
+    ln -s /dev/null /disk/etc/systemd/system-generators/systemd-ssh-generator
 
     put /etc/systemd/system/guest.service <<'END'
 [Service]
@@ -60,7 +63,8 @@ bin_dir = "/usr/lib/cni"
 conf_dir = "/etc/kubernetes/cni"
 END
     put /etc/kubernetes/cni/pods.conf <<'END'
-{"cniVersion": "0.4.0", "name": "pods", "type": "ptp", "ipam": {"type": "host-local", "subnet": "10.88.1.0/24"}}
+{"cniVersion": "0.4.0", "name": "pods", "type": "ptp",
+ "ipam": {"type": "host-local", "subnet": "10.88.1.0/24", "routes": [{"dst": "0.0.0.0/0"}]}}
 END
 
     # With no API server, it runs the pods whose manifests are in a folder.
@@ -80,7 +84,8 @@ END
 [Unit]
 After=containerd.service
 [Service]
-ExecStart=/usr/bin/kubelet --config /etc/kubernetes/kubelet.yaml --housekeeping-interval 10m
+EnvironmentFile=-/etc/default/kubelet
+ExecStart=/usr/bin/kubelet --config /etc/kubernetes/kubelet.yaml --housekeeping-interval 10m $OPTIONS
 END
     start_at_boot kubelet.service
 }

@@ -29,6 +29,12 @@ prepare() (
     wait $!
 ) >/dev/null
 
+# Makes the guest a cluster, in which everything takes longer.
+form_cluster() {
+    cluster.sh
+    SIGNAL_TRACE_PATIENCE=10m
+}
+
 # Spares a boot that needs no container the time that their supervisors take to start.
 without_containers() {
     systemctl stop --no-block kubelet docker docker.socket containerd podman podman.socket
