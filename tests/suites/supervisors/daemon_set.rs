@@ -1,8 +1,6 @@
 //! The shipped Dockerfile and `DaemonSet`.
 
-use std::net::TcpStream;
-
-use signal_trace_tests::{Lab, Report, eventually, until};
+use signal_trace_tests::{Lab, Report, eventually, http, until};
 
 use crate::{
     guest::{self, RECORDINGS},
@@ -27,7 +25,8 @@ fn its_pod_reports_the_overrun_of_another() {
     let lab = &victim.lab;
     guest::in_turn(|| deploy(&guest::lab()));
     let server = victim.start("--drain forever");
-    until("the pod's metrics", || TcpStream::connect(METRICS).is_ok());
+    // The port is open before the tool traces, and answers only once it does.
+    until("the pod's metrics", || http::succeeds(METRICS, "/metrics"));
     victim.stop();
 
     let overrun = eventually("the overrun in the metrics", || {

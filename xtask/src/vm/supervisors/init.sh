@@ -50,6 +50,8 @@ END
 ExecStart=
 ExecStart=/usr/bin/podman system service --time 0
 END
+    # Debian 12 enables it, and its socket with it, and 13 does not.
+    start_at_boot podman.service
 
     put /etc/containerd/config.toml <<'END'
 version = 2
