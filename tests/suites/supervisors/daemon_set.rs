@@ -1,37 +1,21 @@
 //! The shipped Dockerfile and `DaemonSet`.
 
-use std::net::TcpStream;
-
-use signal_trace_tests::{Lab, Report, eventually, until};
+use signal_trace_tests::{Lab, Report, eventually, http, until};
 
 use crate::{
     guest::{self, RECORDINGS},
     service::{SHORT, Service},
+    shipped,
     supervisor::{MANIFESTS, Supervisor::Kubernetes},
 };
 
 /// Its pod is the only one that is not on the host's network, and so has the first address.
 const METRICS: &str = "10.88.1.2:9464";
 
-/// The template of a `DaemonSet`'s manifest, as the manifest of a pod.
-fn pod_of(daemon_set: &str) -> String {
-    let (_, template) = daemon_set.split_once("  template:\n    metadata:").expect("a template");
-    let pod = "apiVersion: v1\nkind: Pod\nmetadata:\n  name: recorder\n  namespace: kube-system";
-    // A static pod can have no ConfigMap, and an absent one is an empty volume.
-    let template =
-        template.replace("configMap: {name: signal-trace, optional: true}", "emptyDir: {}");
-    pod.to_owned() + &template.replace("\n    ", "\n")
-}
-
 /// Builds the image and starts the pod, from the tarball.
 fn deploy(lab: &Lab) {
-    lab.run("tar -xf /opt/guest/signal-trace.tar.gz --strip-components 1");
-    let pod = pod_of(&lab.read("deploy/daemonset.yaml"));
-    let image = pod.lines().find_map(|line| line.trim().strip_prefix("image: ")).expect("an image");
-    lab.run(&format!("docker build -f deploy/Dockerfile -t {image} ."));
-    lab.run(&format!("docker save -o image.tar {image}"));
-    lab.run("ctr --namespace k8s.io images import image.tar");
-    lab.write("recorder", &pod);
+    shipped::build_image(lab);
+    lab.write("recorder", &shipped::pod_of(&lab.read("deploy/daemonset.yaml"), "recorder"));
     lab.run(&format!("mv recorder {MANIFESTS}"));
 }
 
@@ -41,9 +25,8 @@ fn its_pod_reports_the_overrun_of_another() {
     let lab = &victim.lab;
     guest::in_turn(|| deploy(&guest::lab()));
     let server = victim.start("--drain forever");
-    until("the pod's metrics", || TcpStream::connect(METRICS).is_ok());
-    // The port opens before the probes are attached, and answers only after.
-    lab.run(&format!("curl --silent --fail {METRICS}/metrics"));
+    // The port is open before the tool traces, and answers only once it does.
+    until("the pod's metrics", || http::succeeds(METRICS, "/metrics"));
     victim.stop();
 
     let overrun = eventually("the overrun in the metrics", || {
