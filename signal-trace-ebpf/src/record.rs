@@ -191,6 +191,8 @@ shared! {
         pub header: Header,
         /// The process.
         pub id: Id,
+        /// When the process was forked.
+        pub started: u64,
         /// Its cgroups, as for a [`Receiver`].
         pub cgroups: [u64; 2],
     }

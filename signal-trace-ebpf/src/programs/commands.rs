@@ -66,6 +66,7 @@ fn report(task: Task, has_ended: bool) -> Option<bool> {
         |record: &mut Visit| {
             record.header = ring::header(Visit::KIND, has_ended.into());
             record.id = process.id(pid);
+            record.started = process.started();
             record.cgroups = task.cgroup_ids();
         },
     ))

@@ -52,7 +52,7 @@ fn a_command_that_is_not_in_the_image_takes_nothing() {
 
 #[test]
 fn an_overrun_says_what_the_hook_left() {
-    let stop = stop(&exec("sleep 12"), 20, "--drain forever", "killed, error grace-overrun");
+    let stop = stop(&exec("sleep 12"), 40, "--drain forever", "killed, error grace-overrun");
     assert!(lead(&stop) >= 12.0, "{stop:?}");
     assert!(stop.findings[0].message.contains("preStop hook had taken"), "{stop:?}");
 }

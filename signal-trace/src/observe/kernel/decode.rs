@@ -37,11 +37,12 @@ pub struct Receiver {
 }
 
 /// In a service with a stop command, a process that was started from outside began or ended.
+#[derive(Clone, Copy)]
 pub struct Visitor {
-    pub at: Moment,
     pub process: ProcessId,
     pub cgroups: [u64; 2],
-    pub has_ended: bool,
+    pub began: Moment,
+    pub ended: Option<Moment>,
 }
 
 pub enum CgroupChange {
@@ -151,12 +152,11 @@ impl Decoder {
             }
             Visit::KIND => {
                 let record: Visit = read(bytes)?;
-                let (process, has_ended) = (id(record.id), header.flags != 0);
                 self.batch.visitors.push(Visitor {
-                    at,
-                    process,
+                    process: id(record.id),
                     cgroups: record.cgroups,
-                    has_ended,
+                    began: Moment::from_nanos(record.started),
+                    ended: (header.flags != 0).then_some(at),
                 });
                 return Some(at);
             }

@@ -153,7 +153,7 @@ impl Supervision {
         for visitor in &batch.visitors {
             let place = place_of(&self.cgroups, visitor.cgroups);
             if let Some(tracked) = place.and_then(|place| self.services.get_mut(place)) {
-                tracked.note(visitor);
+                tracked.note(*visitor);
             }
         }
         self.admit_all(batch);

@@ -1,7 +1,7 @@
 //! What the kubelet spends of a container's grace before it signals: on a preStop hook, and on a
 //! native sidecar's wait for its turn. It tells the node of neither, so both are read from timing.
 
-use std::{collections::VecDeque, time::Duration};
+use std::time::Duration;
 
 use crate::{
     model::{Moment, Name, ProcessId},
@@ -17,24 +17,15 @@ const COMMANDS: usize = 32;
 
 /// The last commands that were run in a container from outside: its hook, probes, and `kubectl exec`.
 #[derive(Default)]
-pub(super) struct Commands(VecDeque<Command>);
-
-struct Command {
-    process: ProcessId,
-    began: Moment,
-    ended: Option<Moment>,
-}
+pub(super) struct Commands(Vec<Visitor>);
 
 impl Commands {
-    pub fn note(&mut self, &Visitor { at, process, has_ended, .. }: &Visitor) {
-        if let Some(known) = self.0.iter_mut().find(|it| it.process == process) {
-            known.ended = has_ended.then_some(at);
-        } else if !has_ended {
-            if self.0.len() == COMMANDS {
-                self.0.remove(self.0.iter().position(|it| it.ended.is_some()).unwrap_or(0));
-            }
-            self.0.push_back(Command { process, began: at, ended: None });
+    pub fn note(&mut self, command: Visitor) {
+        self.0.retain(|it| it.process != command.process);
+        if self.0.len() == COMMANDS {
+            self.0.remove(self.0.iter().position(|it| it.ended.is_some()).unwrap_or(0));
         }
+        self.0.push(command);
     }
 
     /// How long the hook ran before the kubelet `asked` the container's `init`, which was started
@@ -42,14 +33,14 @@ impl Commands {
     /// run for the whole grace.
     pub fn hook(&self, init: ProcessId, asked: Moment, grace: Duration) -> Option<Duration> {
         let commands = || self.0.iter().filter(|it| it.process != init);
-        let end = |command: &Command| command.ended.filter(|ended| *ended <= asked);
+        let end = |command: &Visitor| command.ended.filter(|ended| *ended <= asked);
         let last = commands().filter_map(end).max().unwrap_or_default();
         let finished = commands().filter_map(|command| {
             let ended =
                 end(command).filter(|it| last - *it <= OVERLAP && asked - *it <= 3 * HANDOVER)?;
             Some(ended - command.began).filter(|time| (OVERLAP..=grace).contains(time))
         });
-        let is_given_up_on = |it: &Command| {
+        let is_given_up_on = |it: &Visitor| {
             end(it).is_none() && (asked - it.began).abs_diff(grace) <= HANDOVER.min(grace / 4)
         };
         finished.max().or_else(|| commands().any(is_given_up_on).then_some(grace))
@@ -108,9 +99,8 @@ mod tests {
         // The first is the init.
         for (pid, &(began, ended)) in (1..).zip([(80, None)].iter().chain(spans)) {
             let process = ProcessId { pid, start: 0 };
-            for (time, has_ended) in [(began, false)].into_iter().chain(ended.map(|it| (it, true)))
-            {
-                commands.note(&Visitor { at: at(time), process, cgroups: [0; 2], has_ended });
+            for ended in [None, ended.map(at)] {
+                commands.note(Visitor { process, cgroups: [0; 2], began: at(began), ended });
             }
         }
         commands

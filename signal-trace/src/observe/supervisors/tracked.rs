@@ -95,12 +95,12 @@ impl Tracked {
         }
     }
 
-    pub fn note(&mut self, visitor: &Visitor) {
+    pub fn note(&mut self, visitor: Visitor) {
         if self.service.supervisor.runs_containers() {
             self.commands.note(visitor);
-        } else if visitor.has_ended {
+        } else if let Some(ended) = visitor.ended {
             // It may have been a launcher, or a main process that has handed over to another.
-            self.ask(visitor.at);
+            self.ask(ended);
         }
     }
 

@@ -148,6 +148,7 @@ fn a_store_in_the_same_pod_stops_too_soon_unless_it_is_a_native_sidecar() {
     let [web, store] = stop_beside_a_store(true);
     assert_eq!([web.verdict(), store.verdict()], ["drained", "drained"]);
     assert!(lead(&web) < 1.0, "{web:?}");
+    assert!(lead(&store) >= 20.0, "{store:?}");
 }
 
 #[test]
