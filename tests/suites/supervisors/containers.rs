@@ -32,16 +32,15 @@ fn docker_stop_with_a_shorter_time() {
 #[test]
 fn a_runtime_that_runs_from_a_descriptor_is_still_the_supervisor() {
     let mut service = Service::under(Podman).grace(SHORT);
-    // Some releases of crun do this by themselves, and the kernel then calls them "9" or the like.
-    let script = "#!/bin/sh\nexec 9</usr/bin/crun\nexec /proc/self/fd/9 \"$@\"\n";
-    service.lab.write("runtime", script);
-    service.lab.run("chmod +x runtime");
+    // A crun that could be overwritten runs a copy of itself, which is called "3" or "memfd:crun_clon".
+    service.lab.run("cp /usr/bin/crun runtime");
     service.options = format!("--runtime {}/runtime", service.lab.directory().display());
     let server = service.start("--drain forever");
-    service.order(&format!("{} stop", service.options));
+    service.stop();
     let stop = server.stop();
     service.assert_judged(&stop, "killed, error grace-overrun");
-    assert_ne!(stop.signals[0].from.as_ref().expect("a sender").name, "crun");
+    let name = &stop.signals[0].from.as_ref().expect("a sender").name;
+    assert!(name.starts_with("memfd:") || name.parse::<u8>().is_ok(), "{name}");
 }
 
 #[test]
