@@ -67,7 +67,9 @@ impl GraceOverrun {
             signal => format!("Sent {signal}"),
         };
         let why_early = match (self.grace.source, supervisor) {
-            (GraceSource::Flag | GraceSource::Config, _) => " Its supervisor waited less than that.",
+            (GraceSource::Flag | GraceSource::Config, _) => {
+                " Its supervisor waited less than that."
+            }
             (_, Supervisor::Kubernetes) if has_stop_command && self.grace.lead.is_none() => {
                 " Its preStop hook counts against that."
             }
