@@ -100,3 +100,26 @@ fn fail_on_gates_replay_and_report() {
         }
     }
 }
+
+#[test]
+fn the_services_that_no_stop_belonged_to_are_named_once() {
+    let (lab, _) = sample();
+    let service =
+        |name, program| format!("[[service]]\nname = '{name}'\nmatch.name = '{program}'\n");
+    let right = service("api", "server") + "[[service]]\nname = 'ci'\ncheck.command = ['true']\n";
+    lab.write("right.toml", &right);
+    lab.write("wrong.toml", &(service("server", "sever") + &service("mail", "mailer")));
+    let naming = "2 services of the config file: server, mail.";
+
+    let notices = |options: &str| {
+        let notices = lab.postmortem(&format!("c.jsonl {options}")).notices.into_iter();
+        notices.filter(|it| it.contains("config file")).collect::<Vec<_>>()
+    };
+    assert_eq!(notices("--config right.toml"), [""; 0]);
+    for options in ["--fail-on error", "--baseline c.jsonl"] {
+        let notices = notices(&format!("--config wrong.toml {options}"));
+        assert!(matches!(&notices[..], [only] if only.contains(naming)), "{notices:?}");
+    }
+    let replay = lab.attempt("replay --plain c.jsonl --config wrong.toml --fail-on error");
+    assert!(replay.status.success() && replay.stderr.matches(naming).count() == 1, "{replay:?}");
+}

@@ -9,12 +9,13 @@ mod recordings;
 mod run;
 #[cfg(test)]
 mod tests;
+mod unmatched;
 
 use std::{cmp::Reverse, path::PathBuf, sync::Arc};
 
 use anyhow::Result;
 
-use self::{inputs::Input, recordings::Recording, run::Run};
+use self::{inputs::Input, recordings::Recording, run::Run, unmatched::UnmatchedServices};
 pub use self::{
     narrow::{Boot, Scope},
     parts::Progress,
@@ -33,6 +34,7 @@ pub struct Replay {
     /// The latest first.
     waiting: Vec<Recording>,
     open: Vec<Run>,
+    unmatched: UnmatchedServices,
     overrides: Overrides,
     scope: Scope,
     several_runs: bool,
@@ -54,6 +56,7 @@ impl Replay {
             coverage,
             waiting: Vec::new(),
             open: Vec::new(),
+            unmatched: UnmatchedServices::of(&overrides),
             overrides,
             scope,
             last_id: 0,
@@ -61,9 +64,10 @@ impl Replay {
         })
     }
 
-    /// Other captures, to be judged as these are.
+    /// Other captures, to be judged as these are. Only these speak of the services that did not stop.
     pub fn beside(&self, paths: &[PathBuf], scope: Scope) -> Result<Self> {
-        Self::open(paths, self.overrides.clone(), scope)
+        let other = Self::open(paths, self.overrides.clone(), scope)?;
+        Ok(Self { unmatched: UnmatchedServices::default(), ..other })
     }
 
     /// Finds the recordings in the inputs, and lines up those of the boot that was asked for.
@@ -112,22 +116,27 @@ impl Replay {
                         &self.scope,
                         &mut self.coverage.notices,
                     )?),
-                    None => {
-                        return Ok(self
-                            .summary
-                            .take()
-                            .map(|summary| vec![Update::Summary(summary)]));
-                    }
+                    None => return Ok(self.finish()),
                 },
             }
         }
         Ok(Some(updates))
     }
 
+    /// The last update, once.
+    fn finish(&mut self) -> Option<Vec<Update>> {
+        let summary = self.summary.take()?;
+        self.coverage.notices.extend(self.unmatched.notice());
+        Some(vec![Update::Summary(summary)])
+    }
+
     fn advance(&mut self, index: usize, until: i64, updates: &mut Vec<Update>) -> Result<()> {
         let mut new = self.open[index].advance(until, &self.scope, &mut self.coverage.notices)?;
         for update in &mut new {
             self.label(index, update);
+            if let Update::Stop(verdict) = update {
+                self.unmatched.note_stop_of(&verdict.process);
+            }
         }
         updates.append(&mut new);
         if self.open[index].has_ended() {
