@@ -40,6 +40,7 @@ pub fn without_causes(facts: &Facts<'_>) -> Verdict {
         host: facts.run.host.clone(),
         boot: facts.run.boot.clone(),
         process: facts.subject.clone(),
+        age: facts.age(),
         ending: facts.ending,
         exit: facts.exit(),
         drain: facts.drain,

@@ -55,7 +55,11 @@ pub enum Trend {
     New,
     Raised,
     MoreOften,
+    /// It always drained, and now always dies of the signal.
+    DrainLost,
     Slower,
+    /// It may be another program of the same name, or have been starting up.
+    MaybeDrainLost,
     /// Chance could account for it.
     MaybeSlower,
     Mended,

@@ -33,6 +33,8 @@ pub struct Finding {
     pub severity: Severity,
     /// Each adjustment that moved it from its usual severity, in order.
     pub because: Vec<Reason>,
+    /// `--allow` or the config file accepts it. One that was a note already has no reason to say so.
+    pub is_accepted: bool,
     /// The evidence, in a sentence or two. Names in it are already safe to show.
     pub message: String,
     /// `None` where no fix fits, or where that of its cause does.

@@ -23,6 +23,9 @@ pub struct Verdict {
     /// The kernel's id for the boot.
     pub boot: Name,
     pub process: Subject,
+    /// How long it had run when the stop began, if that is known.
+    #[serde(skip)]
+    pub age: Option<Duration>,
     pub ending: Ending,
     pub exit: Option<Exit>,
     /// From the first request to the exit, or to the last moment it was known to run.

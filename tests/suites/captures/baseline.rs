@@ -82,6 +82,26 @@ fn only_a_new_finding_fails_and_only_a_stop_mends_one() {
 }
 
 #[test]
+fn a_lost_handler_is_a_warning_unless_it_is_accepted() {
+    let lab = Lab::open();
+    lab.record("-o before", || lab.stop("server --drain 300ms"));
+    lab.record("-o now", || {
+        let mut server = lab.start("server --handler none");
+        // It must not be much younger than the baseline's, or it may have been starting up.
+        std::thread::sleep(std::time::Duration::from_secs(1));
+        server.terminate();
+    });
+    let service = "[[service]]\nname = 'api'\nmatch = { name = 'server' }\n";
+    lab.write("c.toml", &format!("{service}allow = [{{ finding = 'no-drain', reason = 'idle' }}]"));
+    assert_gate(&lab, "now --baseline before", 1, &["drain-lost server no-drain"]);
+    for accepting in ["--allow no-drain:server", "--config c.toml"] {
+        assert_gate(&lab, &format!("now --baseline before {accepting}"), 0, &[]);
+    }
+    let text = lab.attempt("report now --baseline before --fail-on error").success();
+    assert!(text.contains("1 thing got worse."), "{text}");
+}
+
+#[test]
 fn a_script_is_matched_whichever_of_its_namesakes_stopped() {
     let lab = Lab::open();
     let stop = |folder: &str| {

@@ -106,6 +106,14 @@ impl Case<'_> {
         policy.severity(self.finding.kind, &subject.map(Subject::names).unwrap_or_default())
     }
 
+    fn is_allowed(&self) -> bool {
+        self.chosen() == Some(Severity::Note)
+    }
+
+    fn is_accepted_by_config(&self) -> bool {
+        self.acceptance().is_some_and(|it| it.holds_at(self.circumstances.time))
+    }
+
     /// What the config file says of it, unless an option names it.
     fn acceptance(&self) -> Option<&Acceptance> {
         let service = self.circumstances.policy.service.as_ref()?;
@@ -124,6 +132,8 @@ impl Touches {
 
 /// Applies the table from the top.
 pub fn apply(finding: &mut Finding, evidence: &dyn Evidence, circumstances: Circumstances<'_>) {
+    let case = Case { finding, evidence, circumstances };
+    finding.is_accepted = case.is_allowed() || case.is_accepted_by_config();
     for row in ALL {
         let severity = match row.effect {
             Effect::AtMost(most) => finding.severity.min(most),

@@ -430,7 +430,7 @@ pub const ALL: &[Adjustment] = &[
     Adjustment {
         name: Reason::ACCEPTED,
         touches: AllBut(&[]),
-        when: |case| case.acceptance().is_some_and(|it| it.holds_at(case.circumstances.time)),
+        when: |case| case.is_accepted_by_config(),
         effect: Accept,
         sentence: "The config file accepts it.",
     },
@@ -444,7 +444,7 @@ pub const ALL: &[Adjustment] = &[
     Adjustment {
         name: "allowed",
         touches: AllBut(&[]),
-        when: |case| case.chosen() == Some(Note),
+        when: |case| case.is_allowed(),
         effect: AtMost(Note),
         sentence: "--allow names it.",
     },

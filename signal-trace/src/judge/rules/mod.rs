@@ -141,6 +141,7 @@ impl<R: Rule> Evidence for R {
             because: Vec::new(),
             message: self.message(),
             fix: self.fix(software),
+            is_accepted: false,
             may_follow: self.causes(),
             follows: None,
             victim: self.victim(),

@@ -15,9 +15,6 @@ use crate::{
     model::{Ending, FindingKind, Fix, Severity, Signal, time::Brief},
 };
 
-/// A process that is younger than this may still be starting up.
-const STARTING_UP: Duration = Duration::from_secs(5);
-
 pub enum NoDrain {
     /// With its age, if it may not yet have installed one.
     NoHandler(Ended, Option<Duration>),
@@ -25,6 +22,11 @@ pub enum NoDrain {
     /// It died of the SIGHUP that came with the request.
     HungUp(Ended),
     Foreseen(Signal),
+}
+
+impl NoDrain {
+    /// A process that is younger than this may still be starting up.
+    pub const STARTING_UP: Duration = Duration::from_secs(5);
 }
 
 impl Rule for NoDrain {
@@ -50,7 +52,10 @@ impl Rule for NoDrain {
         } else if facts.stop.timeline.taken().is_some() {
             Self::RaisedAgain(ended)
         } else {
-            Self::NoHandler(ended, facts.age().filter(|age| may_be_early && *age < STARTING_UP))
+            Self::NoHandler(
+                ended,
+                facts.age().filter(|age| may_be_early && *age < Self::STARTING_UP),
+            )
         })
     }
 

@@ -7,7 +7,7 @@ use std::{
 
 use foldhash::HashSet;
 
-use super::{drains, findings, outline::Outline};
+use super::{drains, findings, lost_drain, outline::Outline};
 use crate::model::{Change, Comparison, Name, Period, ServiceStops, Summary};
 
 /// By a service's name, and whether they are its workers'.
@@ -45,10 +45,13 @@ impl EarlierStops {
         for key @ (service, workers) in before.keys().chain(now.keys()).collect::<BTreeSet<_>>() {
             let [before, now] =
                 [&before, &now].map(|it| it.get(key).map_or(&[][..], Vec::as_slice));
+            let mut differences = findings::compare(before, now, *workers);
             // Workers come and go all day, and their master's drain is the service's.
-            let drain = if *workers { None } else { drains::compare(before, now) };
-            let differences = findings::compare(before, now, *workers).into_iter().chain(drain);
-            changes.extend(differences.map(|difference| Change {
+            if !workers {
+                differences.extend(drains::compare(before, now));
+                differences.extend(lost_drain::compare(before, now));
+            }
+            changes.extend(differences.into_iter().map(|difference| Change {
                 service: service.clone(),
                 workers: *workers,
                 difference,

@@ -32,9 +32,7 @@ fn drains(stops: &[Outline], others: &[Outline]) -> Vec<Drain> {
     let is_mended = |kind: &&FindingKind| others.iter().all(|it| it.severity_of(kind).is_none());
     let mended: Vec<_> = HASTE.into_iter().filter(is_mended).collect();
     // A process that died of the signal had no drain, and to gain one is no slowing down.
-    let is_fair = |stop: &&Outline| {
-        stop.request.is_some() && !stop.is_among_thinned && stop.ending != Ending::Terminated
-    };
+    let is_fair = |stop: &&Outline| stop.is_fair() && stop.ending != Ending::Terminated;
     let drain = |stop: &Outline| Drain {
         took: stop.drain,
         is_finished: stop.ending.is_finished()

@@ -68,7 +68,7 @@ fn forerunner(kind: &'static FindingKind, before: &[Outline]) -> &'static Findin
     if replaces { overrun } else { kind }
 }
 
-fn frequency(kind: &FindingKind, stops: &[Outline]) -> Frequency {
+pub fn frequency(kind: &FindingKind, stops: &[Outline]) -> Frequency {
     let severity = stops.iter().filter_map(|stop| stop.severity_of(kind)).max();
     let Rate { count, of } = rate(kind, severity, stops.iter());
     Frequency { severity, stops: count, of }

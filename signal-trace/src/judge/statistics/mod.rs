@@ -4,6 +4,7 @@ mod chance;
 mod comparison;
 mod drains;
 mod findings;
+mod lost_drain;
 mod outline;
 mod services;
 #[cfg(test)]

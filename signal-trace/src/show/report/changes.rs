@@ -47,6 +47,12 @@ pub fn account(report: &Report, comparison: &Comparison) -> String {
                 words::count(*thinned_stops, "stop")
             )
         }),
+        has(Trend::DrainLost).then(|| {
+            "A drain-lost service used to drain and now dies of the signal, which counts as a warning.".into()
+        }),
+        has(Trend::MaybeDrainLost).then(|| {
+            "A maybe-drain-lost service may have been starting up, or be another program of that name.".into()
+        }),
         has(Trend::MaybeSlower)
             .then(|| "A maybe-slower drain could be chance; more stops would tell.".into()),
         has(Trend::Untested)

@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use crate::{
     judge::{
+        Acceptance, Match, ServicePolicy,
+        rules::{NoDrain, Rule as _},
         statistics::{EarlierStops, services},
         tests::prelude::*,
     },
-    model::{Comparison, EndReason, Measure, Period, ServiceStops, Summary, Thinned},
+    model::{Comparison, EndReason, Lineage, Measure, Period, ServiceStops, Summary, Thinned},
 };
 
 /// One stop of this process, which begins at that time.
@@ -162,4 +164,84 @@ fn what_thinning_has_left_is_no_sample_of_drains() {
     let comparison = EarlierStops::of(&before, &[], Summary::default()).compare(&now, &[thinned]);
     assert_eq!((told(&comparison).as_str(), comparison.thinned_stops), ("known near-miss", 30));
     assert_ne!(told(&compare(&before, &now)), "known near-miss");
+}
+
+const LOST: &str = "drain-lost no-drain, fails as warning";
+const MAYBE_LOST: &str = "maybe-drain-lost no-drain";
+
+/// One stop of `process`, ten seconds after the host's start.
+fn one(process: &Process, scene: Scene) -> Vec<ServiceStops> {
+    services(&verdicts(&scene(Script::new(), 10_000, process).run(grace(5), 20_000, END)))
+}
+
+#[test]
+fn a_service_that_always_drained_and_now_never_does_is_worse() {
+    let instant: Scene = |script, at, it| script.term(at, systemd(), it).exit(at + 99, it, OK);
+    assert_eq!(changes(&[CLEAN; 5], &[NO_HANDLER; 5]), LOST);
+    assert_eq!(changes(&[CLEAN], &[NO_HANDLER]), LOST);
+    assert_eq!(changes(&[DIRTY], &[NO_HANDLER]), format!("{LOST}; mended dirty-exit"));
+    assert_eq!(changes(&[instant; 5], &[NO_HANDLER; 5]), "");
+    assert_eq!(changes(&[CLEAN; 5], &[NO_HANDLER, CLEAN, CLEAN]), "");
+    assert_eq!(changes(&[CLEAN, CLEAN, NO_HANDLER], &[NO_HANDLER; 5]), "");
+    assert_eq!(changes(&[], &[NO_HANDLER]), "");
+    assert_eq!(changes(&[CLEAN], &[]), "");
+}
+
+#[test]
+fn a_lost_drain_counts_as_the_user_has_chosen() {
+    let under = |policy| {
+        told(&compare(
+            &run(100, &[CLEAN], Policy::clone(&policy)),
+            &run(200, &[NO_HANDLER], policy),
+        ))
+    };
+    let selecting = |text: &str| vec![text.parse().unwrap()];
+    let accepting = |until: &str| {
+        let until = Some(until.parse().unwrap());
+        let service = ServicePolicy {
+            name: "api".into(),
+            matching: Some(Match::default()),
+            accepted: vec![Acceptance { kind: &NoDrain::KIND, reason: "no state".into(), until }],
+            ..ServicePolicy::default()
+        };
+        Policy { services: vec![Arc::new(service)], ..grace(5) }
+    };
+    assert_eq!(under(Policy { allow: selecting("no-drain"), ..grace(5) }), "");
+    assert_eq!(under(Policy { allow: selecting("no-drain:web"), ..grace(5) }), LOST);
+    assert_eq!(under(accepting("2999-01-01")), "");
+    assert_eq!(under(accepting("1960-01-01")), LOST);
+    let denied = under(Policy { deny: selecting("no-drain"), ..grace(5) });
+    assert_eq!(denied, "new no-drain, fails as error");
+}
+
+#[test]
+fn a_signal_during_start_up_is_no_proof_of_a_lost_drain() {
+    let at_ages = |before: u64, now: u64| {
+        let aged = |pid, age: u64| Process {
+            id: ProcessId { pid, start: ms(10_000 - age).0 },
+            ..process(pid, "api")
+        };
+        told(&compare(&one(&aged(10, before), CLEAN), &one(&aged(20, now), NO_HANDLER)))
+    };
+    assert_eq!(at_ages(420, 400), LOST);
+    assert_eq!(at_ages(420, 30), MAYBE_LOST);
+    assert_eq!(at_ages(9_000, 5_000), LOST);
+    assert_eq!(at_ages(9_000, 4_000), MAYBE_LOST);
+}
+
+#[test]
+fn a_loose_namesake_is_no_proof_of_a_lost_drain() {
+    let between = |name, folders: [&str; 2], scene| {
+        let loose = |pid, cwd: &str| {
+            let lineage = Lineage { cwd: Some(cwd.into()), ..Lineage::default() };
+            Process { lineage: Some(Arc::new(lineage)), ..process(pid, name) }
+        };
+        told(&compare(&one(&loose(10, folders[0]), CLEAN), &one(&loose(20, folders[1]), scene)))
+    };
+    let interrupted: Scene = |script, at, it| script.fatal(at, Signal::INT, systemd(), it);
+    assert_eq!(between("api", ["/srv/shop"; 2], NO_HANDLER), LOST);
+    assert_eq!(between("api", ["/srv/shop", "/srv/mail"], NO_HANDLER), MAYBE_LOST);
+    assert_eq!(between("python3", ["/srv/shop"; 2], NO_HANDLER), MAYBE_LOST);
+    assert_eq!(between("sudo", ["/srv/shop"; 2], NO_HANDLER), MAYBE_LOST);
+    assert!(!between("api", ["/srv/shop"; 2], interrupted).contains("fails"));
 }
