@@ -28,7 +28,7 @@ mod verdict;
 pub use self::{
     audit::audit,
     engine::{Clock, Engine, Output, SCHEMA},
-    facts::{Baseline, Leftover, Reload, Trial, Work},
+    facts::{Baseline, Leftover, Reload, Trial, Work, WorkPosition},
     policy::{
         Acceptance, Condition, Match, MatchKey, Membership, Overrides, Policy, Selector,
         ServicePolicy, Services,

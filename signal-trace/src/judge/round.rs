@@ -6,7 +6,7 @@ use super::{
     adjustments::Circumstances,
     advice::stock,
     causes::{self, ProcessFindings},
-    facts::{Facts, RoundFacts, RunContext, Trial, UnderTest},
+    facts::{Baseline, Facts, RoundFacts, RunContext, Trial, UnderTest, Work},
     rules::{self, NeedsThirdSignal, NotForwarded, Rule as _, StopIgnored, SwallowedRepeat},
     stops::{Basis, Stop},
     verdict,
@@ -119,21 +119,43 @@ pub fn repeat_has_told(round: &Round, trial: &Trial) -> bool {
     })
 }
 
+impl Baseline {
+    #[must_use]
+    pub fn of(stop: &Round, work: Work) -> Option<Self> {
+        let (chief, has_passed) = (stop.chief()?, stop.outcome == Outcome::Pass);
+        let has_cut = work.has_failed() || stop.load.is_some_and(|load| load.cut > 0);
+        let has_drained = match chief.ending {
+            Ending::Terminated | Ending::Killed => false,
+            Ending::Drained => has_passed || !(has_cut || was_unasked(stop)),
+            _ => has_passed,
+        };
+        Some(Self {
+            ending: chief.ending,
+            exit: chief.exit,
+            work,
+            has_passed,
+            has_drained,
+            is_under_load: stop.load.is_some(),
+        })
+    }
+}
+
+/// Whether the request never reached the server.
+fn was_unasked(stop: &Round) -> bool {
+    stop.all_findings()
+        .any(|(_, it)| it.kind == &NotForwarded::KIND && it.severity == Severity::Error)
+}
+
 /// Why a round would tell nothing, given how the round `stop` went.
 #[must_use]
 pub fn why_pointless(name: RoundName, stop: &Round) -> Option<&'static str> {
-    let is_unasked = |(_, finding): (_, &Finding)| {
-        finding.kind == &NotForwarded::KIND && finding.severity == Severity::Error
-    };
     let was_killed = stop.chief().is_some_and(|chief| chief.ending == Ending::Killed);
     match name {
         RoundName::Interrupt if was_killed => {
             Some("SIGTERM did not stop it, so there is nothing to compare with")
         }
         RoundName::Startup if was_killed => Some("it did not stop even when it was ready"),
-        RoundName::Repeat | RoundName::Interrupt | RoundName::Startup
-            if stop.all_findings().any(is_unasked) =>
-        {
+        RoundName::Repeat | RoundName::Interrupt | RoundName::Startup if was_unasked(stop) => {
             Some("the request did not reach the server")
         }
         _ => None,

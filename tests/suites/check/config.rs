@@ -135,3 +135,15 @@ fn a_choice_that_cannot_be_met_is_refused() {
         run(&lab, arguments).refused(cause);
     }
 }
+
+#[test]
+fn a_command_in_one_word_is_to_be_split() {
+    for (words, advice) in [
+        (r#""server --exit 3""#, "cannot start server…"),
+        (r#""server --exit 3""#, "split them"),
+        (r#""KEY=value", "server""#, "put the word `env` before it"),
+    ] {
+        let lab = team(&format!("[[service]]\nname = \"mail\"\ncheck.command = [{words}]\n"));
+        run(&lab, "--config team.toml").refused(advice);
+    }
+}

@@ -3,7 +3,7 @@
 use signal_trace_tests::Lab;
 
 use crate::{
-    checked::{ALL_PASS, Checked, Load, run},
+    checked::{ALL_PASS, Checked, Load, check, run},
     service::{Runtime, Service, private_port},
 };
 
@@ -42,6 +42,20 @@ fn one_that_drains_at_once_refuses_them() {
     assert!(fix.is_some_and(|fix| fix.contains("serving for 1s")), "{fix:?}");
 }
 
+#[test]
+fn localhost_is_refused_once_for_each_request() {
+    let service = Service::new(Runtime::Go);
+    let (port, command) = (service.port, service.command("right", 60));
+    let options = format!("--ready-port {port} --load localhost:{port}/slow/100 --lag 1s");
+    let text = run(&service.lab, &format!("--rounds stop {options} -- {command}")).stdout;
+    let count_after = |words| -> u32 {
+        let count = text.split_once(words).and_then(|(_, rest)| rest.split_whitespace().next());
+        count.and_then(|it| it.parse().ok()).unwrap_or_else(|| panic!("no {words:?} in {text}"))
+    };
+    let (by_load, by_kernel) = (count_after(" cut, "), count_after(" refused "));
+    assert!((1..=by_load).contains(&by_kernel), "{text}");
+}
+
 /// These keep connections alive, and close the idle ones as they stop.
 #[test]
 fn no_race_with_the_close_is_blamed_on_a_good_server() {
@@ -76,4 +90,40 @@ fn a_load_that_cannot_work_is_not_blamed_on_the_stop() {
     ] {
         run(&Lab::open(), &format!("--ready-log ready {options} -- server")).refused(cause);
     }
+}
+
+#[test]
+fn a_repeat_that_the_load_was_too_quick_for_says_so() {
+    for options in ["--rounds repeat", "--rounds repeat --lag 500ms"] {
+        let (checked, _) = under_load(Runtime::Go, "right", "/slow/100", options);
+        let message = &checked.round("repeat").finding("not-exercised").message;
+        assert!(message.contains("--load were over too soon"), "{options}: {message}");
+    }
+    let (checked, _) = under_load(Runtime::Go, "drops", "/slow/600", "--rounds repeat");
+    assert!(checked.round("repeat").finding("not-exercised").message.contains("did not drain"));
+}
+
+#[test]
+fn an_answer_with_no_length_that_ends_halfway_is_cut() {
+    let (lab, port) = (Lab::open(), private_port());
+    let script = "
+import os, signal, sys, time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(b'first half')
+        time.sleep(1)
+        self.wfile.write(b'second half')
+
+signal.signal(signal.SIGTERM, lambda signum, frame: os._exit(0))
+ThreadingHTTPServer(('127.0.0.1', int(sys.argv[1])), Handler).serve_forever()
+";
+    lab.write("halves.py", script);
+    let options = format!("--rounds stop --ready-port {port} --load localhost:{port}");
+    let checked = check(&lab, &format!("{options} -- python3 halves.py {port}"));
+    let load = checked.fails("stop fail, error requests-cut").round("stop").load;
+    assert!(load.is_some_and(|load| load.cut > 0), "{load:?}");
 }

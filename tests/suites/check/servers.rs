@@ -5,11 +5,13 @@ use std::time::{Duration, Instant};
 use signal_trace_tests::{
     Lab, Signal,
     Signal::{SIGINT, SIGQUIT, SIGTERM},
-    pause, until,
+    pause,
+    report::Severity,
+    until,
 };
 
 use crate::{
-    checked::{Checked, check},
+    checked::{Checked, check, run},
     service::private_port,
 };
 
@@ -123,6 +125,29 @@ fn gunicorn_drains_on_term_swallows_a_second_and_drops_requests_on_int() {
         "interrupt pass, warning interrupt-differs",
         "reload pass",
     ]);
+}
+
+/// Its two workers leave most of the load's eight connections in the accept queue.
+#[test]
+fn gunicorn_under_load_answers_for_the_requests_that_it_has_accepted() {
+    let Server { lab, port, command, .. } = gunicorn();
+    lab.write("app.py", &lab.read("app.py").replace("sleep(4", "sleep(0.3"));
+    let options = format!("--rounds stop --ready-port {port} --load localhost:{port}/slow");
+    let drained = check(&lab, &format!("{options} -- {command} --workers 2"));
+    let load = drained.expect(&["stop pass"]).round("stop").load.expect("the load's counts");
+    assert!(load.tested && load.answered >= 8 && load.cut == 0, "{load:?}");
+
+    let impatient =
+        check(&lab, &format!("{options} -- {command} --workers 2 --graceful-timeout 0"));
+    let round = impatient.round("stop");
+    assert!(round.load.is_some_and(|load| (1..=2).contains(&load.cut)), "{round:?}");
+    assert_eq!(round.finding("requests-cut").severity, Severity::Error);
+
+    let hasty = format!(
+        "--rounds stop --ready-port {port} --ready-timeout 4s --load localhost:{port}/slow"
+    );
+    lab.write("app.py", &lab.read("app.py").replace("sleep(0.3", "sleep(1"));
+    run(&lab, &format!("{hasty} -- {command}")).refused("still waiting to be accepted after 4s");
 }
 
 #[test]

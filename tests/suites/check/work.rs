@@ -21,7 +21,17 @@ fn all_the_work_must_finish() {
     let run = run(&Lab::open(), &format!("--rounds stop --ready-log ready {work} -- server"));
     assert_eq!(run.status.code(), Some(1));
     let says = |text| run.stdout.contains(text);
-    assert!(says("exited 3") && says("| broken") && !says("| fine"), "{run:#?}");
+    assert!(says("(--work 2 of 3) exited 3") && says("| broken") && !says("| fine"), "{run:#?}");
+}
+
+#[test]
+fn work_that_ends_before_the_signal_is_named_by_its_position() {
+    for (second, cause) in
+        [("true", "--work 2 of 2 was over after"), ("false", "--work 2 of 2 exited 1 before")]
+    {
+        let options = format!("--ready-log ready --work 'sleep 9' --work {second}");
+        run(&Lab::open(), &format!("{options} -- server")).refused(cause);
+    }
 }
 
 #[test]

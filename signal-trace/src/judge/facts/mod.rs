@@ -27,7 +27,7 @@ pub use self::{
     repeat::ThirdSignal,
     timer::{DEADLINE_TOLERANCE, MOST_OF_THE_GRACE, SpentTimeout, Timer},
     traffic::{Cut, Surge, Traffic},
-    trial::{Baseline, Leftover, Reload, RoundFacts, Trial, UnderTest, Work},
+    trial::{Baseline, Leftover, Reload, RoundFacts, Trial, UnderTest, Work, WorkPosition},
     unwatched::{Beginning, EarlierRequest},
 };
 use super::{

@@ -1,13 +1,11 @@
 //! What only a test can know: who does the work, what became of it, and how other rounds went.
 
-use std::time::Duration;
+use std::{fmt, time::Duration};
 
 use foldhash::HashMap;
 
 use super::Facts;
-use crate::model::{
-    Ending, Exit, Load, Name, Outcome, Program, Round, RoundName, Severity, Signal,
-};
+use crate::model::{Ending, Exit, Load, Name, Program, RoundName, Severity, Signal};
 
 /// One round of `check`, as it was played.
 pub struct Trial {
@@ -27,6 +25,8 @@ pub struct Trial {
     /// What was still running `--react` after the main process had gone.
     pub leftovers: Vec<Leftover>,
     pub work: Work,
+    /// The first that failed, of several.
+    pub failed_work: Option<WorkPosition>,
     pub load: Option<Load>,
     /// How the round `stop` went.
     pub baseline: Option<Baseline>,
@@ -58,12 +58,23 @@ pub enum Work {
     Failed(Option<Exit>),
 }
 
+/// Names one of several `--work` commands, whose text may hold a secret.
+#[derive(Clone, Copy)]
+pub struct WorkPosition {
+    /// From 1.
+    pub number: usize,
+    pub of: usize,
+}
+
 #[derive(Clone, Copy)]
 pub struct Baseline {
     pub ending: Ending,
     pub exit: Option<Exit>,
     pub work: Work,
     pub has_passed: bool,
+    /// It finished what it had taken on, though the round may have failed for something else.
+    pub has_drained: bool,
+    pub is_under_load: bool,
 }
 
 /// A SIGHUP that the service did not survive.
@@ -76,16 +87,9 @@ pub struct Reload {
     pub exit: Option<Exit>,
 }
 
-impl Baseline {
-    #[must_use]
-    pub fn of(stop: &Round, work: Work) -> Option<Self> {
-        let chief = stop.chief()?;
-        Some(Self {
-            ending: chief.ending,
-            exit: chief.exit,
-            work,
-            has_passed: stop.outcome == Outcome::Pass,
-        })
+impl fmt::Display for WorkPosition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "--work {} of {}", self.number, self.of)
     }
 }
 
@@ -110,6 +114,7 @@ impl Trial {
             daemon: None,
             leftovers: Vec::new(),
             work: Work::NotGiven,
+            failed_work: None,
             load: None,
             baseline: None,
             abort: None,

@@ -102,6 +102,8 @@ mod tests {
             exit: None,
             work: Work::NotGiven,
             has_passed: false,
+            has_drained: false,
+            is_under_load: false,
         });
         let script =
             Script::new().handled(0, Signal::INT, systemd(), &main(api())).exit(500, &api(), OK);

@@ -6,12 +6,13 @@ use crate::{
         advice::Software,
         facts::{Facts, RoundFacts, Work},
     },
-    model::{Ending, FindingKind, Fix, RoundName, Severity},
+    model::{FindingKind, Fix, RoundName, Severity},
 };
 
 pub enum NotExercised {
     StopFailed,
     WorkTooShort,
+    LoadTooShort,
     NoWork,
 }
 
@@ -31,12 +32,12 @@ impl Rule for NotExercised {
 
     fn check_round(round: &RoundFacts<'_>) -> Option<Self> {
         let trial = round.trial;
-        let has_drained = trial.baseline.is_some_and(|it| {
-            it.has_passed && !matches!(it.ending, Ending::Terminated | Ending::Killed)
-        });
+        let has_drained = trial.baseline.is_some_and(|it| it.has_drained);
+        let is_under_load = trial.baseline.is_some_and(|it| it.is_under_load);
         (trial.is_skipped && trial.round == RoundName::Repeat).then_some(
             match (has_drained, trial.work) {
                 (false, _) => Self::StopFailed,
+                (true, Work::NotGiven) if is_under_load => Self::LoadTooShort,
                 (true, Work::NotGiven) => Self::NoWork,
                 (true, _) => Self::WorkTooShort,
             },
@@ -47,6 +48,7 @@ impl Rule for NotExercised {
         let why = match self {
             Self::StopFailed => "the first one did not drain it",
             Self::WorkTooShort => "the drain did not last through --work, or that is too quick",
+            Self::LoadTooShort => "the requests of --load were over too soon after the first",
             Self::NoWork => "with no --work, it had nothing to drain",
         };
         format!("A second signal was not tested: {why}.")
@@ -55,6 +57,7 @@ impl Rule for NotExercised {
     fn fix(&self, _: &Software) -> Option<Fix> {
         Some(Fix::saying(match self {
             Self::StopFailed => "Mend what the round stop found.",
+            Self::LoadTooShort => "Give --load a URL that takes a second or more to answer.",
             Self::WorkTooShort | Self::NoWork => Self::ADVICE,
         }))
     }

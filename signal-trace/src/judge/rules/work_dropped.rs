@@ -11,7 +11,7 @@ use crate::{
             recipes::{self, Recipe},
             stock::Topic,
         },
-        facts::{Facts, Relative, RoundFacts, Work},
+        facts::{Facts, Relative, RoundFacts, Work, WorkPosition},
     },
     model::{Closed, Ending, Exit, FindingKind, Fix, ProcessId, RoundName, Severity, Signal},
 };
@@ -20,6 +20,7 @@ pub struct WorkDropped {
     signal: Signal,
     /// With none, the work never finished.
     exit: Option<Exit>,
+    position: Option<WorkPosition>,
     whereabouts: Whereabouts,
     /// A worker that did not live to finish a drain.
     casualty: Option<(Relative, Exit)>,
@@ -87,6 +88,7 @@ impl Rule for WorkDropped {
         Some(Self {
             signal: round.trial.signal,
             exit,
+            position: round.trial.failed_work,
             whereabouts: Whereabouts::of(round),
             casualty,
         })
@@ -94,17 +96,20 @@ impl Rule for WorkDropped {
 
     fn message(&self) -> String {
         let failure = self.exit.map_or("never finished".into(), |exit| exit.to_string());
+        let which = self.position.map(|it| format!(" ({it})")).unwrap_or_default();
         let casualty =
             self.casualty.as_ref().map(|(worker, exit)| format!(" The worker {worker} {exit}."));
         let signal = self.signal;
         let told = match self.whereabouts {
             Whereabouts::InFlight => {
-                format!("The work that was in flight at the {signal} {failure}.")
+                format!("The work that was in flight at the {signal}{which} {failure}.")
             }
             Whereabouts::Refused(port) => format!(
-                "The work {failure}. It was refused: it connected only after the {signal}, when port {port} had closed."
+                "The work{which} {failure}. It was refused: it connected only after the {signal}, when port {port} had closed."
             ),
-            Whereabouts::Unknown => format!("The work that was running at the {signal} {failure}."),
+            Whereabouts::Unknown => {
+                format!("The work that was running at the {signal}{which} {failure}.")
+            }
         };
         told + &casualty.unwrap_or_default()
     }

@@ -46,6 +46,8 @@ pub(in crate::judge) fn trial(round: RoundName) -> Trial {
         exit: Some(Exit::Code(0)),
         work: Work::Finished,
         has_passed: true,
+        has_drained: true,
+        is_under_load: false,
     };
     Trial {
         main: 10,

@@ -24,6 +24,7 @@ pub use self::{
     hierarchy::Hierarchies,
     sample::{Reader, boot_clock, is_running},
     seed::{find_process, seed},
+    sockets::unaccepted,
     survey::{
         Member, children_of, parent_of, program, survey, survey_from, survey_some, with_listeners,
     },

@@ -7,7 +7,7 @@ use std::{
 
 use foldhash::HashMap;
 use procfs::{
-    net::{TcpState, UnixState},
+    net::{TcpNetEntry, TcpState, UnixState},
     process::{FDTarget, Process},
 };
 
@@ -80,10 +80,26 @@ impl Sockets {
     }
 }
 
+/// The connections that wait to be accepted at these TCP addresses, in the network namespace of `pid`.
+pub fn unaccepted(pid: u32, addresses: &[Name]) -> u32 {
+    let Ok(process) = Process::new(pid.cast_signed()) else { return 0 };
+    let listeners = tcp(&process).filter(|entry| entry.state == TcpState::Listen);
+    // A listener's receive queue is counted in connections.
+    listeners.filter(|entry| addresses.contains(&address(entry))).map(|entry| entry.rx_queue).sum()
+}
+
+fn tcp(process: &Process) -> impl Iterator<Item = TcpNetEntry> {
+    [process.tcp(), process.tcp6()].into_iter().flatten().flatten()
+}
+
+fn address(entry: &TcpNetEntry) -> Name {
+    entry.local_address.to_string().as_str().into()
+}
+
 fn table(process: &Process) -> Table {
-    let tcp = [process.tcp(), process.tcp6()].into_iter().flatten().flatten().map(|entry| {
+    let tcp = tcp(process).map(|entry| {
         let socket = match entry.state {
-            TcpState::Listen => Socket::Listening(entry.local_address.to_string().as_str().into()),
+            TcpState::Listen => Socket::Listening(address(&entry)),
             TcpState::Established | TcpState::CloseWait => Socket::Connection,
             _ => Socket::OtherNetwork,
         };

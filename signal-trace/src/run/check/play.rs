@@ -125,7 +125,7 @@ fn warn_of_clients(running: &RunningService<'_>) {
 impl RunningService<'_> {
     /// Puts `--load` and `--work` in flight, and sends the first signal. Returns when it was sent.
     pub async fn begin_stop(&mut self, signal: Signal) -> Result<Moment> {
-        self.load = self.plan.load.as_ref().map(Stream::start);
+        self.start_load();
         if !self.plan.work.is_empty() {
             self.put_in_flight(&self.plan.work).await?;
         } else if self.load.is_some() {
@@ -142,7 +142,9 @@ impl RunningService<'_> {
                 .await?;
             bail!("the {} {} before it was asked to stop", self.noun(), self.service.ending());
         }
-        match self.work_exit() {
+        let exit = self.work_exit();
+        let name = |alone: &str| self.position_of(exit).map_or(alone.into(), |it| it.to_string());
+        match exit {
             None => {
                 self.lag_load();
                 Ok(self.signal(signal, self.plan.group))
@@ -151,10 +153,11 @@ impl RunningService<'_> {
                 bail!("--stuck-work finished; it must go on until the service ends it")
             }
             Some(Exit::Code(0)) => bail!(
-                "nothing was tested: --work was over after {}, before the signal. Give it a request that lasts a second or more",
+                "nothing was tested: {} was over after {}, before the signal. Give it a request that lasts a second or more",
+                name("--work"),
                 Brief(self.work_lead)
             ),
-            Some(exit) => bail!("the work {exit} before the service was asked to stop"),
+            Some(exit) => bail!("{} {exit} before the service was asked to stop", name("the work")),
         }
     }
 
@@ -230,7 +233,8 @@ impl RunningService<'_> {
         self.until(deadline, |running| running.work.iter().all(|job| job.exit.is_some())).await?;
         let failure = self.work.iter().map(|job| job.exit).find(|it| *it != Some(Exit::Code(0)));
         self.trial.work = failure.map_or(Work::Finished, Work::Failed);
-        if failure.is_some() {
+        if let Some(exit) = failure {
+            self.trial.failed_work = self.position_of(exit);
             self.pause(REFUSALS_ARRIVE).await?;
         }
         Ok(())

@@ -14,9 +14,7 @@ impl Check {
     pub(super) async fn stop_with(&mut self, name: RoundName, signal: Signal) -> Result<Played> {
         let mut played = self
             .play(self.trial(name), self.plan.policy.clone(), async |running| {
-                if name == RoundName::Stop {
-                    running.try_load().await?;
-                }
+                running.try_load().await?;
                 let asked = running.begin_stop(signal).await?;
                 running.finish_stop(asked).await?;
                 running.finish_work(asked).await?;

@@ -10,11 +10,11 @@ use signal_trace_ebpf::config::Mark;
 use super::{
     Plan, Tracing,
     job::{Job, Launch},
-    load::Stream,
+    load::{Answer, Stream},
     shell,
 };
 use crate::{
-    judge::Trial,
+    judge::{Trial, WorkPosition},
     model::{EndReason, Exit, Moment, Signal, Update, Verdict},
     observe::host::Member,
 };
@@ -38,6 +38,8 @@ pub(super) struct RunningService<'a> {
     /// The commands that run beside the service.
     pub work: Vec<Job>,
     pub load: Option<Stream>,
+    /// What `--load` was answered before its stream began.
+    pub samples: Vec<Answer>,
     /// The time from the start of the work to the first signal.
     pub work_lead: Duration,
     /// Signals, losses and final verdicts, in order.
@@ -58,6 +60,7 @@ impl<'a> RunningService<'a> {
             work_lead: Duration::ZERO,
             work: Vec::new(),
             load: None,
+            samples: Vec::new(),
             updates: Vec::new(),
             open: HashMap::default(),
         }
@@ -105,7 +108,13 @@ impl<'a> RunningService<'a> {
 
     /// The exit of any of them that has ended, and a failure for choice.
     pub fn work_exit(&self) -> Option<Exit> {
-        self.work.iter().filter_map(|job| job.exit).max_by_key(|exit| *exit != Exit::Code(0))
+        self.work.iter().filter_map(|job| job.exit).min_by_key(|exit| *exit == Exit::Code(0))
+    }
+
+    /// Which is the first to have this `exit`, if there are several.
+    pub fn position_of(&self, exit: Option<Exit>) -> Option<WorkPosition> {
+        let (index, of) = (self.work.iter().position(|job| job.exit == exit)?, self.work.len());
+        (of > 1).then_some(WorkPosition { number: index + 1, of })
     }
 
     /// Signals the main process or, if `all`, the whole tree. Returns when.

@@ -100,6 +100,7 @@ pub fn prepare(command: &mut std::process::Command, identity: Option<Identity>) 
     if let Some(account) = identity.as_ref().and_then(|identity| identity.account.as_ref()) {
         command.env("HOME", &account.home).env("USER", &account.name).env("LOGNAME", &account.name);
     }
+    let has_spaces = command.get_program().to_string_lossy().contains(char::is_whitespace);
     let prepare = move || {
         restore_default_actions();
         SigSet::empty().thread_set_mask()?;
@@ -108,10 +109,12 @@ pub fn prepare(command: &mut std::process::Command, identity: Option<Identity>) 
     // SAFETY: `prepare` makes only system calls, and allocates nothing.
     unsafe { command.pre_exec(prepare) };
     // Only the start of a word that was meant for a shell is shown.
-    let hint = if program.raw().ends_with('…') {
-        ", which takes a shell; put `env` or `sh -c` before it"
-    } else {
-        ""
+    let hint = match (program.raw().ends_with('…'), has_spaces) {
+        (false, _) => "",
+        (true, false) => ", which sets a variable; put the word `env` before it",
+        (true, true) => {
+            r#", which is several words in one; split them, as in `-- node server.js` or `command = ["node", "server.js"]`"#
+        }
     };
     format!("cannot start {program}{user}{hint}")
 }

@@ -5,47 +5,96 @@ mod stream;
 
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
+use futures_util::future::join_all;
 
 pub use self::request::Url;
-pub(super) use self::stream::Stream;
+pub(super) use self::{request::Answer, stream::Stream};
 use super::running::{POLL, RunningService};
-use crate::model::{Moment, time::Brief};
+use crate::{
+    model::{Moment, time::Brief},
+    observe::host,
+};
 
 /// The most that the last request before the signal is given to reach the server.
 const ARRIVAL: Duration = Duration::from_millis(100);
 /// The stream ends this much before the lag does, so that a server which waits just that long passes.
 const MARGIN: Duration = Duration::from_millis(50);
+/// One answer alone would not show whether their length varies.
+const MORE_SAMPLES: usize = 3;
 
 impl RunningService<'_> {
-    /// Sends one request, so that a wrong URL is not blamed on the stop.
+    /// Sends a request, so that a wrong URL is not blamed on the stop, and learns what a whole answer is.
     pub async fn try_load(&mut self) -> Result<()> {
         let Some(url) = &self.plan.load else { return Ok(()) };
+        self.sample(url, 1).await?;
+        if self.samples.iter().any(|answer| answer.unframed.is_some()) {
+            self.sample(url, MORE_SAMPLES).await?;
+        }
+        Ok(())
+    }
+
+    async fn sample(&mut self, url: &Url, count: usize) -> Result<()> {
         let patience = self.plan.readiness.timeout;
-        let outcome = tokio::select! {
-            outcome = url.get(|| ()) => outcome,
+        let outcomes = tokio::select! {
+            outcomes = join_all((0..count).map(|_| url.get(|| ()))) => outcomes,
             paused = self.pause(patience) => {
                 paused?;
                 bail!("--load got no whole answer in {}", Brief(patience))
             }
         };
-        match outcome {
-            Ok(status) if status.is_client_error() => bail!("--load got {status}"),
-            Ok(_) => Ok(()),
-            Err(failure) => bail!("--load {failure} before the service was asked to stop"),
+        for outcome in outcomes {
+            match outcome {
+                Ok(Answer { status, .. }) if status.is_client_error() => {
+                    bail!("--load got {status}")
+                }
+                Ok(answer) => self.samples.push(answer),
+                Err(failure) => bail!("--load {failure} before the service was asked to stop"),
+            }
         }
+        Ok(())
     }
 
-    /// Leaves no request on its way, since no server can answer one that crosses the closing of its port.
+    pub fn start_load(&mut self) {
+        self.load = self.plan.load.as_ref().map(|url| Stream::start(url, self.samples.clone()));
+    }
+
+    /// Leaves no request on its way or in an accept queue, since the closing of the port would cut it.
     pub async fn hold_load(&mut self) -> Result<()> {
         let Some(load) = &self.load else { return Ok(()) };
         load.hold();
-        self.poll_load(self.now() + ARRIVAL, Stream::has_connected_all).await?;
+        let (began, patience) = (self.now(), self.plan.readiness.timeout);
+        self.poll_load(began + ARRIVAL, Stream::has_connected_all).await?;
         self.quiet(ARRIVAL).await?;
+        if self.is_load_waiting() {
+            while self.is_load_waiting() {
+                ensure!(
+                    self.now() < began + patience,
+                    "requests of --load were still waiting to be accepted after {}; \
+                     give a quicker URL, or a longer --ready-timeout",
+                    Brief(patience)
+                );
+                self.pause(POLL).await?;
+            }
+            // The last to be accepted has yet to be read.
+            self.quiet(ARRIVAL).await?;
+        }
+        if !self.work.is_empty() {
+            self.work_lead += self.now() - began;
+        }
         match self.load.as_ref().and_then(Stream::first_failure) {
             Some(failure) => bail!("--load {failure} before the service was asked to stop"),
             None => Ok(()),
         }
+    }
+
+    /// Every port of the service counts, since a proxy may lead from the URL's to any of them.
+    fn is_load_waiting(&self) -> bool {
+        let Some(load) = self.load.as_ref().filter(|load| !load.has_ended_all()) else {
+            return false;
+        };
+        let addresses: Vec<_> = self.members.iter().flat_map(|it| it.listening.clone()).collect();
+        !load.has_connected_all() || host::unaccepted(self.trial.main, &addresses) > 0
     }
 
     /// Call it just before the signal.

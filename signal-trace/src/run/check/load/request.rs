@@ -7,13 +7,16 @@ use std::{
     error::Error as _,
     io,
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
+    slice,
     str::FromStr,
+    sync::OnceLock,
 };
 
 use http_body_util::BodyExt as _;
 use hyper::{
     Request, StatusCode, Uri,
-    header::{CONNECTION, HOST, USER_AGENT},
+    body::{Body as _, Bytes},
+    header::{CONNECTION, HOST, TRANSFER_ENCODING, USER_AGENT},
 };
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
@@ -22,8 +25,17 @@ use tokio::net::TcpStream;
 pub struct Url {
     /// To be tried in turn.
     addresses: Vec<SocketAddr>,
+    /// The first of them to answer. Trying the others after it would have each refusal happen twice.
+    chosen: OnceLock<SocketAddr>,
     host: String,
     path: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(in crate::run::check) struct Answer {
+    pub status: StatusCode,
+    /// The length of a body that only the close of its connection ends, and that so looks whole even if it is cut.
+    pub unframed: Option<usize>,
 }
 
 /// Why a request got no good answer.
@@ -40,6 +52,14 @@ pub(super) enum Failure {
     Truncated,
     #[strum(to_string = "got {0}")]
     Status(StatusCode),
+}
+
+impl Answer {
+    /// Whether it could be the start of `whole`.
+    pub(super) fn is_short_of(self, whole: Self) -> bool {
+        let lengths = self.unframed.zip(whole.unframed);
+        self.status == whole.status && lengths.is_some_and(|(own, whole)| own < whole)
+    }
 }
 
 impl FromStr for Url {
@@ -68,6 +88,7 @@ impl FromStr for Url {
         let query = uri.query().map(|query| format!("?{query}")).unwrap_or_default();
         Ok(Self {
             addresses: addresses.into_iter().map(|address| (address, port).into()).collect(),
+            chosen: OnceLock::new(),
             host: authority.to_string(),
             path: format!("{}{query}", uri.path()),
         })
@@ -79,11 +100,13 @@ impl Url {
         self.addresses[0].port()
     }
 
-    /// Reads the whole answer to a GET, and returns its status. A server's error is a failure.
-    pub(super) async fn get(&self, connected: impl FnOnce()) -> Result<StatusCode, Failure> {
-        let stream = TcpStream::connect(&*self.addresses).await.map_err(|error| {
+    /// Reads the whole answer to a GET. A server's error is a failure.
+    pub(super) async fn get(&self, connected: impl FnOnce()) -> Result<Answer, Failure> {
+        let addresses = self.chosen.get().map_or(&*self.addresses, slice::from_ref);
+        let stream = TcpStream::connect(addresses).await.map_err(|error| {
             if is_reset(&error) { Failure::Reset } else { Failure::NotConnected }
         })?;
+        let peer = stream.peer_addr();
         connected();
         let (mut client, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream))
             .await
@@ -96,12 +119,18 @@ impl Url {
             .expect("its parts were parsed as a URL");
         let exchange = async move {
             let mut response = client.send_request(request).await.map_err(unanswered)?;
+            if let Ok(peer) = peer {
+                self.chosen.get_or_init(|| peer);
+            }
+            let is_framed = response.body().size_hint().exact().is_some()
+                || response.headers().contains_key(TRANSFER_ENCODING);
+            let mut length = 0;
             while let Some(frame) = response.frame().await {
-                frame.map_err(|_| Failure::Truncated)?;
+                length += frame.map_err(|_| Failure::Truncated)?.data_ref().map_or(0, Bytes::len);
             }
             match response.status() {
                 status if status.is_server_error() => Err(Failure::Status(status)),
-                status => Ok(status),
+                status => Ok(Answer { status, unframed: (!is_framed).then_some(length) }),
             }
         };
         tokio::join!(exchange, connection).0

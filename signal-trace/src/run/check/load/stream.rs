@@ -8,7 +8,7 @@ use std::{
 use hyper::StatusCode;
 use tokio::{task::JoinSet, time::MissedTickBehavior};
 
-use super::request::{Failure, Url};
+use super::request::{Answer, Failure, Url};
 use crate::model::Load;
 
 /// The time between two requests.
@@ -24,6 +24,8 @@ const TURNED_AWAY: Duration = Duration::from_millis(100);
 pub(in crate::run::check) struct Stream {
     log: Arc<Mutex<Log>>,
     port: u16,
+    /// The answers from before it began.
+    samples: Vec<Answer>,
     _sender: JoinSet<()>,
 }
 
@@ -49,7 +51,7 @@ enum Pace {
 struct Request {
     sent: Instant,
     is_connected: bool,
-    end: Option<(Instant, Result<StatusCode, Failure>)>,
+    end: Option<(Instant, Result<Answer, Failure>)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -64,10 +66,10 @@ fn lock(log: &Mutex<Log>) -> MutexGuard<'_, Log> {
 }
 
 impl Stream {
-    pub fn start(url: &Url) -> Self {
+    pub fn start(url: &Url, samples: Vec<Answer>) -> Self {
         let (log, mut sender) = (Arc::default(), JoinSet::new());
         sender.spawn(send(Arc::new(url.clone()), Arc::clone(&log)));
-        Self { log, port: url.port(), _sender: sender }
+        Self { log, port: url.port(), samples, _sender: sender }
     }
 
     /// Sends no more for now.
@@ -98,8 +100,10 @@ impl Stream {
         let log = lock(&self.log);
         let Pace::Lagging { asked, .. } = log.pace else { return None };
         let gone = lived.map(|lived| asked + lived);
-        let with =
-            |fate| log.requests.iter().filter(move |request| request.fate(asked, gone) == fate);
+        let answers = log.requests.iter().filter_map(|it| Some((it.end?.0, it.end?.1.ok()?)));
+        let samples = self.samples.iter().map(|answer| (asked, *answer));
+        let whole = usual_answer(&samples.chain(answers).collect::<Vec<_>>(), asked);
+        let with = |fate| log.requests.iter().filter(move |it| it.fate(asked, gone, whole) == fate);
         Some(Load {
             answered: with(Fate::Answered).count(),
             cut: with(Fate::Cut).count(),
@@ -110,6 +114,15 @@ impl Stream {
             lag,
         })
     }
+}
+
+/// What every answer before the signal was, unless a longer one since has shown that they vary.
+fn usual_answer(answers: &[(Instant, Answer)], asked: Instant) -> Option<Answer> {
+    let (_, first) = *answers.iter().find(|(at, _)| *at <= asked)?;
+    let agrees = |&(at, answer): &(Instant, Answer)| {
+        if at <= asked { answer == first } else { !first.is_short_of(answer) }
+    };
+    answers.iter().all(agrees).then_some(first)
 }
 
 async fn send(url: Arc<Url>, log: Arc<Mutex<Log>>) {
@@ -150,8 +163,9 @@ impl Log {
 
 impl Request {
     /// One that came after the signal was refused unless the server took it on.
-    fn fate(&self, asked: Instant, gone: Option<Instant>) -> Fate {
+    fn fate(&self, asked: Instant, gone: Option<Instant>, whole: Option<Answer>) -> Fate {
         let was_turned_away = match self.end {
+            Some((_, Ok(answer))) if whole.is_some_and(|whole| answer.is_short_of(whole)) => false,
             Some((_, Ok(_))) => return Fate::Answered,
             // An engine's proxy goes on accepting for a container that has gone.
             _ if gone.is_some_and(|gone| self.sent > gone) => true,
@@ -170,12 +184,37 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_short_answer_is_cut_only_where_the_others_are_of_one_length() {
+        let asked = Instant::now();
+        let later = asked + GAP;
+        let sized = |length| Answer { status: StatusCode::OK, unframed: Some(length) };
+        let fate = |before: &[usize], after: usize, answer| {
+            let mut answers: Vec<_> = before.iter().map(|it| (asked, sized(*it))).collect();
+            answers.extend([(later, sized(after)), (later, answer)]);
+            let request =
+                Request { sent: asked, is_connected: true, end: Some((later, Ok(answer))) };
+            request.fate(asked, None, usual_answer(&answers, asked))
+        };
+        assert_eq!(fate(&[9, 9], 9, sized(4)), Fate::Cut);
+        for fate in [
+            fate(&[9, 9], 9, sized(9)),
+            fate(&[9, 8], 9, sized(4)),
+            fate(&[9, 9], 10, sized(4)),
+            fate(&[], 9, sized(4)),
+            fate(&[9, 9], 9, Answer { unframed: None, ..sized(4) }),
+            fate(&[9, 9], 9, Answer { status: StatusCode::FOUND, ..sized(4) }),
+        ] {
+            assert_eq!(fate, Fate::Answered);
+        }
+    }
+
+    #[test]
     fn only_a_late_request_that_was_never_taken_on_is_refused() {
         let start = Instant::now();
         let at = |millis| start + Duration::from_millis(millis);
         let fate = |sent, took, failure| {
             let end = Some((at(sent + took), Err(failure)));
-            Request { sent: at(sent), is_connected: true, end }.fate(at(100), Some(at(200)))
+            Request { sent: at(sent), is_connected: true, end }.fate(at(100), Some(at(200)), None)
         };
         for (took, failure, when_late) in [
             (0, Failure::NotConnected, Fate::Refused),
