@@ -46,10 +46,9 @@ pub struct Args {
     #[arg(long, alias = "kernel", value_name = "NAME")]
     #[arg(default_values = [SUPERVISORS, REBOOTS, "6.12", "6.1"])]
     guest: Vec<String>,
-    /// The release of Debian in the guests that have supervisors [default: 12, or 13 for "cluster"
-    /// and "privileges"]
-    #[arg(long, value_name = "RELEASE")]
-    debian: Option<Debian>,
+    /// The release of Debian in the guests that have supervisors
+    #[arg(long, value_name = "RELEASE", default_value = "13")]
+    debian: Debian,
     /// Run this shell command in the guest, in place of the tests
     #[arg(long, value_name = "COMMAND", conflicts_with = "filter")]
     exec: Option<String>,

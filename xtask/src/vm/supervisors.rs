@@ -48,10 +48,9 @@ fn is_full(name: &str) -> bool {
 }
 
 /// The folder with the disk and kernel of the guest `name`, which are made unless they are in `cache`.
-pub fn fetch(cache: &Path, name: &str, debian: Option<Debian>) -> Result<PathBuf> {
-    let (size, usual) =
-        if is_full(name) { ("full", Debian::Trixie) } else { ("lean", Debian::Bookworm) };
-    let release = match debian.unwrap_or(usual) {
+pub fn fetch(cache: &Path, name: &str, debian: Debian) -> Result<PathBuf> {
+    let size = if is_full(name) { "full" } else { "lean" };
+    let release = match debian {
         Debian::Bookworm => "bookworm",
         Debian::Trixie => "trixie",
     };
