@@ -2,7 +2,10 @@
 //! and a preStop hook spends its grace, so only these show when such a stop began.
 
 use aya_ebpf::{
-    helpers::generated::bpf_get_current_task, macros::btf_tracepoint,
+    bindings::BPF_NOEXIST,
+    helpers::generated::bpf_get_current_task,
+    macros::{btf_tracepoint, map},
+    maps::LruHashMap,
     programs::BtfTracePointContext,
 };
 use signal_trace_ebpf::{
@@ -12,7 +15,7 @@ use signal_trace_ebpf::{
 
 use crate::{
     cgroups, folder,
-    kernel::{Pointer, Probed},
+    kernel::{EEXIST, Pointer, Probed},
     lineage, loaded, marks,
     matcher::Owner,
     parties::{describe_principal, describe_receiver},
@@ -23,11 +26,15 @@ use crate::{
 /// A manager's children are searched in this many runs, each of this many.
 const RUN: usize = 64;
 
+/// The commands that have begun, by start time. One that goes on to another program keeps its timeout.
+#[map]
+static BEGUN: LruHashMap<u64, u8> = LruHashMap::with_max_entries(1 << 10, 0);
+
 #[btf_tracepoint(function = "sched_process_exec")]
 fn command_begins(ctx: BtfTracePointContext) -> i32 {
     let task = Task::at(ctx.arg(0));
     match visited(task) {
-        Some((manager, CgroupSettings { main: main @ 1.., .. })) => _ = order(manager, main),
+        Some((manager, CgroupSettings { main: main @ 1.., .. })) => _ = order(task, manager, main),
         Some(_) => _ = report(task, false),
         None => {}
     }
@@ -75,9 +82,12 @@ fn report(task: Task, has_ended: bool) -> Option<bool> {
 /// Follows a unit's main process as if it had been asked to stop. It may be gone before the tool can
 /// learn from systemd whether the command is an `ExecStop`.
 #[inline(always)]
-fn order(manager: Process, main: u32) -> Option<bool> {
+fn order(command: Task, manager: Process, main: u32) -> Option<bool> {
     let is_target = |mark: &mut Mark| mark.flags & Mark::VIA_CONTAINER == 0;
     if !marks::watched_anyway(main) && !marks::get(main).is_some_and(is_target) {
+        return None;
+    }
+    if BEGUN.insert(command.process()?.started(), 0, BPF_NOEXIST.into()) == Err(-EEXIST) {
         return None;
     }
     let task = Task::child_at(find_sibling(main)?);

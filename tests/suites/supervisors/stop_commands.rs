@@ -10,7 +10,7 @@ fn start(grace: u32, drain: &str) -> (Service, i32, Trace) {
     let orders = service.lab.directory().join("orders").display().to_string();
     service.lab.run(&format!("mkfifo {orders}"));
     service.options = format!(
-        r#"-p 'ExecStop=sh -c "echo >{orders}; tail -s 0.2 --pid $MAINPID -f /dev/null"' -p ExecReload=true"#
+        r#"-p 'ExecStop=sh -c "echo >{orders}; sleep 5; exec tail -s 0.2 --pid $MAINPID -f /dev/null"' -p ExecReload=true"#
     );
     service.lab.run(&Systemd.start(&service, &format!("sh -c 'read order <{orders}; {drain}'")));
     let pid = service.order("show --property MainPID --value").trim().parse().expect("a pid");

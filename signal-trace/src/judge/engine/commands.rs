@@ -5,19 +5,15 @@ use super::{Engine, roles::Effect};
 use crate::{
     judge::{
         facts::Family,
-        stops::{Basis, Entry, Stop},
+        stops::{Basis, Stop},
     },
-    model::{ProcessId, Role, SAME_REQUEST},
+    model::{ProcessId, Role},
 };
 
 /// A stop that a signal has begun is told by its signals alone.
-pub(super) fn effect_of_a_command(stop: Option<&Stop>, command: &Entry) -> Option<Effect> {
-    // systemd may begin one command in two steps.
-    let is_another = |stop: &Stop| stop.timeline.iter().all(|it| command.at - it.at > SAME_REQUEST);
+pub(super) fn effect_of_a_command(stop: Option<&Stop>) -> Option<Effect> {
     match stop {
-        Some(stop) if stop.basis.is_a_command() => {
-            is_another(stop).then_some(Effect::Join(Role::Other))
-        }
+        Some(stop) if stop.basis.is_a_command() => Some(Effect::Join(Role::Other)),
         Some(stop) if stop.is_certain() || stop.basis == Basis::Watchdog => None,
         _ => Some(Effect::Open(Basis::Command, Role::Request)),
     }

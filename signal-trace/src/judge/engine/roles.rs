@@ -43,7 +43,7 @@ impl Engine {
             stop.timeline.kill().is_some() && !survives
         };
         if sent.signal == Signal::STOP_COMMAND {
-            effect_of_a_command(stop, entry)
+            effect_of_a_command(stop)
         } else if stop.is_some_and(is_past_asking) {
             bystander(stop)
         } else if sent.signal == Signal::KILL {
