@@ -1,5 +1,9 @@
 //! When the tool cannot do its job, it says why and exits 2.
 
+use nix::{
+    mount::{MsFlags, mount},
+    sched::{CloneFlags, unshare},
+};
 use signal_trace_tests::{Lab, Launch, NOBODY};
 
 #[track_caller]
@@ -22,11 +26,18 @@ fn no_privileges() {
 /// RHEL 9 calls itself 5.14, and has all that is needed.
 #[test]
 fn no_privileges_on_a_kernel_that_seems_old() {
+    const RELEASE: &str = "/proc/sys/kernel/osrelease";
     let lab = Lab::open();
     lab.write("release", "5.14.0-503.el9.x86_64\n");
-    let script = "mount --bind release /proc/sys/kernel/osrelease && \
-        exec setpriv --bounding-set -all --inh-caps -all signal-trace -- true";
-    assert_refuses(lab.command(&format!("unshare --mount sh -c '{script}'")), &["sudo", "setcap"]);
+    lab.share("signal-trace");
+    // Only this thread and its children see the change.
+    let none = None::<&str>;
+    unshare(CloneFlags::CLONE_NEWNS).expect("a mount namespace");
+    mount(none, "/", none, MsFlags::MS_REC | MsFlags::MS_PRIVATE, none).expect("private mounts");
+    mount(Some(&lab.directory().join("release")), RELEASE, none, MsFlags::MS_BIND, none)
+        .expect("a mount");
+    assert!(lab.run(&format!("cat {RELEASE}")).contains("el9"));
+    assert_refuses(lab.tool("-- true").user(NOBODY), &["sudo", "setcap"]);
 }
 
 #[test]

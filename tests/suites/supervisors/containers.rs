@@ -33,8 +33,9 @@ fn docker_stop_with_a_shorter_time() {
 fn a_runtime_that_runs_from_a_descriptor_is_still_the_supervisor() {
     let mut service = Service::under(Podman).grace(SHORT);
     // A crun that could be overwritten runs a copy of itself, which is called "3" or "memfd:crun_clon".
-    service.lab.run("cp /usr/bin/crun runtime");
-    service.options = format!("--runtime {}/runtime", service.lab.directory().display());
+    // Debian 12's keeps the name of its file, so that is such a name too.
+    service.lab.run("cp /usr/bin/crun 3");
+    service.options = format!("--runtime {}/3", service.lab.directory().display());
     let server = service.start("--drain forever");
     service.stop();
     let stop = server.stop();

@@ -97,6 +97,7 @@ pub fn boots(
             processor: Processor::SigningArm64,
             disk: Some(disk),
             memory: "3G",
+            has_apparmor: false,
             ..bare
         });
     }

@@ -87,5 +87,6 @@ pub fn machine(
         initramfs: initramfs::write(scratch, include_str!("init.sh"), files, command)?,
         disk: None,
         memory: "1G",
+        has_apparmor: false,
     })
 }

@@ -16,7 +16,7 @@ const KERNEL_OPTIONS: &[&str] = &[
     "quiet",
     // An oops becomes a panic, and a panic a reboot, which ends QEMU.
     "oops=panic panic=-1",
-    // The guests have no policy for it. AppArmor confines containers where the disk has its parser.
+    // The guests have no policy for it.
     "selinux=0",
     // Defences that are slow to emulate. At a random address, a program is translated anew each run.
     "mitigations=off norandmaps init_on_alloc=0 audit=0",
@@ -58,6 +58,8 @@ pub struct Machine {
     pub initramfs: PathBuf,
     pub disk: Option<PathBuf>,
     pub memory: &'static str,
+    /// Where it is on, Debian 12's Docker starts no container unless the disk has its parser.
+    pub has_apparmor: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -71,7 +73,7 @@ impl Qemu {
     ///
     /// Under some hypervisors `/dev/kvm` opens well and the guest then hangs.
     pub fn probe(kernel: &Path) -> Self {
-        let mut boot = Self::Kvm.command(Processor::X86_64, kernel, Duration::from_secs(5));
+        let mut boot = Self::Kvm.command(Processor::X86_64, kernel, Duration::from_secs(5), false);
         let works = boot.args(["-m", "1G"]).output().is_ok_and(|output| {
             output.status.success()
                 && String::from_utf8_lossy(&output.stdout).contains("Unable to mount root")
@@ -97,7 +99,8 @@ impl Qemu {
     /// Shows the console until the guest ends, and returns its lines.
     pub fn boot(self, machine: &Machine, limit: Duration) -> Result<Vec<String>> {
         let Machine { name, memory, .. } = machine;
-        let mut qemu = self.command(machine.processor, &machine.kernel, limit);
+        let mut qemu =
+            self.command(machine.processor, &machine.kernel, limit, machine.has_apparmor);
         qemu.args(["-smp", self.cpus(), "-m", memory, "-initrd"]).arg(&machine.initramfs);
         if let Some(disk) = &machine.disk {
             // The one kind of disk that the kernel drives with no module.
@@ -123,9 +126,19 @@ impl Qemu {
         Ok(lines)
     }
 
-    fn command(self, processor: Processor, kernel: &Path, limit: Duration) -> Command {
+    fn command(
+        self,
+        processor: Processor,
+        kernel: &Path,
+        limit: Duration,
+        has_apparmor: bool,
+    ) -> Command {
         let (hardware, port) = processor.hardware();
-        let options = format!("console={port} {}", KERNEL_OPTIONS.join(" "));
+        let options = format!(
+            "console={port} apparmor={} {}",
+            u8::from(has_apparmor),
+            KERNEL_OPTIONS.join(" ")
+        );
         let mut command = Command::new("timeout");
         command
             .args(["--foreground", "--kill-after=5"])

@@ -88,6 +88,7 @@ pub fn boots(
             initramfs: initramfs::write(scratch, INIT, &files, &steps.join("\n"))?,
             disk: Some(disk.clone()),
             memory: "3G",
+            has_apparmor: is_full(name),
         })
     };
     steps(name, job).iter().map(boot).collect()
