@@ -94,6 +94,12 @@ pub fn grace(stop: &Stop) -> String {
     format!("{seconds} by {}", grace.source)
 }
 
+/// How much of the grace was used before the signal, in seconds.
+pub fn lead(stop: &Stop) -> f64 {
+    let used = stop.grace.as_ref().and_then(|grace| grace.used_s).expect("the grace used");
+    (used - stop.drain_s.expect("a drain")).round()
+}
+
 /// A stop's signals, each as `SIGTERM request`, without the SIGCONT that systemd adds to its own.
 pub fn roles(stop: &Stop) -> Vec<String> {
     let signals = stop.signals.iter().filter(|sent| sent.signal != "SIGCONT");

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 use signal_trace_tests::report::Stop;
 
 use crate::{
+    guest::lead,
     service::{SHORT, Service},
     supervisor::Supervisor::Kubernetes,
 };
@@ -22,12 +23,6 @@ fn stop(hook: &Value, grace: u32, behaviour: &str, verdict: &str) -> Stop {
 
 fn exec(script: &str) -> Value {
     json!({"exec": {"command": ["/bin/sh", "-c", script]}})
-}
-
-/// How much of the grace was used before the drain.
-fn lead(stop: &Stop) -> f64 {
-    let used = stop.grace.as_ref().and_then(|grace| grace.used_s).expect("the grace used");
-    (used - stop.drain_s.expect("a drain")).round()
 }
 
 #[test]

@@ -26,10 +26,12 @@ impl Timer {
     pub fn of(family: Family<'_>, policy: &Policy) -> Self {
         let period = Some(policy.grace_or_assumed());
         let own = |source| Self { began: family.stop.began(), period, source, lead: None };
-        match (policy.grace, family.supervisors_timer()) {
-            (Some(_), _) => own(policy.grace_source()),
-            (None, Some(timer)) if timer.source == GraceSource::Assumed => Self { period, ..timer },
-            (None, timer) => timer.unwrap_or(own(GraceSource::Assumed)),
+        if policy.grace.is_some() {
+            return own(policy.grace_source());
+        }
+        match family.supervisors_timer() {
+            Some(timer) if timer.source == GraceSource::Assumed => Self { period, ..timer },
+            timer => timer.unwrap_or(own(GraceSource::Assumed)),
         }
     }
 

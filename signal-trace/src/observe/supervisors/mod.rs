@@ -28,7 +28,6 @@ use tokio::{
     time::timeout,
 };
 
-pub use self::engine_api::terms_in;
 use self::{
     client::{Answer, Client},
     contact::Unreached,
@@ -36,6 +35,7 @@ use self::{
     pods::Turns,
     tracked::Tracked,
 };
+pub use self::{engine_api::terms_in, place::is_a_container_id};
 use crate::{
     model::{Event, Lineage, Moment, Name, Observation, Process, Sent, Service, Supervisor},
     observe::{

@@ -53,11 +53,15 @@ impl Place {
     }
 }
 
+pub fn is_a_container_id(text: &str) -> bool {
+    text.len() == 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
 fn container<'a>(above: &[&str], level: &'a str) -> Option<(Supervisor, &'a str)> {
     let name = level.strip_suffix(".scope").unwrap_or(level);
     // A runtime with the cgroupfs driver keeps a kubelet's `SLICE:cri-containerd:ID` as one name.
     let (prefix, id) = name.rsplit_once(['-', ':']).unwrap_or(("", name));
-    if id.len() != 64 || !id.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+    if !is_a_container_id(id) {
         return None;
     }
     let in_pod = above.iter().chain([&prefix]).any(|level| level.contains("kubepods"));

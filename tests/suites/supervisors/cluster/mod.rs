@@ -15,7 +15,7 @@ use signal_trace_tests::{
 
 use self::kubectl::{RECORDER, container, create, pod};
 use crate::{
-    guest::grace,
+    guest::{grace, lead},
     service::{AMPLE, SHORT, Server, Service},
     supervisor::Supervisor::Kubernetes,
 };
@@ -69,12 +69,6 @@ impl Deployment {
 
 fn await_end(server: &Server) {
     until("the old pod to end", || !Path::new(&format!("/proc/{}", server.pid)).exists());
-}
-
-/// How much of the grace was used before the signal, in seconds.
-fn lead(stop: &Stop) -> f64 {
-    let used = stop.grace.as_ref().and_then(|grace| grace.used_s).expect("the grace used");
-    (used - stop.drain_s.expect("a drain")).round()
 }
 
 /// The report on one server, as a person reads it, with its lines joined.

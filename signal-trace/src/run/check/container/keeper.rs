@@ -155,7 +155,7 @@ impl Container {
         };
         ensure!(output.status.success(), "{engine} {exit}, and made no container{whom}");
         let text = String::from_utf8_lossy(&output.stdout);
-        let id = text.lines().rfind(|line| is_an_id(line));
+        let id = text.lines().rfind(|line| supervisors::is_a_container_id(line));
         let id = id.with_context(|| format!("{engine} made no container"))?;
         self.existence = Existence::Yes(id.into());
         Ok(Some(id.into()))
@@ -271,10 +271,6 @@ impl Container {
 
 fn exit(status: ExitStatus) -> Exit {
     Exit::from_wait_status(status.into_raw().cast_unsigned())
-}
-
-fn is_an_id(text: &str) -> bool {
-    text.len() == 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
 /// The TCP ports in an engine's description of a container, but for those that it is left to choose.
